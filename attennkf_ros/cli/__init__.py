@@ -1,0 +1,1 @@
+"""The `attennkf` command: arguments and progress, no logic."""

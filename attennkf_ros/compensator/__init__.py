@@ -1,0 +1,1 @@
+"""Features for AttenNC, the ONNX runtime, and applying the residual."""

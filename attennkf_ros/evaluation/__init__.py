@@ -1,0 +1,1 @@
+"""Metrics, baselines, calibration, benchmarks and reports."""

@@ -1,0 +1,1 @@
+"""Lie maths, leg kinematics, contact and the invariant EKF."""

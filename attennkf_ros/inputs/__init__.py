@@ -1,0 +1,1 @@
+"""Getting samples from logs and drivers to the estimator."""

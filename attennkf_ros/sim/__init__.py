@@ -1,0 +1,1 @@
+"""A simulated Go1: the only importer of mujoco."""

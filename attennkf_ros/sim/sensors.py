@@ -1,0 +1,147 @@
+"""What a Go1's sensors make of the truth: errors fixed for one robot, and noise."""
+
+import math
+
+import numpy as np
+
+from attennkf_ros import sample
+from attennkf_ros.filter import lie
+from attennkf_ros.filter.lie import add, cross, scale, sub, vec
+from attennkf_ros.jit import Array, Record, entry, kernel, layout, new_record
+from attennkf_ros.sim.body import STEP_S
+
+HISTORY = 64  # milliseconds kept for delays
+LOOK_BACK_S = 0.002
+SENSORS = layout(
+    period_s=float,
+    accel_period_s=float,  # held between refreshes
+    joint_period_s=float,
+    stamp_jitter_s=float,
+    drop_chance=float,
+    joint_delay_s=float,  # positive: the joints are older than their stamp
+    imu_tilt=3,  # rotation vector, IMU to base
+    imu_position=3,
+    imu_scale=6,  # gyro, then accelerometer
+    imu_bias=6,
+    imu_noise=6,
+    vibration=6,  # amplitude of the ringing after a 100 N impact
+    ring_hz=6,
+    joint_offset=12,
+    flex_rad_per_nm=12,
+    backlash_rad=float,
+    force_gain=4,
+    force_offset=4,
+    steps=int,
+    due_s=3,  # sample, accelerometer, joints
+    impact=float,
+    ring=(6, 2),
+    last_gyro=3,
+    load_n=4,
+    history=(HISTORY, sample.WIDTH),
+    held=sample.WIDTH,
+)
+
+
+def draw_sensors(rng: np.random.Generator, rate_hz: float, severity: float = 1.0, rough: bool = False) -> Record:
+    """`severity` scales the fixed errors; `rough` adds the habits of poor loggers."""
+    s = new_record(SENSORS)
+    s["period_s"], s["stamp_jitter_s"] = 1 / rate_hz, 3e-5
+    s["accel_period_s"] = 0.005 * (rng.random() < 0.5)
+    s["joint_delay_s"] = np.clip(severity * rng.normal(0, 0.004), -0.02, 0.02)
+    s["imu_tilt"] = severity * rng.normal(0, np.radians([0.3, 0.3, 0.15]))
+    s["imu_position"] = severity * rng.normal(0, (0.008, 0.015, 0.005))
+    s["imu_scale"] = 1 + severity * rng.normal(0, 0.006, 6) - np.repeat([0, 0.004], 3)
+    s["imu_bias"] = np.r_[rng.uniform(-4e-4, 4e-4, 3), rng.normal(0, 0.04, 3)] * max(severity, 0.3)
+    s["imu_noise"] = np.repeat([rng.uniform(0.004, 0.009), rng.uniform(0.01, 0.12)], 3)
+    s["vibration"] = np.multiply((0.2, 0.14, 0.1, 3, 3.2, 5), rng.uniform(0.6, 1.4, 6)) * rng.uniform(0.3, 1.5)
+    s["ring_hz"] = rng.uniform(45, 140, 6)
+    s["joint_offset"] = severity * rng.normal(0, 0.005, 12)
+    s["flex_rad_per_nm"] = severity * np.tile(rng.uniform(0, (12e-4, 8e-4, 12e-4)), 4) * rng.uniform(0.8, 1.2, 12)
+    s["backlash_rad"] = severity * rng.uniform(0, 0.002)
+    s["force_gain"], s["force_offset"] = rng.uniform(5, 11, 4), rng.uniform(55, 125, 4) * (rng.random() < 0.5)
+    if rough:
+        s["vibration"] *= rng.random() < 0.85  # other people's simulators do not ring
+        s["joint_period_s"] = rng.choice([0.0, 0.01, 0.02], p=[0.88, 0.08, 0.04])
+        if rng.random() < 0.2:
+            s["stamp_jitter_s"], s["drop_chance"] = rng.uniform(0, 0.15) / rate_hz, rng.uniform(0, 0.03)
+    return s
+
+
+def calibrate(s: Record, gyro_scale: bool = False) -> None:
+    """Remove the errors that an owner's calibration removes: IMU mounting and joint delay."""
+    s["imu_tilt"], s["imu_position"], s["joint_delay_s"] = 0, 0, 0
+    if gyro_scale:
+        s["imu_scale"][:3] = 1
+
+
+@kernel
+def _record(s: Record, truth: Record) -> None:
+    """Turn one millisecond of truth into the analogue signals."""
+    row = s.history[s.steps % HISTORY]
+    gyro, arm = vec(truth.gyro, 0), vec(s.imu_position, 0)
+    angular_accel = scale(sub(gyro, vec(s.last_gyro, 0)), (s.steps > 0) / STEP_S)
+    lie.put(s.last_gyro, 0, gyro)
+    accel = add(vec(truth.accel, 0), add(cross(angular_accel, arm), cross(gyro, cross(gyro, arm))))
+    mount = lie.exp(vec(s.imu_tilt, 0))
+    lie.put(row, sample.GYRO, lie.unrotate(mount, gyro))
+    lie.put(row, sample.ACCEL, lie.unrotate(mount, accel))
+    s.impact *= 1 - STEP_S / 0.025
+    for leg in range(4):
+        change_n = (truth.force[leg] - s.load_n[leg]) * 0.25
+        s.load_n[leg] += change_n
+        s.impact += max(change_n, 0.0) / 100 * (s.steps > 20)
+        row[sample.FORCE + leg] = s.force_offset[leg] + s.force_gain[leg] * s.load_n[leg]
+    for k in range(6):  # a band-pass of unit gain: ringing moves the IMU nowhere
+        last, before = s.ring[k, 0], s.ring[k, 1]
+        now = 1.8 * math.cos(2 * math.pi * s.ring_hz[k] * STEP_S) * last - 0.81 * before
+        now += 0.308 * min(s.impact, 1.5) * np.random.standard_normal()
+        s.ring[k, 0], s.ring[k, 1] = now, last
+        row[sample.GYRO + k] = s.imu_scale[k] * (row[sample.GYRO + k] + s.vibration[k] * (now - before)) + s.imu_bias[k]
+    for j in range(12):  # encoders sit on the motor's side of the gears
+        tau = truth.tau[j]
+        play = s.flex_rad_per_nm[j] * tau + s.backlash_rad * lie.clamp(tau, -1.0, 1.0)
+        row[sample.Q + j] = truth.q[j] + s.joint_offset[j] + play
+        row[sample.DQ + j], row[sample.TAU + j] = truth.dq[j], tau
+    s.steps += 1
+
+
+@kernel
+def _read(s: Record, t: float, start: int, stop: int, sigma: float, step: float) -> None:
+    index, part = int(t / STEP_S), t / STEP_S % 1
+    for k in range(start, stop):
+        value = (1 - part) * s.history[index % HISTORY, k] + part * s.history[(index + 1) % HISTORY, k]
+        s.held[k] = np.rint((value + sigma * np.random.standard_normal()) / step) * step
+
+
+@entry
+def _measure(s: Record, truth: Array, rows: Array, seed: int) -> int:
+    np.random.seed(seed)
+    count = 0
+    for i in range(len(truth)):
+        _record(s, truth[i])
+        t = s.due_s[0] + 0.03
+        if t + max(-s.joint_delay_s, 0.0) + LOOK_BACK_S > s.steps * STEP_S:
+            continue
+        s.due_s[0] += s.period_s
+        _read(s, t, sample.GYRO, sample.ACCEL, s.imu_noise[0], 1e-6)
+        if t >= s.due_s[1] - 1e-9:
+            s.due_s[1] = t + s.accel_period_s
+            _read(s, t, sample.ACCEL, sample.Q, s.imu_noise[3], 1e-5)
+        if t >= s.due_s[2] - 1e-9:
+            s.due_s[2] = t + s.joint_period_s
+            _read(s, t - s.joint_delay_s, sample.Q, sample.DQ, 2.5e-5, 6.1e-5)
+            _read(s, t - s.joint_delay_s, sample.DQ, sample.TAU, 0.008, 1e-4)
+            _read(s, t - s.joint_delay_s, sample.TAU, sample.FORCE, 0.035, 1 / 256)
+            _read(s, t - s.joint_delay_s, sample.FORCE, sample.CONTACT, 1.5, 1.0)
+        if np.random.random() >= s.drop_chance:
+            rows[count, sample.T] = np.rint((t + s.stamp_jitter_s * np.random.standard_normal()) * 1e6) / 1e6
+            for k in range(sample.GYRO, sample.CONTACT):
+                rows[count, k] = s.held[k]
+            count += 1
+    return count
+
+
+def measure(s: Record, truth: Array, rng: np.random.Generator) -> Array:
+    """Samples at up to 1000 Hz for the next stretch of truth. Time zero is the first truth ever given."""
+    rows = sample.empty_rows(len(truth))
+    return rows[: _measure(s, truth, rows, int(rng.integers(2**31)))]

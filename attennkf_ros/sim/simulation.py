@@ -1,0 +1,94 @@
+"""One simulated robot on one terrain, stepped by MuJoCo."""
+
+import math
+from pathlib import Path
+
+import mujoco
+import numpy as np
+
+from attennkf_ros.compensator.runtime import open_session
+from attennkf_ros.errors import ModelError
+from attennkf_ros.filter.kinematics import FRONT, LEFT
+from attennkf_ros.jit import Array, Record, new_record
+from attennkf_ros.robots import geometry_record
+from attennkf_ros.sim import physics
+from attennkf_ros.sim.body import Body, model_xml
+
+POLICY_STEPS = 20  # a learned policy runs at 50 Hz
+POLICY_HOME = np.array([[-0.1 * side, 0.9, -1.8] for side in LEFT]).ravel()
+
+
+class Policy:
+    """A joystick policy with the inputs of MuJoCo Playground's Go1 task: 48 floats in, 12 out."""
+
+    def __init__(self, path: Path) -> None:
+        self._session = open_session(path)
+        inputs = self._session.get_inputs()
+        if len(inputs) != 1 or inputs[0].shape[-1] != 48:
+            raise ModelError(f"{path} is not a walking policy: it must take one input of 48 floats")
+        self._name = inputs[0].name
+        self._action = np.zeros(12)
+
+    def joint_targets(self, w: Record, velocity_body: Array) -> Array:
+        down = -w["rotation"][6:]
+        parts = (velocity_body, w["gyro"], down, w["q"] - POLICY_HOME, w["dq"], self._action, w["command"]["velocity"])
+        self._action = self._session.run(None, {self._name: np.concatenate(parts, dtype="f4")[None]})[0][0]
+        return POLICY_HOME + 0.5 * self._action
+
+
+class Simulation:
+    """Set `command`, then call `advance`."""
+
+    def __init__(
+        self, body: Body, terrain: Record, gait: Record, rng: np.random.Generator, policy: Policy | None = None
+    ) -> None:
+        self.world = w = new_record(physics.WORLD)
+        w["geometry"], w["terrain"], w["gait"] = geometry_record(body.geometry), terrain, gait
+        w["joint_friction"], w["use_pads"] = body.joint_friction, rng.random() < 0.35
+        stiffness = math.exp(rng.uniform(math.log(8e3), math.log(6e4)))
+        creep_per_s = rng.uniform(0, 6) * (rng.random() < 0.5)
+        w["rubber"] = stiffness, rng.uniform(40, 130), stiffness * rng.uniform(0.4, 1.0), creep_per_s
+        self.command = w["command"]
+        self.velocity_feedback: Array | None = None  # replaces the true body velocity in the policy's input
+        self._policy = policy
+        self._steps = 0
+        physics.seed_ground(int(rng.integers(2**31)))
+
+        self._model = mujoco.MjModel.from_xml_string(
+            model_xml(body, rng.uniform(0.004, 0.022), 10 ** rng.uniform(0.5, 2))
+        )
+        self._data = data = mujoco.MjData(self._model)
+        slope_x, slope_y = terrain["slope"]
+        for pad in data.mocap_quat:
+            mujoco.mju_quatZ2Vec(pad, np.array([-slope_x, -slope_y, 1.0]))
+        data.qpos[7:] = w["q_target"] = POLICY_HOME
+        data.qpos[2] = w["gait"]["reference"][2] = 0.3 + 0.2 * (abs(slope_x) + abs(slope_y)) + terrain["bump_m"]
+        feet = [(0.188 * x, 0.15 * y) for x, y in zip(FRONT, LEFT, strict=True)]
+        w["gait"]["target"] = np.ravel([(x, y, 0.02 + slope_x * x + slope_y * y) for x, y in feet])
+        self.advance(700)  # settle on the ground
+
+    def advance(self, steps: int) -> Array:
+        """Run `steps` milliseconds, and return the truth at each."""
+        w, model, data = self.world, self._model, self._data
+        arrays = data.qpos, data.qvel, data.qfrc_applied, data.xfrc_applied, data.mocap_pos, model.pair_friction
+        sensors = data.sensordata
+        truth = np.zeros(steps, physics.TRUTH)
+        for row in truth:
+            if self._steps % POLICY_STEPS == 0:
+                self._choose_targets()
+            self._steps += 1
+            physics.before_step(w, row, *arrays)
+            mujoco.mj_step(model, data)
+            physics.after_step(w, row, sensors)
+        return truth
+
+    def _choose_targets(self) -> None:
+        w = self.world
+        if self.command["carried"]:
+            if not w["use_targets"]:
+                w["q_target"] = w["q"]
+        elif self._policy and self._steps:
+            true_velocity = w["velocity"] @ w["rotation"].reshape(3, 3)
+            velocity = true_velocity if self.velocity_feedback is None else self.velocity_feedback
+            w["q_target"] = self._policy.joint_targets(w, velocity)
+        w["use_targets"] = self.command["carried"] or self._policy is not None

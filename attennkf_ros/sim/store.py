@@ -1,0 +1,42 @@
+"""Simulated episodes on disk, so that generation can stop and resume."""
+
+import hashlib
+from pathlib import Path
+
+import numpy as np
+
+from attennkf_ros.files import replacing
+from attennkf_ros.jit import Array
+from attennkf_ros.sim.episode import Episode, run_episode
+from attennkf_ros.sim.physics import TRUTH
+
+
+def truth_path(folder: Path, episode: Episode) -> Path:
+    """Simulate the episode unless it is there already."""
+    recipe = {**vars(episode), "policy": Path(episode.policy).name}
+    digest = hashlib.sha256(repr(recipe).encode()).hexdigest()[:8]
+    path = folder / "episodes" / f"{episode.seed}-{episode.terrain}-{episode.gait}-{digest}.npy"
+    if not path.exists():
+        truth = run_episode(episode)
+        with replacing(path) as partial, partial.open("wb") as file:
+            np.save(file, truth.view("f8").astype("f4"))
+    return path
+
+
+def load_truth(folder: Path, episode: Episode) -> Array:
+    return np.load(truth_path(folder, episode)).astype("f8").view(TRUTH)
+
+
+def mirrored(truth: Array) -> Array:
+    """The same motion by a robot reflected left to right."""
+    out = truth.copy()
+    other_side = [1, 0, 3, 2]
+    for name in ("position", "velocity", "accel"):
+        out[name] *= (1, -1, 1)
+    out["gyro"] *= (-1, 1, -1)
+    out["xyzw"] *= (-1, 1, -1, 1)
+    for name in ("q", "dq", "tau"):
+        out[name] = (truth[name].reshape(-1, 4, 3)[:, other_side] * (-1, 1, 1)).reshape(-1, 12)
+    for name in ("force", "slip"):
+        out[name] = truth[name][:, other_side]
+    return out

@@ -1,0 +1,1 @@
+"""Training data, networks and export: the only importer of torch."""
