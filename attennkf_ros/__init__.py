@@ -1,0 +1,9 @@
+"""Proprioceptive odometry for the Unitree Go1: a contact-aided InEKF, corrected for slip by AttenNC."""
+
+from attennkf_ros.config import Config
+from attennkf_ros.errors import AttennkfError
+from attennkf_ros.estimate import Estimate
+from attennkf_ros.estimator import Estimator
+from attennkf_ros.status import Status
+
+__all__ = ["AttennkfError", "Config", "Estimate", "Estimator", "Status"]

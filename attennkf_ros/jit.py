@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -32,9 +33,9 @@ def _files_with(function: Callable[..., Any]) -> set[Path]:
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function that other compiled code calls."""
+    """Let compiled code call a function. Called from Python, it runs as plain Python."""
     _files_with(function)
-    return cast(Function, numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function))
+    return cast(Function, register_jitable(**_OPTIONS)(function))
 
 
 def entry(function: Function) -> Function:

@@ -15,6 +15,7 @@ GROUPS = {
     **{group: tuple(f"{group}_{joint}" for joint in JOINTS) for group in ("q", "dq", "tau")},
     **{group: tuple(f"{group}_{leg}" for leg in LEGS) for group in ("force", "contact")},
 }
+REQUIRED = ("t", "gyro", "accel", "q")
 COLUMNS = tuple(name for names in GROUPS.values() for name in names)
 SLICES = {
     group: slice(COLUMNS.index(names[0]), COLUMNS.index(names[-1]) + 1) for group, names in GROUPS.items()

@@ -14,7 +14,7 @@ from attennkf_ros.sim.simulation import Policy, Simulation
 from attennkf_ros.sim.terrain import draw_terrain, smooth_height
 
 COMMAND_STEPS = 100
-ATTEMPTS = 8
+ATTEMPTS = 30
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,14 @@ import numpy as np
 
 from attennkf_ros import sample
 from attennkf_ros.filter import lie
+from attennkf_ros.filter.kinematics import LEFT, foot_and_jacobian, foot_force
 from attennkf_ros.filter.lie import add, cross, scale, sub, vec
 from attennkf_ros.jit import Array, Record, entry, kernel, layout, new_record
+from attennkf_ros.robots import GEOMETRY, PROFILES, geometry_record
 from attennkf_ros.sim.body import STEP_S
 
 HISTORY = 64  # milliseconds kept for delays
-LOOK_BACK_S = 0.002
+LOOK_BACK_S = 0.003
 SENSORS = layout(
     period_s=float,
     accel_period_s=float,  # held between refreshes
@@ -29,6 +31,10 @@ SENSORS = layout(
     joint_offset=12,
     flex_rad_per_nm=12,
     backlash_rad=float,
+    compliance_m_per_n=(4, 9),  # how far the encoders' foot moves beyond the real one under load
+    wobble_m=float,  # error of a loaded foot that nothing explains
+    joint_jitter_s=float,
+    geometry=GEOMETRY,
     force_gain=4,
     force_offset=4,
     steps=int,
@@ -37,13 +43,15 @@ SENSORS = layout(
     ring=(6, 2),
     last_gyro=3,
     load_n=4,
+    smooth_tau=12,
+    wobble=(4, 6),
     history=(HISTORY, sample.WIDTH),
     held=sample.WIDTH,
 )
 
 
 def draw_sensors(rng: np.random.Generator, rate_hz: float, severity: float = 1.0, rough: bool = False) -> Record:
-    """`severity` scales the fixed errors; `rough` adds the habits of poor loggers."""
+    """`severity` scales the fixed errors; `rough` adds poor loggers and poorly zeroed joints."""
     s = new_record(SENSORS)
     s["period_s"], s["stamp_jitter_s"] = 1 / rate_hz, 3e-5
     s["accel_period_s"] = 0.005 * (rng.random() < 0.5)
@@ -53,14 +61,23 @@ def draw_sensors(rng: np.random.Generator, rate_hz: float, severity: float = 1.0
     s["imu_scale"] = 1 + severity * rng.normal(0, 0.006, 6) - np.repeat([0, 0.004], 3)
     s["imu_bias"] = np.r_[rng.uniform(-4e-4, 4e-4, 3), rng.normal(0, 0.04, 3)] * max(severity, 0.3)
     s["imu_noise"] = np.repeat([rng.uniform(0.004, 0.009), rng.uniform(0.01, 0.12)], 3)
-    s["vibration"] = np.multiply((0.2, 0.14, 0.1, 3, 3.2, 5), rng.uniform(0.6, 1.4, 6)) * rng.uniform(0.3, 1.5)
+    s["vibration"] = np.multiply((0.2, 0.14, 0.1, 3, 3.2, 5), rng.uniform(0.6, 1.4, 6)) * rng.uniform(0.4, 1.8)
     s["ring_hz"] = rng.uniform(45, 140, 6)
     s["joint_offset"] = severity * rng.normal(0, 0.005, 12)
     s["flex_rad_per_nm"] = severity * np.tile(rng.uniform(0, (12e-4, 8e-4, 12e-4)), 4) * rng.uniform(0.8, 1.2, 12)
     s["backlash_rad"] = severity * rng.uniform(0, 0.002)
+    # The real Go1 log shows stance feet that seem to move a centimetre as their load changes.
+    give = min(severity, 1.2) * rng.uniform(0, 1.2)
+    matrix = np.diag(rng.uniform(0.3, 1.0, 3) * (3.5e-4, 3.5e-4, 1.4e-4)) + rng.normal(0, 2.5e-5, (3, 3))
+    sides = [np.outer((1, side, 1), (1, side, 1)) for side in LEFT]
+    s["compliance_m_per_n"] = give * (matrix * sides).reshape(4, 9) * rng.uniform(0.7, 1.3, (4, 1))
+    s["wobble_m"], s["geometry"] = give * rng.uniform(0, 0.004), geometry_record(PROFILES["go1"])
+    s["joint_jitter_s"] = rng.uniform(1e-4, 5e-4) * (rng.random() < 0.6)  # polling a stream of another rate
     s["force_gain"], s["force_offset"] = rng.uniform(5, 11, 4), rng.uniform(55, 125, 4) * (rng.random() < 0.5)
     if rough:
         s["vibration"] *= rng.random() < 0.85  # other people's simulators do not ring
+        if rng.random() < 0.3:  # joint zeros that were never calibrated
+            s["joint_offset"] += rng.normal(0, 0.02, 12)
         s["joint_period_s"] = rng.choice([0.0, 0.01, 0.02], p=[0.88, 0.08, 0.04])
         if rng.random() < 0.2:
             s["stamp_jitter_s"], s["drop_chance"] = rng.uniform(0, 0.15) / rate_hz, rng.uniform(0, 0.03)
@@ -72,6 +89,20 @@ def calibrate(s: Record, gyro_scale: bool = False) -> None:
     s["imu_tilt"], s["imu_position"], s["joint_delay_s"] = 0, 0, 0
     if gyro_scale:
         s["imu_scale"][:3] = 1
+
+
+@kernel
+def _leg_give(s: Record, truth: Record, leg: int) -> lie.Vec:
+    """The joint angles that the encoders see because a loaded leg is not rigid."""
+    jacobian, wobble = foot_and_jacobian(s.geometry, leg, vec(truth.q, 3 * leg))[1], s.wobble[leg]
+    loaded = min(s.load_n[leg] / 25, 1.0)
+    x, y, _ = foot_force(jacobian, vec(s.smooth_tau, 3 * leg))
+    moved = lie.rotate(lie.mat(s.compliance_m_per_n[leg]), (x * loaded, y * loaded, min(s.load_n[leg], 160.0)))
+    agitation = min(lie.norm(vec(truth.dq, 3 * leg)) / 2, 1.0)
+    for k in range(3):
+        wobble[k] += (7 * agitation * np.random.standard_normal() - wobble[k]) * STEP_S / 0.025
+        wobble[3 + k] = lie.follow(wobble[3 + k], wobble[k] * loaded * (0.5 if k == 2 else 1.0), STEP_S, 0.012)
+    return foot_force(lie.transpose(jacobian), lie.add_scaled(moved, vec(wobble, 3), s.wobble_m))  # -J^-1
 
 
 @kernel
@@ -98,10 +129,15 @@ def _record(s: Record, truth: Record) -> None:
         s.ring[k, 0], s.ring[k, 1] = now, last
         row[sample.GYRO + k] = s.imu_scale[k] * (row[sample.GYRO + k] + s.vibration[k] * (now - before)) + s.imu_bias[k]
     for j in range(12):  # encoders sit on the motor's side of the gears
-        tau = truth.tau[j]
+        tau = s.smooth_tau[j] = lie.follow(s.smooth_tau[j], truth.tau[j], STEP_S, 0.006 * (s.steps > 0))
         play = s.flex_rad_per_nm[j] * tau + s.backlash_rad * lie.clamp(tau, -1.0, 1.0)
         row[sample.Q + j] = truth.q[j] + s.joint_offset[j] + play
-        row[sample.DQ + j], row[sample.TAU + j] = truth.dq[j], tau
+        row[sample.TAU + j] = truth.tau[j]
+    for leg in range(4):
+        lie.accumulate(row, sample.Q + 3 * leg, _leg_give(s, truth, leg), 1.0)
+    for j in range(12):
+        change = row[sample.Q + j] - s.history[(s.steps - 1) % HISTORY, sample.Q + j]
+        row[sample.DQ + j] = change / STEP_S if s.steps else 0.0
     s.steps += 1
 
 
@@ -129,7 +165,7 @@ def _measure(s: Record, truth: Array, rows: Array, seed: int) -> int:
             _read(s, t, sample.ACCEL, sample.Q, s.imu_noise[3], 1e-5)
         if t >= s.due_s[2] - 1e-9:
             s.due_s[2] = t + s.joint_period_s
-            _read(s, t - s.joint_delay_s, sample.Q, sample.DQ, 2.5e-5, 6.1e-5)
+            _read(s, t - s.joint_delay_s + s.joint_jitter_s * np.random.uniform(-1.7, 1.7), sample.Q, sample.DQ, 2.5e-5, 6.1e-5)
             _read(s, t - s.joint_delay_s, sample.DQ, sample.TAU, 0.008, 1e-4)
             _read(s, t - s.joint_delay_s, sample.TAU, sample.FORCE, 0.035, 1 / 256)
             _read(s, t - s.joint_delay_s, sample.FORCE, sample.CONTACT, 1.5, 1.0)

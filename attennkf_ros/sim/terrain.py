@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from attennkf_ros.jit import Record, kernel, layout, new_record
+from attennkf_ros.jit import Record, entry, kernel, layout, new_record
 
 TERRAINS = ("flat", "gravel", "teflon", "stairs", "slope", "soft", "mixed")
 FIRM, GRAVEL, TEFLON, SOIL = 0, 1, 2, 3
@@ -67,7 +67,7 @@ def _stair_position(t: Record, x: float) -> float:
     return max(min(along, t.flight_steps, 2 * t.flight_steps + 4 - along), 0.0)
 
 
-@kernel
+@entry
 def smooth_height(t: Record, x: float, y: float) -> float:
     """The height that the trunk follows."""
     stairs = t.rise_m * _stair_position(t, x) if t.run_m else 0.0

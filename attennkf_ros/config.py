@@ -1,0 +1,107 @@
+"""Every setting, with its default, help and limits: the one source for ROS parameters, YAML and the CLI."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+
+from attennkf_ros.errors import ConfigError
+from attennkf_ros.filter.kinematics import JOINTS
+from attennkf_ros.robots import PROFILES
+from attennkf_ros.settings import check_fields, check_names, setting
+
+Triple = tuple[float, float, float]
+SOURCES = ("topics", "low_state", "high_state")
+
+
+@dataclass(frozen=True)
+class Config:
+    """Settings of the estimator. SI units."""
+
+    robot: str = setting("go1", "Geometry profile. A model is applied only to its own robot.", choices=PROFILES)
+    hip_x: float = setting(None, "Hip joint ahead of the base, m.", 0.05, 1)
+    hip_y: float = setting(None, "Hip joint beside the base, m.", 0, 0.5)
+    thigh_offset: float = setting(None, "Thigh outboard of the hip joint, m.", 0, 0.5)
+    thigh_length: float = setting(None, "Thigh length, m.", 0.05, 1)
+    calf_length: float = setting(None, "Knee to the foot's centre, m.", 0.05, 1)
+    foot_radius: float = setting(None, "Radius on which the foot rolls, m.", 0, 0.1)
+    mass: float = setting(None, "Total mass, kg; scales contact evidence from torque.", 1, 200)
+
+    imu_position: Triple = setting((0.0, 0.0, 0.0), "The IMU in the base frame, m.", -1, 1)
+    imu_rpy: Triple = setting((0.0, 0.0, 0.0), "The IMU's roll, pitch and yaw in the base frame, rad.", -6.3, 6.3)
+    gyro_scale: Triple = setting((1.0, 1.0, 1.0), "Multiplies the gyro's readings.", 0.5, 2)
+    joint_delay: float = setting(0.0, "How much older joint angles are than IMU data of the same stamp, s.", -0.05, 0.05)
+
+    compensate: bool = setting(True, "Apply AttenNC. When false, /odom equals /odom_raw.")
+    compensator_model: str = setting("", "AttenNC's ONNX file; empty for the shipped one.")
+    contact_model: str = setting("", "The contact estimator's ONNX file; empty for the shipped one.")
+    level_floor: bool = setting(False, "Hold the feet of /odom at one height. Wrong on stairs and slopes.")
+
+    gyro_noise: float = setting(4e-4, "Gyro noise, rad/s/sqrt(Hz).", 1e-6, 1)
+    accel_noise: float = setting(0.01, "Accelerometer noise, m/s^2/sqrt(Hz).", 1e-5, 10)
+    gyro_roughness: float = setting(0.3, "Share of the gyro's change between samples that is noise.", 0, 100)
+    accel_roughness: float = setting(0.5, "Share of the accelerometer's change between samples that is noise.", 0, 100)
+    gyro_bias_walk: float = setting(1e-5, "Gyro bias random walk, rad/s/sqrt(s).", 0, 1)
+    accel_bias_walk: float = setting(1e-3, "Accelerometer bias random walk, m/s^2/sqrt(s).", 0, 1)
+    kinematics_noise: float = setting(0.002, "Error of a foot position from the joint angles, m.", 1e-5, 1)
+    foot_noise: float = setting(0.005, "Wander of a planted foot, m/sqrt(s).", 1e-5, 10)
+    foot_vertical_share: float = setting(1.0, "A foot's vertical wander over its horizontal wander.", 0.01, 100)
+    touchdown_noise: float = setting(0.03, "Extra wander of a foot that has just landed, m/sqrt(s).", 0, 10)
+    touchdown_time: float = setting(0.03, "Time constant with which that fades, s.", 1e-3, 1)
+    slip_gain: float = setting(0.1, "Extra wander per unit of foot speed, sqrt(s).", 0, 100)
+    slip_time: float = setting(0.005, "Time constant of the foot speed that judges slip, s.", 0, 1)
+    slip_speed: float = setting(0.3, "Foot speed above which a foot is rejected as slipping, m/s.", 1e-3, 100)
+    slip_noise: float = setting(0.3, "Wander of a rejected foot, m/sqrt(s).", 0, 100)
+    contact_threshold: float = setting(0.5, "Contact probability above which a foot is down.", 0.01, 0.99)
+
+    def __post_init__(self) -> None:
+        for name, value in PROFILES.get(str(self.robot).lower(), {}).items():
+            if getattr(self, name) is None:
+                object.__setattr__(self, name, value)
+        check_fields(self)
+
+
+@dataclass(frozen=True)
+class InputConfig:
+    """How a driver's messages are read, live or from a bag."""
+
+    source: str = setting("topics", "topics (Imu and JointState), or Unitree's LowState or HighState.", choices=SOURCES)
+    imu_topic: str = setting("/imu", "sensor_msgs/Imu.")
+    joint_states_topic: str = setting("/joint_states", "sensor_msgs/JointState; velocity and effort may be empty.")
+    state_topic: str = setting("", "LowState or HighState topic; empty for /low_state or /high_state.")
+    force_topic: str = setting("", "Optional std_msgs array of four foot forces in any unit, FR FL RR RL.")
+    contact_topic: str = setting("", "Optional std_msgs array of four contact flags, FR FL RR RL.")
+    joint_names: tuple[str, ...] = setting(
+        tuple(f"{joint}_joint" for joint in JOINTS),
+        "Your names for these joints. The snt-arg and legged_control names are known too.",
+    )
+
+    def __post_init__(self) -> None:
+        check_fields(self)
+        if len({name.lower() for name in self.joint_names}) < len(JOINTS):
+            raise ConfigError("joint_names must be 12 different names")
+
+
+@dataclass(frozen=True)
+class NodeConfig:
+    """What the node publishes."""
+
+    odom_frame: str = setting("odom", "The world-fixed frame.")
+    base_link_frame: str = setting("base_link", "The trunk's frame; the official URDF calls it base.")
+    publish_tf: bool = setting(True, "Broadcast odom_frame -> base_link_frame. Can be changed while running.")
+    sensor_timeout: float = setting(0.08, "Silence after which /odom_status turns to error, s.", 0.01, 10)
+
+    def __post_init__(self) -> None:
+        check_fields(self)
+        frames = self.odom_frame, self.base_link_frame
+        if frames[0] == frames[1] or any(frame[:1] in ("", "/") for frame in frames):
+            raise ConfigError(f"odom_frame and base_link_frame must be two names with no leading slash, not {frames}")
+
+
+GROUPS = (Config, InputConfig, NodeConfig)
+
+
+def make_configs(values: Mapping[str, Any]) -> tuple[Config, InputConfig, NodeConfig]:
+    """Sort flat settings into their groups. A name that belongs to none is an error."""
+    check_names(values, [item.name for group in GROUPS for item in fields(group)] + ["use_sim_time"])
+    estimator, inputs, node = ({f.name: values[f.name] for f in fields(g) if f.name in values} for g in GROUPS)
+    return Config(**estimator), InputConfig(**inputs), NodeConfig(**node)

@@ -1,0 +1,198 @@
+"""The estimator: the one that the node, replay, evaluation and training all run."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from attennkf_ros import sample, status, tick
+from attennkf_ros.compensator import features
+from attennkf_ros.compensator.runtime import Network, shipped
+from attennkf_ros.config import Config
+from attennkf_ros.errors import LogError, ModelError
+from attennkf_ros.estimate import ACCEPTED, FLAGS, WIDTH, Estimate
+from attennkf_ros.filter import contact, inekf
+from attennkf_ros.filter.rotations import matrix_from_rpy
+from attennkf_ros.jit import Array, Record, new_record
+from attennkf_ros.robots import PROFILES, geometry_record
+
+Values = Array | Sequence[float]
+CONTACT_MODEL = {"kind": "contact", "rate_hz": contact.RATE_HZ, "features": contact.FEATURES}
+COMPENSATOR_MODEL = {"kind": "compensator", "rate_hz": features.RATE_HZ, "features": features.FEATURES}
+
+
+def new_state(config: Config) -> Record:
+    state = new_record(tick.STATE)
+    params = state["params"]
+    for name in (*tick.NUMBERS, "imu_position", "gyro_scale", "level_floor"):
+        params[name] = getattr(config, name)
+    params["geometry"] = geometry_record({name: getattr(config, name) for name in PROFILES["go1"]})
+    params["imu_rotation"] = matrix_from_rpy(*config.imu_rpy).ravel()
+    params["contact_logit"] = math.log(config.contact_threshold / (1 - config.contact_threshold))
+    state["sample"] = np.nan
+    return state
+
+
+def contact_network(config: Config, window: Array, logit: Array) -> Network:
+    network = Network(Path(config.contact_model or shipped("models", "contact.onnx")), CONTACT_MODEL)
+    network.bind(window=window, logit=logit)
+    return network
+
+
+class Estimator:
+    """Proprioceptive odometry. Legs are FR, FL, RR, RL; joints hip, thigh, calf; units SI."""
+
+    def __init__(self, config: Config | None = None, **settings: Any) -> None:
+        """Give a Config, or its fields as keywords."""
+        if config and settings:
+            raise TypeError("give a Config or keyword settings, not both")
+        self.config = config = config or Config(**settings)
+        self._blank = new_state(config)
+        self._storage = np.array([self._blank])
+        self.state = s = self._storage[0]
+        self.row = s["sample"]  # a source may fill this and call step_row()
+        self._out = s["out"]
+        self._slots = [
+            (name, self.row[sample.SLICES[name]], len(columns), name in sample.REQUIRED)
+            for name, columns in list(sample.GROUPS.items())[1:]
+        ]
+        self._logit, self._residual = s["contact"]["logit"], s["residual"]["output"]
+        self._optional = self.row[sample.DQ :]
+
+        self._contact = contact_network(config, s["contact"]["window"], self._logit)
+        self.compensator = self._load_compensator() if config.compensate else None
+        # Compile now, not in the first callback.
+        self._sense, self._advance = (f.compile((tick.STATE_TYPE,)) for f in (tick.sense, tick.advance))  # type: ignore[attr-defined]
+        self.reset()
+
+    def _load_compensator(self) -> Network | None:
+        config = self.config
+        network = Network(Path(config.compensator_model or shipped("models", "attennc.onnx")), COMPENSATOR_MODEL)
+        if network.metadata.get("robot") != config.robot:
+            if config.compensator_model:
+                raise ModelError(f"{network.path} was trained for {network.metadata.get('robot')}, not {config.robot}")
+            return None
+        self._memory, self._next_memory = np.zeros((2, network.size_of("memory")), "f4")
+        self.attention = np.zeros(network.metadata.get("history", 1), "f4")  # over the history, oldest first
+        network.bind(
+            frame=self.state["frames"]["frame"],
+            memory=self._memory,
+            residual=self._residual,
+            next_memory=self._next_memory,
+            attention=self.attention,
+        )
+        return network
+
+    def reset(self) -> None:
+        """Forget everything: the same samples then give the same estimates as from a new Estimator."""
+        self._storage[0] = self._blank
+        if self.compensator:
+            self._next_memory[:] = 0
+            self.state["residual"]["active"] = True
+
+    def step(
+        self,
+        t: float,
+        gyro: Values,
+        accel: Values,
+        q: Values,
+        dq: Values | None = None,
+        tau: Values | None = None,
+        force: Values | None = None,
+        contact: Values | None = None,
+    ) -> Estimate | None:
+        """Take one sample. Returns None until initialised; `problem` says what is awaited.
+
+        Bad values are dropped and counted. Only an argument of the wrong length raises.
+        """
+        self.row[sample.T] = t
+        self._optional.fill(math.nan)
+        for (name, slot, size, required), values in zip(self._slots, (gyro, accel, q, dq, tau, force, contact)):  # noqa: B905
+            given = 0 if values is None else len(values)
+            if given == size:
+                slot[...] = values
+            elif given or required:
+                raise LogError(f"{name} must have {size} values, not {given}")
+        return self.estimate if self.step_row() else None
+
+    @property
+    def estimate(self) -> Estimate:
+        """The latest estimate; meaningful once step_row has returned true."""
+        return Estimate(self._out.copy())
+
+    def step_row(self) -> bool:
+        """Take the sample in `row`; true once state["out"] holds an estimate."""
+        if self._sense(self.state):  # checks and kinematics
+            self._run(self._contact, self._logit)
+        request = self._advance(self.state)  # contact, filter, slip, compensation, covariance
+        if request == tick.NO_ESTIMATE:
+            return False
+        if request and self.compensator:
+            self._memory[:] = self._next_memory if request == tick.RUN_NETWORK else 0
+            self._run(self.compensator, self._residual)
+        return True
+
+    @staticmethod
+    def _run(network: Network, output: Array) -> None:
+        try:
+            network.run()
+        except Exception:  # the robot still needs its estimate; the next step sees the NaN and reports it
+            output[:] = np.nan
+
+    def run(self, rows: Array) -> Array:
+        """Step through rows of samples, and return one estimate row for each that was accepted."""
+        estimates, count, out = np.empty((len(rows), WIDTH)), 0, self._out
+        for row in rows:
+            self.row[:] = row
+            if self.step_row() and out[ACCEPTED]:
+                estimates[count] = out
+                count += 1
+        return estimates[:count]
+
+    def set_pose(self, position: Values, yaw: float) -> None:
+        """Move both outputs to a position and heading. Roll and pitch stay as gravity has them."""
+        s, f = self.state, self.state["filter"]
+        if not s["startup"]["done"]:
+            raise LogError(f"the pose cannot be set yet: {self.problem}")
+        if len(position) != 3 or not np.all(np.abs([*position, yaw]) < 1e9):
+            raise LogError(f"a pose needs three finite coordinates and a finite yaw, not {position}, {yaw}")
+        tick.reanchor(s)
+        rotation = f["rotation"].reshape(3, 3)
+        turn = matrix_from_rpy(0, 0, yaw - math.atan2(rotation[1, 0], rotation[0, 0]))
+        rotation[:] = turn @ rotation
+        whole = np.eye(inekf.PADDED)
+        whole[: inekf.GYRO_BIAS, : inekf.GYRO_BIAS] = np.kron(np.eye(inekf.GYRO_BIAS // 3), turn)
+        f["x"], f["P"], f["anchor_covariance"] = whole @ f["x"], whole @ f["P"] @ whole.T, 0
+        s["feet"]["last_world"] = (s["feet"]["last_world"].reshape(4, 3) @ turn.T).ravel()
+        r, origin = s["residual"], position + rotation @ self.config.imu_position
+        r["floor_z"] += origin[2] - f["origin"][2] - r["position"][2]
+        f["origin"], r["position"], r["drift_sigma"], r["raw_drift_sigma"] = origin, 0, 0, 0
+
+    @property
+    def dropped(self) -> dict[str, int]:
+        """How many samples, or their joints, were dropped for each cause."""
+        counts = zip(status.DROP_CAUSES, self.state["guard"]["dropped"], strict=True)
+        return {cause: int(count) for cause, count in counts if count}
+
+    @property
+    def problem(self) -> str:
+        """Why there is no estimate or its status is not OK; empty when all is well."""
+        flags, dropped = int(self._out[FLAGS]), self.dropped
+        if not self.state["guard"]["accepted"]:
+            flags = status.NO_SAMPLES
+        reasons = status.reasons_of(flags & ~status.STARTING or flags)
+        if dropped and flags & (status.NO_SAMPLES | status.NO_JOINTS | status.BAD_SAMPLES):
+            reasons.append(f"mostly: {max(dropped, key=dropped.__getitem__)}")
+        return "; ".join(reasons)
+
+    @property
+    def contact_source(self) -> str:
+        """Which evidence decides contact, and which is present but not believed."""
+        c, parts = self.state["contact"], ["learned"]
+        for name, present, healthy in zip(contact.SOURCES, c["present"], c["healthy"], strict=True):
+            doubted = " ".join(leg for leg, sound in zip(sample.LEGS, healthy, strict=True) if not sound)
+            if present:
+                parts.append(f"{name} (ignored on {doubted}: not seen to follow the steps)" if doubted else name)
+        return ", ".join(parts)

@@ -1,0 +1,125 @@
+"""The estimator's own compiled steps, looped without Python, for tuning and for training data.
+
+Contact does not depend on the filter, so its network runs once per log however many filters follow.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from attennkf_ros import estimate, sample, tick
+from attennkf_ros.compensator import features
+from attennkf_ros.config import Config
+from attennkf_ros.estimator import contact_network, new_state
+from attennkf_ros.evaluation.trajectory import Trajectory
+from attennkf_ros.filter import contact
+from attennkf_ros.jit import Array, Record, entry, kernel
+
+_MOTION = np.r_[estimate.T, estimate.RAW : estimate.RAW + 7, estimate.RAW + estimate.VELOCITY_WORLD : estimate.WIDTH]
+
+
+@dataclass(frozen=True)
+class Trace:
+    raw: Trajectory
+    frames: Array  # AttenNC's inputs
+    frame_ticks: Array  # the index into `raw` at which each was closed
+
+
+@kernel
+def _sense(s: Record, row: Array) -> bool:
+    for k in range(sample.WIDTH):
+        s.sample[k] = row[k]
+    return tick.sense(s) == tick.RUN_NETWORK
+
+
+@kernel
+def _sense_with(s: Record, row: Array, logits: Array, used: int) -> int:
+    """Sense, taking the contact network's next answer from `logits` if one is due."""
+    if not (_sense(s, row) and used < len(logits)):
+        return used
+    for leg in range(4):
+        s.contact.logit[leg] = logits[used, leg]
+    return used + 1
+
+
+@entry
+def _windows(s: Record, rows: Array, windows: Array, indices: Array) -> int:
+    count = 0
+    for i in range(len(rows)):
+        if _sense(s, rows[i]) and count < len(windows):
+            for leg in range(4):
+                for frame in range(contact.WINDOW):
+                    for k in range(contact.WIDTH):
+                        windows[count, leg, frame, k] = s.contact.window[leg, frame, k]
+            indices[count] = i
+            count += 1
+    return count
+
+
+@entry
+def _filter(s: Record, rows: Array, logits: Array, motion: Array, frames: Array, ticks: Array) -> tuple[int, int]:
+    used = count = closed = 0
+    for i in range(len(rows)):
+        used = _sense_with(s, rows[i], logits, used)
+        request = tick.advance(s)
+        if request == tick.NO_ESTIMATE or not s.out[estimate.ACCEPTED]:
+            continue
+        for k in range(len(_MOTION)):
+            motion[count, k] = s.out[_MOTION[k]]
+        if request:
+            for k in range(features.WIDTH):
+                frames[closed, k] = s.frames.frame[k]
+            ticks[closed] = count
+            closed += 1
+        count += 1
+    return count, closed
+
+
+def contact_windows(rows: Array, config: Config) -> tuple[Array, Array]:
+    """The contact network's inputs, and the row at which each was closed."""
+    windows, indices = np.empty((len(rows), 4, contact.WINDOW, contact.WIDTH), "f4"), np.empty(len(rows), int)
+    count = _windows(new_state(config), rows, windows, indices)
+    return windows[:count], indices[:count]
+
+
+def contact_logits(rows: Array, config: Config) -> Array:
+    windows, _ = contact_windows(rows, config)
+    window, logit, logits = np.zeros(windows.shape[1:], "f4"), np.zeros(4, "f4"), np.empty((len(windows), 4), "f4")
+    network = contact_network(config, window, logit)
+    for i, each in enumerate(windows):
+        window[:] = each
+        network.run()
+        logits[i] = logit
+    return logits
+
+
+def trace(rows: Array, config: Config, logits: Array | None = None, force_only: bool = False) -> Trace:
+    """`force_only` takes contact from a force threshold, as the slip-rejection baseline does."""
+    state = new_state(config)
+    state["params"]["force_only"] = force_only
+    motion, frames = np.empty((len(rows), len(_MOTION))), np.empty((len(rows), features.WIDTH), "f4")
+    ticks = np.empty(len(rows), int)
+    logits = contact_logits(rows, config) if logits is None else logits
+    count, closed = _filter(state, rows, logits, motion, frames, ticks)
+    t, position, xyzw, velocity = np.split(motion[:count], [1, 4, 8], axis=1)
+    return Trace(Trajectory(t[:, 0], position, xyzw, velocity), frames[:closed].copy(), ticks[:closed].copy())
+
+
+@entry
+def _legs(s: Record, rows: Array, logits: Array, feet: Array, down: Array) -> None:
+    used = 0
+    for i in range(len(rows)):
+        used = _sense_with(s, rows[i], logits, used)
+        contact.decide(s.contact, s.body, s.params, s.sample, s.dt, s.rest.at_rest)
+        for leg in range(4):
+            down[i, leg] = s.contact.down[leg]
+            for k in range(3):
+                feet[i, leg, k] = s.body.foot[3 * leg + k]
+
+
+def legs_and_contact(rows: Array, config: Config, logits: Array) -> tuple[Array, Array]:
+    """Each row's foot positions, and its contacts by force threshold."""
+    state, feet, down = new_state(config), np.empty((len(rows), 4, 3)), np.empty((len(rows), 4), bool)
+    state["params"]["force_only"] = True
+    _legs(state, rows, logits, feet, down)
+    return feet, down

@@ -1,0 +1,130 @@
+"""Opening ROS 1 and ROS 2 bags with no ROS installed, including those that a crash cut short."""
+
+import io
+import logging
+import re
+import sqlite3
+from collections.abc import Collection, Iterator
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from mcap import records
+from mcap.stream_reader import StreamReader
+from rosbags import rosbag1, rosbag2
+from rosbags.rosbag1.reader import Header, RecordType, decompressors, read_bytes, read_uint32
+from rosbags.typesys.msg import normalize_msgtype
+
+from attennkf_ros.errors import LogError
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Topic:
+    name: str
+    type: str
+    definition: str  # empty in old ROS 2 bags
+
+
+Message = tuple[Topic, int, bytes]  # with the time of recording, ns
+
+
+def _scan_mcap(path: Path) -> Iterator[Message]:
+    schemas, topics = {}, {}
+    with path.open("rb") as file:
+        for record in StreamReader(file).records:
+            if isinstance(record, records.Message):
+                yield topics[record.channel_id], record.log_time, record.data
+            elif isinstance(record, records.Schema):
+                schemas[record.id] = record.name, record.data.decode() if record.encoding == "ros2msg" else ""
+            elif isinstance(record, records.Channel):
+                topics[record.id] = Topic(record.topic, *schemas.get(record.schema_id, ("", "")))
+
+
+def _scan_sqlite(path: Path) -> Iterator[Message]:
+    with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as database:
+        database.execute("PRAGMA writable_schema=ON")  # lets SQLite read a file shorter than its header says
+        topics = {key: Topic(name, kind, "") for key, name, kind in database.execute("SELECT id, name, type FROM topics")}
+        # A scan would need the b-tree's right edge, which is the part that a crash loses.
+        key = 1
+        while row := database.execute("SELECT id, topic_id, timestamp, data FROM messages WHERE id >= ? LIMIT 1", (key,)).fetchone():
+            key = row[0] + 1
+            yield topics[row[1]], row[2], row[3]
+
+
+def _scan_ros1_records(file: BinaryIO, topics: dict[int, Topic]) -> Iterator[Message]:
+    while file.read(1):
+        file.seek(-1, io.SEEK_CUR)
+        header = Header.read(file)
+        kind = header.get_uint8("op")
+        if kind == RecordType.CONNECTION:
+            details = Header.read(file)
+            type_name, definition = normalize_msgtype(details.get_string("type")), details.get_string("message_definition")
+            topics[header.get_uint32("conn")] = Topic(header.get_string("topic"), type_name, definition)
+        elif kind == RecordType.CHUNK:
+            size, compression = read_uint32(file), header.get_string("compression")
+            if compression != "none":  # a plain chunk's records simply follow, even if it was never closed
+                yield from _scan_ros1_records(io.BytesIO(decompressors[compression](read_bytes(file, size))), topics)
+        else:
+            data = read_bytes(file, read_uint32(file))
+            if kind == RecordType.MSGDATA:
+                yield topics[header.get_uint32("conn")], header.get_time("time"), data
+
+
+def _scan_ros1(path: Path) -> Iterator[Message]:
+    with path.open("rb") as file:
+        file.readline(32)
+        yield from _scan_ros1_records(file, {})
+
+
+_SCANNERS = {".mcap": _scan_mcap, ".db3": _scan_sqlite, ".bag": _scan_ros1, ".active": _scan_ros1}
+
+
+class Bag:
+    """`counts` gives each topic's number of messages."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path = path.parent if path.name == "metadata.yaml" else path
+        self.is_ros1 = _SCANNERS.get(path.suffix.lower()) is _scan_ros1 and not path.is_dir()
+        self.counts: dict[Topic, int] = {}
+        self._intact = True
+        # A damaged file can fail in any way, in any of three libraries.
+        try:
+            with self._reader() as reader:
+                for c in reader.connections:
+                    topic = Topic(c.topic, c.msgtype, c.msgdef.data)
+                    self.counts[topic] = self.counts.get(topic, 0) + c.msgcount
+        except Exception as error:
+            self._intact, self.counts = False, {}
+            for topic, _, _ in self._scan():
+                self.counts[topic] = self.counts.get(topic, 0) + 1
+            if not self.counts:
+                raise LogError(f"{path} is not a bag with readable messages: {' '.join(str(error).split())}") from None
+            log.warning("%s was not closed properly; using the %d messages that it holds", path, sum(self.counts.values()))
+
+    def _reader(self) -> rosbag1.Reader | rosbag2.Reader:
+        return rosbag1.Reader(self.path) if self.is_ros1 else rosbag2.Reader(self.path)
+
+    def _scan(self) -> Iterator[Message]:
+        files = list(self.path.iterdir()) if self.path.is_dir() else [self.path]
+        for file in sorted(files, key=lambda f: [int(n) for n in re.findall(r"\d+", f.stem)]):
+            if file.suffix.lower() in _SCANNERS and (self.is_ros1 or file.suffix.lower() in (".mcap", ".db3")):
+                with suppress(Exception):  # the damage ends this file
+                    yield from _SCANNERS[file.suffix.lower()](file)
+
+    def messages(self, names: Collection[str]) -> Iterator[Message]:
+        if not self._intact:
+            yield from (message for message in self._scan() if message[0].name in names)
+            return
+        count = 0
+        try:
+            with self._reader() as reader:
+                wanted = [c for c in reader.connections if c.topic in names]
+                topics = {c.id: Topic(c.topic, c.msgtype, c.msgdef.data) for c in wanted}
+                for connection, time_ns, data in reader.messages(wanted):
+                    count += 1
+                    yield topics[connection.id], time_ns, bytes(data)
+        except Exception as error:
+            log.warning("%s is damaged after %d messages, which are used: %s", self.path, count, error)

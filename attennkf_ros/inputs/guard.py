@@ -1,0 +1,120 @@
+"""Checks on each sample's values and stamp, made before anything reaches the filter."""
+
+import math
+
+import numpy as np
+
+from attennkf_ros import sample, status
+from attennkf_ros.filter.lie import follow
+from attennkf_ros.jit import Array, Record, kernel, layout
+
+MAX_GYRO_RAD_S = 35.0  # 2000 deg/s and 16 g: the full scale of MEMS parts
+MAX_ACCEL_M_S2 = 160.0
+MAX_STEP_S = 0.12  # poor loggers leave 90 ms holes; anything longer is not integrated
+MAX_REPEAT_S = 0.06  # Unitree's slowest stream refreshes every 20 ms
+CONFIRMATIONS = 3  # samples that must agree on a new clock
+
+# Verdicts. After RESUME, time has jumped and the interval is unknown.
+DROP, ADVANCE, REPEAT, RESUME = range(4)
+
+GUARD = layout(
+    last=sample.WIDTH,  # the last sample that advanced the filter
+    t=float,  # the last accepted stamp
+    dt=float,  # since `last`
+    candidate_t=float,
+    candidate_count=int,
+    unchanged_s=float,
+    has_varied=bool,
+    joints_usable=bool,
+    joints_changed=bool,
+    accepted=int,
+    fresh=int,
+    gaps=int,
+    clock_steps=int,
+    dropped=np.dtype(("i8", len(status.DROP_CAUSES))),
+    drop_share=float,
+    drops_in_a_row=int,
+)
+
+
+@kernel
+def _imu_fault(row: Array) -> int:
+    if not math.isfinite(row[sample.T]):
+        return status.NOT_FINITE
+    total = 0.0
+    for k in range(sample.GYRO, sample.Q):
+        if not abs(row[k]) <= (MAX_GYRO_RAD_S if k < sample.ACCEL else MAX_ACCEL_M_S2):
+            return status.IMU_RANGE if math.isfinite(row[k]) else status.NOT_FINITE
+        total += abs(row[k])
+    return status.ALL_ZERO if total == 0 else -1
+
+
+@kernel
+def _joint_fault(row: Array) -> int:
+    for k in range(sample.Q, sample.DQ):
+        if not abs(row[k]) <= 2 * math.pi:
+            return status.JOINTS_IN_DEGREES if math.isfinite(row[k]) else status.JOINTS_NOT_FINITE
+    for k in range(sample.Q, sample.DQ, 3):
+        if abs(row[k]) > 1.7 or not -3.2 < row[k + 2] < -0.2:
+            return status.JOINT_RANGE
+    return -1
+
+
+@kernel
+def _differs(row: Array, other: Array, start: int, stop: int) -> bool:
+    for k in range(start, stop):  # noqa: SIM110 (numba has no any() over a generator)
+        if row[k] != other[k] and not (math.isnan(row[k]) and math.isnan(other[k])):
+            return True
+    return False
+
+
+@kernel
+def _drop(g: Record, cause: int) -> int:
+    g.dropped[cause] += 1
+    if cause != status.LATE:  # duplicates lose nothing
+        g.drop_share = follow(g.drop_share, 1.0, 1.0, 50.0)
+    g.drops_in_a_row += 1
+    return DROP
+
+
+@kernel
+def check(g: Record, row: Array) -> int:
+    """Judge one sample. Bad joints alone do not drop it: its IMU values are still good."""
+    fault = _imu_fault(row)
+    if fault >= 0:
+        return _drop(g, fault)
+    t, verdict = row[sample.T], ADVANCE
+    step_s = t - g.t
+    if g.accepted == 0:
+        verdict = RESUME
+    elif abs(step_s) > MAX_STEP_S:
+        follows = g.candidate_count > 0 and 0 < t - g.candidate_t <= MAX_STEP_S
+        g.candidate_t, g.candidate_count = t, g.candidate_count + 1 if follows else 1
+        if g.candidate_count < CONFIRMATIONS:
+            return _drop(g, status.WILD_STAMP)
+        g.gaps += step_s > 0
+        g.clock_steps += step_s < 0
+        verdict = RESUME
+    elif step_s <= 1e-6:
+        return _drop(g, status.LATE)
+    g.t, g.candidate_count, g.drops_in_a_row = t, 0, 0
+    g.accepted += 1
+    g.drop_share = follow(g.drop_share, 0.0, 1.0, 50.0)
+    g.dt = t - g.last[sample.T]
+
+    g.joints_changed = _differs(row, g.last, sample.Q, sample.DQ)
+    if verdict == ADVANCE:
+        if g.joints_changed or _differs(row, g.last, sample.GYRO, sample.Q):
+            g.unchanged_s, g.has_varied = 0.0, True
+        else:
+            g.unchanged_s += step_s
+            if g.unchanged_s < MAX_REPEAT_S:
+                return REPEAT
+    fault = _joint_fault(row)
+    g.joints_usable = fault < 0
+    if fault >= 0:
+        g.dropped[fault] += 1
+    g.fresh += g.unchanged_s == 0
+    for k in range(sample.WIDTH):
+        g.last[k] = row[k]
+    return verdict

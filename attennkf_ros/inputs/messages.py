@@ -1,0 +1,69 @@
+"""From a driver's messages to samples: the one path for the live node and for bags."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from attennkf_ros import sample, wire
+from attennkf_ros.config import InputConfig
+from attennkf_ros.errors import LogError
+from attennkf_ros.inputs.pairing import Pairer
+from attennkf_ros.inputs.unitree import RobotClock
+from attennkf_ros.jit import Array
+
+MAX_CAUSES = 16
+
+
+class MessageInput:
+    """Fills `row`, then calls `emit` with the sample's serialised stamp. A bad message is counted, not raised."""
+
+    def __init__(self, config: InputConfig, row: Array, emit: Callable[[bytes], None]) -> None:
+        self.pairer = Pairer(row, emit)
+        self.refused: Counter[str] = Counter()
+        self._source, self._row, self._emit = config.source, row, emit
+        self._state_slot = row[sample.GYRO : sample.CONTACT]
+        self._joint_reader, self._clock = wire.JointStateReader(config.joint_names), RobotClock()
+
+    def reset(self) -> None:
+        self.pairer.reset()
+        self.refused.clear()
+        self._clock.reset()
+
+    def _refuse(self, error: LogError) -> None:
+        cause = str(error)
+        self.refused[cause if cause in self.refused or len(self.refused) < MAX_CAUSES else "other causes"] += 1
+
+    def on_imu(self, data: bytes) -> None:
+        try:
+            t, values = wire.read_imu(data)
+        except LogError as error:
+            return self._refuse(error)
+        self.pairer.add_imu(t, values, data[wire.STAMP])
+
+    def on_joints(self, data: bytes) -> None:
+        try:
+            t, values = self._joint_reader.read(data)
+        except LogError as error:
+            return self._refuse(error)
+        self.pairer.add_joints(t, values)
+
+    def on_auxiliary(self, group: str, values: Sequence[float]) -> None:
+        try:
+            self.pairer.add_auxiliary(group, values)
+        except LogError as error:
+            self._refuse(error)
+
+    def on_state(self, data: bytes, host_t: float) -> None:
+        try:
+            tick, values = wire.read_unitree_state(data, self._source)
+        except LogError as error:
+            return self._refuse(error)
+        self.on_state_values(tick, values, host_t)
+
+    def on_state_values(self, tick: int | None, values: Sequence[float], host_t: float) -> None:
+        self._row[sample.T] = t = self._clock.stamp(host_t, tick)
+        self._state_slot[...] = values
+        self._emit(wire.stamp_bytes(t))
+
+    @property
+    def problem(self) -> str:
+        return self.refused.most_common(1)[0][0] if self.refused else self.pairer.problem

@@ -1,0 +1,52 @@
+"""What every node here shares: QoS profiles, start-up and a clean exit."""
+
+import signal
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import rclpy
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from rclpy.signals import SignalHandlerOptions
+
+from attennkf_ros.errors import AttennkfError
+
+# Best effort matches every driver. The depth holds half a second at 2000 Hz, so a stall loses nothing.
+SENSOR_QOS = QoSProfile(depth=1000, reliability=ReliabilityPolicy.BEST_EFFORT)
+OUTPUT_QOS = QoSProfile(depth=200)
+LATCHED_QOS = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+
+
+class Running:
+    """True until SIGINT or SIGTERM. The loop ends between samples, with the context still usable."""
+
+    def __init__(self) -> None:
+        self.yes = True
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, self._stop)
+
+    def _stop(self, *_: Any) -> None:
+        self.yes = False
+
+
+def run_node(body: Callable[[Running], None]) -> None:
+    running = Running()
+    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    try:
+        body(running)
+    except AttennkfError as error:
+        sys.exit(f"error: {error}")
+    finally:
+        rclpy.try_shutdown()
+        for number in (signal.SIGINT, signal.SIGTERM):  # launch repeats the terminal's Ctrl-C
+            signal.signal(number, signal.SIG_IGN)
+
+
+def set_xyz(target: Any, values: Any) -> None:
+    """Fill a Vector3, Point or Quaternion. An int or NumPy scalar in a float field is not safe."""
+    for name, value in zip("xyzw", values, strict=False):
+        setattr(target, name, float(value))
+
+
+def set_stamp(header: Any, t: float) -> None:
+    header.stamp.sec, header.stamp.nanosec = divmod(round(t * 1e9), 10**9)

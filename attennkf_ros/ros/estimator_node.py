@@ -1,0 +1,176 @@
+"""The estimator node: a driver's topics in, /odom out, on one thread."""
+
+import gc
+import math
+import time
+from typing import Any
+
+from geometry_msgs.msg import PoseWithCovarianceStamped
+from rcl_interfaces.msg import SetParametersResult
+from rclpy.executors import SingleThreadedExecutor
+from std_srvs.srv import Empty
+
+from attennkf_ros.config import make_configs
+from attennkf_ros.errors import LogError
+from attennkf_ros.estimate import ACCEPTED, FLAGS, T
+from attennkf_ros.estimator import Estimator
+from attennkf_ros.filter.rotations import yaw_of
+from attennkf_ros.inputs.messages import MessageInput
+from attennkf_ros.ros import parameters
+from attennkf_ros.ros.common import Running, run_node
+from attennkf_ros.ros.health import Health
+from attennkf_ros.ros.outputs import Outputs
+from attennkf_ros.ros.sources import StateSource, TopicSource
+from attennkf_ros.ros.visuals import Visuals
+from attennkf_ros.ros.waitset import Waiter
+from attennkf_ros.status import STARTING, Status, status_of
+
+SERVICE_PERIOD_S = 0.02
+GRAPH_PERIOD_S = 0.2
+DIAGNOSTICS_PERIOD_S = 1.0
+
+
+class EstimatorNode:
+    def __init__(self) -> None:
+        self._node, given = parameters.open_node("attennkf")
+        node = self._node
+        config, inputs, self._config = make_configs(given)
+        parameters.declare(node, config, inputs, self._config)
+        self._estimator = estimator = Estimator(config)  # compiles before anything is subscribed
+        if config.compensate and not estimator.compensator:
+            node.get_logger().warning(f"the shipped model is for go1, not {config.robot}: /odom equals /odom_raw")
+        self._out, self._guard = estimator.state["out"], estimator.state["guard"]
+        self._use_sim_time = given["use_sim_time"]
+
+        self._messages = MessageInput(inputs, estimator.row, self._on_sample)
+        self._outputs = Outputs(node, self._config, self._out)
+        self._health = Health(node, estimator, self._messages)
+        self._visuals = Visuals(node, estimator, self._config.odom_frame)
+        node.create_service(Empty, "reset", self._on_reset)
+        node.create_subscription(PoseWithCovarianceStamped, "set_pose", self._on_set_pose, 1)
+        node.add_on_set_parameters_callback(self._on_parameters)
+        # The executor serves these, but is woken only when one is ready.
+        self._chores = Waiter(node, list(node.subscriptions), list(node.services))
+        self._executor = SingleThreadedExecutor()
+        self._executor.add_node(node)
+        self._source = (TopicSource if inputs.source == "topics" else StateSource)(node, inputs, self._messages)
+
+        self._flags, self._last_t, self._rival_error = -1.0, -math.inf, ""
+        self._answered, self._answered_at, self._stale = False, -math.inf, True
+
+    def _on_sample(self, stamp: bytes) -> None:
+        out = self._out
+        ready = self._estimator.step_row()
+        if out[ACCEPTED]:
+            self._answered = True
+            if ready and out[T] < self._last_t and self._on_clock_step():
+                return
+            self._last_t = out[T]
+        if out[FLAGS] != self._flags or self._stale and self._answered:
+            self._flags, self._stale = out[FLAGS], self._stale and not self._answered
+            self._report()  # before the estimate that it describes
+        if ready and out[ACCEPTED]:
+            self._outputs.publish(stamp)
+
+    def _on_clock_step(self) -> bool:
+        """True if the estimate was discarded."""
+        if self._use_sim_time:
+            self._node.get_logger().info("simulated time ran backwards; starting again")
+            self._restart()
+        else:
+            self._node.get_logger().warning(f"the clock stepped back {self._last_t - self._out[T]:.2f} s; the pose is kept")
+        return bool(self._use_sim_time)
+
+    def _restart(self) -> None:
+        self._estimator.reset()
+        self._visuals.clear()
+        self._flags, self._last_t = STARTING, -math.inf
+        self._report()
+
+    def _on_reset(self, _: Any, response: Any) -> Any:
+        self._messages.reset()
+        self._restart()
+        return response
+
+    def _on_set_pose(self, message: Any) -> None:
+        p, q, frame = message.pose.pose.position, message.pose.pose.orientation, message.header.frame_id
+        try:
+            if frame not in ("", self._config.odom_frame):
+                raise LogError(f"its frame is {frame}, not {self._config.odom_frame}")
+            self._estimator.set_pose((p.x, p.y, p.z), yaw_of(q.x, q.y, q.z, q.w))
+            self._visuals.clear()
+        except LogError as error:
+            self._node.get_logger().error(f"set_pose refused: {error}")
+
+    def _on_parameters(self, changes: list[Any]) -> Any:
+        if any(change.name == "use_sim_time" and change.value != self._use_sim_time for change in changes):
+            return SetParametersResult(successful=False, reason="use_sim_time is read only at start-up")
+        for change in changes:
+            if change.name == "publish_tf":
+                self._outputs.publish_tf = change.value
+        return SetParametersResult(successful=True)
+
+    def _awaited(self) -> list[str]:
+        silent = [f"samples on {self._source.subscriptions[0].topic_name}"] * self._stale
+        return silent + self._source.awaited()
+
+    def _report(self) -> None:
+        status, reasons = status_of(int(self._flags)), [self._estimator.problem]
+        if self._stale:
+            status, reasons = Status.INVALID, ["stale input", *reasons[: bool(self._estimator.dropped)]]
+        if status == Status.INVALID:
+            reasons += [self._messages.problem, *(f"waiting for {what}" for what in self._awaited())]
+        if self._rival_error:
+            status, reasons = Status.INVALID, [self._rival_error]
+        self._health.set_status(status, "; ".join(filter(None, reasons)))
+
+    def _watch_graph(self, now: float) -> None:
+        error = self._outputs.look_for_rivals(now)
+        if error != self._rival_error:
+            self._rival_error = error
+            self._report()
+        self._source.discover()
+        self._visuals.count_subscribers()
+
+    def _diagnose(self) -> None:
+        latency_s = self._node.get_clock().now().nanoseconds * 1e-9 - self._guard["t"]
+        self._report()
+        self._health.log_status()
+        self._health.publish_diagnostics(self._awaited(), math.nan if self._stale else latency_s)
+
+    def spin(self, running: Running) -> None:
+        self._report()
+        gc.collect()
+        gc.freeze()  # later collections then have next to nothing to walk
+        service_due = graph_due = now = time.monotonic()
+        diagnostics_due = now + DIAGNOSTICS_PERIOD_S
+        while running.yes:
+            self._source.pump()
+            now = time.monotonic()
+            if self._answered:
+                self._answered, self._answered_at = False, now
+            elif not self._stale and now - self._answered_at > self._config.sensor_timeout:
+                self._stale = True
+                self._report()
+            if now < service_due:
+                continue
+            service_due = now + SERVICE_PERIOD_S
+            if now >= diagnostics_due:
+                diagnostics_due = now + DIAGNOSTICS_PERIOD_S
+                self._diagnose()
+            for _ in range(self._chores.count_ready()):
+                self._executor.spin_once(0)
+            if self._visuals.watched and not self._stale and not int(self._flags) & STARTING:
+                self._visuals.publish()
+            if now >= graph_due:
+                graph_due = now + GRAPH_PERIOD_S
+                self._watch_graph(now)
+        self._health.set_status(Status.INVALID, "the estimator has stopped")
+
+
+def main() -> None:
+    run_node(lambda running: EstimatorNode().spin(running))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,72 @@
+"""/odom_status for controllers, and /diagnostics for people."""
+
+import time
+from typing import Any
+
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
+from rclpy.node import Node
+
+from attennkf_ros.estimator import Estimator
+from attennkf_ros.inputs.messages import MessageInput
+from attennkf_ros.ros.common import LATCHED_QOS
+from attennkf_ros.status import Status
+
+
+class Health:
+    def __init__(self, node: Node, estimator: Estimator, messages: MessageInput) -> None:
+        self._node, self._estimator, self._messages = node, estimator, messages
+        self._status_publisher = node.create_publisher(DiagnosticStatus, "odom_status", LATCHED_QOS)
+        self._diagnostics_publisher = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
+        self._status, self._reason = Status.INVALID, ""
+        self._logged = ""
+        self._counts = time.monotonic(), 0, 0
+
+    def _message(self, status: Status, reason: str) -> Any:
+        return DiagnosticStatus(
+            level=bytes([status]),
+            name=f"{self._node.get_name()}: odometry",
+            message=f"{status.name}: {reason}" if reason else status.name,
+            hardware_id=self._estimator.config.robot,
+        )
+
+    def set_status(self, status: Status, reason: str) -> None:
+        if (status, reason) != (self._status, self._reason):
+            self._status, self._reason = status, reason
+            self._status_publisher.publish(self._message(status, reason))
+
+    def log_status(self) -> None:
+        text, logger = self._message(self._status, self._reason).message, self._node.get_logger()
+        if text != self._logged:
+            self._logged = text
+            # rclpy fixes each call site's severity, so they cannot share one.
+            if self._status == Status.INVALID:
+                logger.error(text)
+            elif self._status == Status.DEGRADED:
+                logger.warning(text)
+            else:
+                logger.info(text)
+
+    def publish_diagnostics(self, awaited: list[str], latency_s: float) -> None:
+        estimator, guard = self._estimator, self._estimator.state["guard"]
+        before, self._counts = self._counts, (time.monotonic(), int(guard["accepted"]), int(guard["fresh"]))
+        elapsed_s, accepted, fresh = (max(now - then, 0) for now, then in zip(self._counts, before, strict=True))
+        dropped, latest = {**estimator.dropped, **self._messages.refused}, estimator.estimate
+        values = {
+            "input_rate_hz": f"{accepted / elapsed_s:.1f}",
+            "fresh_rate_hz": f"{fresh / elapsed_s:.1f}",
+            "latency_ms": f"{1000 * latency_s:.2f}",
+            "accepted_samples": guard["accepted"],
+            "dropped_samples": sum(dropped.values()),
+            **{f"dropped: {cause}": count for cause, count in dropped.items()},
+            "gaps": guard["gaps"],
+            "clock_steps": guard["clock_steps"],
+            "contact_source": estimator.contact_source,
+            "slip": " ".join(f"{level:.2f}" for level in latest.slip),
+            "compensator_confidence": f"{latest.confidence:.2f}" if estimator.compensator else "off",
+            "waiting_for": "; ".join(awaited) or "nothing",
+        }
+        status = self._message(self._status, self._reason)
+        status.values = [KeyValue(key=key, value=str(value)) for key, value in values.items()]
+        array = DiagnosticArray(status=[status])
+        array.header.stamp = self._node.get_clock().now().to_msg()
+        self._diagnostics_publisher.publish(array)

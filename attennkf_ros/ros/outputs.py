@@ -1,0 +1,58 @@
+"""Publishing each estimate: /odom, /odom_raw and the transform."""
+
+from nav_msgs.msg import Odometry
+from rclpy.node import Node
+from tf2_msgs.msg import TFMessage
+
+from attennkf_ros import estimate, wire
+from attennkf_ros.config import NodeConfig
+from attennkf_ros.errors import LogError
+from attennkf_ros.jit import Array
+from attennkf_ros.ros.common import OUTPUT_QOS
+from attennkf_ros.ros.rivals import RivalWatch
+from attennkf_ros.ros.waitset import sender
+
+
+class Outputs:
+    def __init__(self, node: Node, config: NodeConfig, out: Array) -> None:
+        """`out` is the estimator's own output row, which the messages are cut from."""
+        self.publish_tf, self._config = config.publish_tf, config
+        self._writer = wire.OdometryWriter(config.odom_frame, config.base_link_frame)
+        self._corrected, self._raw = (out[b : b + estimate.VELOCITY_WORLD].data for b in (estimate.CORRECTED, estimate.RAW))
+        self._pose = self._corrected[: estimate.POSE_COVARIANCE]
+        odom, raw = (node.create_publisher(Odometry, name, OUTPUT_QOS) for name in ("odom", "odom_raw"))
+        tf = node.create_publisher(TFMessage, "/tf", OUTPUT_QOS)
+        self._send_odom, self._send_raw, self._send_tf = sender(odom), sender(raw), sender(tf)
+        self._odom_rival = RivalWatch(node, odom, lambda _: True, presume=True)
+        self._tf_rival = RivalWatch(node, tf, self._moves_our_frame, presume=False)
+
+    def _moves_our_frame(self, data: bytes) -> bool:
+        try:
+            return self._config.base_link_frame in wire.child_frames(data)
+        except LogError:
+            return False
+
+    def publish(self, stamp: bytes) -> None:
+        writer = self._writer
+        if not self._odom_rival.seen:
+            self._send_odom(data := writer.odometry(stamp, self._corrected))
+            self._odom_rival.ours.append(data)
+        self._send_raw(writer.odometry(stamp, self._raw))
+        if self.publish_tf and not self._tf_rival.seen:
+            self._send_tf(data := writer.transform(stamp, self._pose))
+            self._tf_rival.ours.append(data)
+
+    def look_for_rivals(self, now: float) -> str:
+        """The error to report, if any."""
+        self._odom_rival.poll(now)
+        errors = []
+        if self._odom_rival.seen:
+            errors.append(f"another node publishes {self._odom_rival.topic}, so ours is withheld: remap one of the two")
+        if self.publish_tf:
+            self._tf_rival.poll(now)
+            if self._tf_rival.seen:
+                errors.append(
+                    f"another node broadcasts the pose of {self._config.base_link_frame}, so ours is withheld: "
+                    "remap that node's /tf, or set publish_tf to false"
+                )
+        return "; ".join(errors) + " (for the snt-arg driver, use snt_arg.launch.py)" * bool(errors)

@@ -1,0 +1,187 @@
+"""The compiled halves of one estimator step. The networks run between and after them."""
+
+import math
+from dataclasses import fields
+
+import numba
+
+from attennkf_ros import estimate, sample, status
+from attennkf_ros.compensator import features, residual
+from attennkf_ros.config import Config
+from attennkf_ros.filter import body, contact, feet, inekf, lie, rest, startup
+from attennkf_ros.filter.lie import vec
+from attennkf_ros.inputs import guard
+from attennkf_ros.jit import Record, entry, kernel, layout
+from attennkf_ros.robots import GEOMETRY
+
+ANCHOR_PERIOD_S = 2.0
+SETTLE_S = 0.5
+# What `sense` and `advance` ask of their caller.
+NOTHING, RUN_NETWORK, RESET_NETWORKS, NO_ESTIMATE = range(4)
+
+NUMBERS = [item.name for item in fields(Config) if isinstance(item.default, float)]
+PARAMS = layout(
+    **dict.fromkeys(NUMBERS, float),
+    geometry=GEOMETRY,
+    imu_position=3,
+    imu_rotation=9,
+    gyro_scale=3,
+    contact_logit=float,
+    level_floor=bool,
+    force_only=bool,
+)
+HEALTH = layout(settle_s=float, airborne_s=float, foot_speed=float, network_failed_s=float, frozen=bool)
+STATE = layout(
+    filter=inekf.FILTER,
+    params=PARAMS,
+    guard=guard.GUARD,
+    body=body.BODY,
+    rest=rest.REST,
+    startup=startup.STARTUP,
+    contact=contact.CONTACT,
+    feet=feet.FEET,
+    frames=features.FRAMES,
+    residual=residual.RESIDUAL,
+    health=HEALTH,
+    sample=sample.WIDTH,
+    out=estimate.WIDTH,
+    scratch=36,
+    verdict=int,
+    dt=float,
+    anchor_age_s=float,
+)
+STATE_TYPE = numba.from_dtype(STATE)
+
+
+@entry
+def sense(s: Record) -> int:
+    """Check the sample and run the kinematics. Asks for the contact network when its window has moved."""
+    g, b = s.guard, s.body
+    s.verdict = guard.check(g, s.sample)
+    if s.verdict == guard.DROP or s.verdict == guard.REPEAT:
+        return NOTHING
+    s.dt = g.dt if s.verdict == guard.ADVANCE else 0.0
+    if s.verdict == guard.RESUME:
+        b.joint_t, b.legs_dt, b.legs_fresh, g.joints_changed = math.inf, 0.0, True, True
+    body.read_imu(b, s.params, s.sample, s.dt)
+    body.read_legs(b, s.params, s.sample, s.dt, g.joints_usable, g.joints_changed)
+    if s.dt == 0:
+        s.rest.quiet_s, s.rest.at_rest = 0.0, False
+        return NOTHING
+    rest.watch(s.rest, b, s.dt)
+    return RUN_NETWORK if contact.add_to_window(s.contact, b, s.params, s.dt) else NOTHING
+
+
+@kernel
+def filter_step(s: Record) -> None:
+    """Predict with the IMU, then correct with the legs."""
+    f, b, p, dt = s.filter, s.body, s.params, s.dt
+    # Motion between samples goes unseen; the rougher the signal and the longer the step, the more so.
+    gyro_density = p.gyro_noise**2 + p.gyro_roughness**2 * b.gyro_change * dt
+    accel_density = p.accel_noise**2 + p.accel_roughness**2 * b.accel_change * dt
+    density = gyro_density, accel_density, p.gyro_bias_walk**2, p.accel_bias_walk**2
+    inekf.predict(f, vec(b.mean_gyro, 0), vec(b.mean_accel, 0), dt, density)
+    if b.legs_fresh:
+        feet.correct(f, s.feet, b, s.contact.down, p, s.rest.at_rest)
+
+
+@kernel
+def reanchor(s: Record) -> None:
+    for leg in range(4):
+        lie.accumulate(s.feet.last_world, 3 * leg, vec(s.filter.x, inekf.POSITION), -1.0)
+    inekf.reanchor(s.filter, s.scratch)
+    s.anchor_age_s = 0.0
+
+
+@kernel
+def _track(s: Record) -> int:
+    """Everything that a fresh sample does to the filter and the compensator."""
+    f, h, r, dt, at_rest = s.filter, s.health, s.residual, s.dt, s.rest.at_rest
+    contact_sound = contact.decide(s.contact, s.body, s.params, s.sample, dt, at_rest)
+    if at_rest:
+        rest.admit_gyro_bias(s.rest, f, s.params.gyro_noise)
+    # At rest the anchor stays put, or its small errors would add up to a drift.
+    s.anchor_age_s += dt * (not at_rest)
+    if s.anchor_age_s > ANCHOR_PERIOD_S:
+        reanchor(s)
+    filter_step(s)
+
+    foot_speed = feet.slowest_speed(s.feet)
+    h.airborne_s = h.airborne_s + dt if foot_speed < 0 else 0.0
+    h.foot_speed = lie.follow(h.foot_speed, foot_speed, dt, 1.0) if foot_speed >= 0 else h.foot_speed
+    h.settle_s = max(h.settle_s - dt, 0.0)
+    sound = residual.output_is_sound(r)
+    h.network_failed_s = max(h.network_failed_s - dt, 0.0) if sound and contact_sound else 1.0
+
+    usable = r.active and _flags(s) & ~(status.BAD_SAMPLES | status.LEGS_DISAGREE) == 0
+    residual.advance(r, f, dt, usable, at_rest)
+    if s.params.level_floor:
+        residual.hold_to_floor(r, f, s.feet, s.params.geometry.foot_radius, dt)
+    healthy = s.contact.healthy[contact.FORCE]
+    force_in_use = 0.25 * (healthy[0] + healthy[1] + healthy[2] + healthy[3])
+    if features.add_to_frame(s.frames, f, s.body, s.feet, force_in_use, dt):
+        return RUN_NETWORK if sound else RESET_NETWORKS
+    return NOTHING
+
+
+@kernel
+def _flags(s: Record) -> int:
+    g, h, P = s.guard, s.health, s.filter.P
+    flags = (
+        status.BAD_SAMPLES * (g.drop_share > 0.2)
+        | status.NO_SAMPLES * (g.drops_in_a_row > 25)
+        | status.NO_JOINTS * (not s.body.legs_fresh and s.body.legs_dt > 0.15)
+    )
+    if not s.startup.done:
+        return flags | status.STARTING | s.startup.refusal
+    return (
+        flags
+        | status.SETTLING * (h.settle_s > 0)
+        | status.NO_CONTACT * (h.airborne_s > 0.3)
+        | status.LEGS_DISAGREE * (h.foot_speed > 0.3)
+        | status.MODEL_MISMATCH * (h.foot_speed > 0.55)
+        | status.NETWORK_FAILED * (h.network_failed_s > 0)
+        | status.REPEATING * (g.has_varied and g.unchanged_s > 0.25)
+        | status.FROZEN * h.frozen
+        | status.FALLEN * (s.filter.rotation[8] < startup.MAX_TILT_COSINE)
+        | status.UNCERTAIN * (h.airborne_s > 2 or (h.settle_s == 0 and P[3, 3] + P[4, 4] + P[5, 5] > 0.5**2))
+    )
+
+
+@kernel
+def _resume(s: Record) -> None:
+    """Nothing is known of a gap: keep the pose, plant the feet afresh, and doubt tilt and velocity."""
+    reanchor(s)
+    feet.lift_all(s.feet)
+    if s.health.settle_s < SETTLE_S:
+        startup.loosen(s.filter, 0.05, 0.7)
+    s.health.settle_s = SETTLE_S
+
+
+@entry
+def advance(s: Record) -> int:
+    """Move the filter on and write the estimate. Asks for AttenNC when its frame is new."""
+    f, b, out, request = s.filter, s.body, s.out, NOTHING
+    fresh = s.verdict == guard.ADVANCE or s.verdict == guard.RESUME
+    if fresh and not s.startup.done:
+        startup.try_start(s.startup, f, b, s.rest, s.params, s.dt)
+        s.health.settle_s = 0.0 if s.rest.at_rest else SETTLE_S
+    elif fresh:
+        # A driver that has lost its robot repeats the last sample; integrating it would run away.
+        moving = lie.norm(vec(b.gyro, 0)) > rest.MAX_GYRO_BIAS_RAD_S or lie.norm(vec(f.x, inekf.VELOCITY)) > 0.1
+        s.health.frozen = s.guard.unchanged_s > 0 and s.guard.has_varied and moving
+        if s.verdict == guard.RESUME or s.health.frozen:
+            _resume(s)
+        else:
+            request = _track(s)
+    out[estimate.FLAGS], out[estimate.ACCEPTED] = _flags(s), s.verdict != guard.DROP
+    if not s.startup.done:
+        return NO_ESTIMATE
+    if s.verdict != guard.DROP:
+        out[estimate.T], out[estimate.CONFIDENCE] = s.guard.t, s.residual.confidence
+        for leg in range(4):
+            out[estimate.CONTACT + leg], out[estimate.SLIP + leg] = s.contact.down[leg], s.feet.slip[leg]
+        ahead_s = 0.0 if fresh else s.guard.dt
+        estimate.write_motion(out, f, s.residual, vec(b.gyro, 0), vec(s.params.imu_position, 0), ahead_s)
+        estimate.write_covariance(out, f, s.residual, s.scratch, 0.007**2 + 0.5 * b.gyro_change)
+    return request

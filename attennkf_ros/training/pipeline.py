@@ -1,0 +1,104 @@
+"""From nothing to trained models. Every step keeps its result in the data folder, so a rerun resumes."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from attennkf_ros.config import Config
+from attennkf_ros.files import replacing
+from attennkf_ros.jit import Array
+from attennkf_ros.parallel import parallel_map
+from attennkf_ros.sim.episode import Episode
+from attennkf_ros.sim.splits import training_split, validation_split
+from attennkf_ros.training import data
+from attennkf_ros.training.contact_net import agreement, train_contact
+from attennkf_ros.training.export import export_compensator, export_contact
+from attennkf_ros.training.gate import Gated
+from attennkf_ros.training.loop import Checkpoint
+from attennkf_ros.training.networks import VARIANTS
+from attennkf_ros.training.stages import train_compensator
+
+NO_SOFT = "no_soft"
+STUDY = (*VARIANTS, NO_SOFT)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The defaults made the shipped models."""
+
+    data: Path
+    out: Path
+    policy: str = ""
+    episodes: int = 720
+    views: int = 8
+    contact_steps: int = 8_000
+    steps: int = 16_000
+    study_steps: int = 2_500
+
+    def splits(self) -> tuple[list[Episode], list[Episode]]:
+        return training_split(self.episodes, self.policy), validation_split(max(self.episodes // 8, 2), self.policy)
+
+    @property
+    def config(self) -> Config:
+        return Config(contact_model=str(self.out / "contact.onnx"))
+
+    def cache(self, *depends_on: object) -> Path:
+        """A folder for results that hold only for these inputs."""
+        key = repr((self.episodes, self.views, Path(self.policy).name, depends_on))
+        return self.data / "cache" / hashlib.sha256(key.encode()).hexdigest()[:10]
+
+    @property
+    def feature_cache(self) -> Path:
+        return self.cache(Config(), Path(self.config.contact_model).read_bytes())
+
+
+def make_contact(recipe: Recipe) -> float:
+    """Train and export the contact estimator; returns its agreement with the truth on validation data."""
+    sets = []
+    for episodes in recipe.splits():
+        jobs = [data.Job(recipe.data, episode, min(recipe.views, 4), Config()) for episode in episodes]
+        examples = parallel_map(data.contact_examples, jobs, "contact data")
+        sets.append([np.concatenate(part) for part in zip(*examples, strict=True)])
+    torch.set_num_threads(1)
+    net = train_contact(sets[0][0], sets[0][1], recipe.contact_steps, Checkpoint(recipe.cache()))
+    export_contact(net, recipe.out / "contact.onnx")
+    return agreement(net, *sets[1])
+
+
+def _stored_examples(cache: Path, job: data.Job) -> Path:
+    path = cache / f"{job.episode.seed}.npz"
+    if not path.exists():
+        with replacing(path) as scratch, scratch.open("wb") as file:
+            np.savez(file, *data.compensator_examples(job))
+    return path
+
+
+def examples_of(recipe: Recipe, episodes: list[Episode]) -> list[Array]:
+    jobs = [data.Job(recipe.data, episode, recipe.views, recipe.config) for episode in episodes]
+    paths = parallel_map(partial(_stored_examples, recipe.feature_cache), jobs, "filter runs")
+    return [example for path in paths for example in np.load(path).values()]
+
+
+def make_compensator(recipe: Recipe, name: str = "attennc", out: Path | None = None) -> None:
+    training, validation = recipe.splits()
+    if name == NO_SOFT:
+        training, validation = ([e for e in split if e.terrain not in ("soft", "mixed")] for split in (training, validation))
+    examples, held_out = examples_of(recipe, training), examples_of(recipe, validation)
+    torch.set_num_threads(1)  # the matrices are too small for threads to pay
+    checkpoint = Checkpoint(recipe.feature_cache).named(f"{name}-{recipe.steps}")
+    gated = Gated(train_compensator(name if name in VARIANTS else "attennc", examples, recipe.steps, checkpoint))
+    gated.calibrate(examples[:: max(len(examples) // 800, 1)], held_out[::3])
+    export_compensator(gated, out or recipe.out / "attennc.onnx")
+
+
+def make_study(recipe: Recipe) -> None:
+    """AttenNC, InNKF and the ablations, on the same data for the same number of steps."""
+    parallel_map(partial(_study_model, replace(recipe, steps=recipe.study_steps)), STUDY, "study")
+
+
+def _study_model(recipe: Recipe, name: str) -> None:
+    make_compensator(recipe, name, recipe.data / "study" / f"{name}.onnx")

@@ -1,0 +1,160 @@
+"""ROS 2 messages as serialised bytes (little-endian CDR): the only module that knows their layout.
+
+Building message objects costs rclpy several times what the estimator's maths does.
+"""
+
+import math
+import struct
+from collections.abc import Sequence
+from operator import itemgetter
+
+from attennkf_ros.errors import LogError
+from attennkf_ros.inputs.joints import joint_indices
+
+PREFIX = b"\x00\x01\x00\x00"
+STAMP = slice(4, 12)
+MAX_JOINTS = 1000
+
+_HEADER, _COUNT = struct.Struct("<2s2xiII"), struct.Struct("<I")
+_IMU_VALUES = struct.Struct("<104x3d72x3d")  # skips the orientation and the covariances
+_STAMP = struct.Struct("<iI")
+_ABSENT = (math.nan,) * 12
+
+
+def _aligned(offset: int, size: int) -> int:
+    """Alignment counts from the end of the prefix."""
+    return offset + (len(PREFIX) - offset) % size
+
+
+def _string(data: bytes, offset: int) -> tuple[str, int]:
+    offset = _aligned(offset, 4)
+    end = offset + 4 + _COUNT.unpack_from(data, offset)[0]
+    return data[offset + 4 : end - 1].decode(errors="replace"), end
+
+
+def _unreadable(kind: str) -> LogError:
+    return LogError(f"a {kind} message is cut short or is not little-endian CDR")
+
+
+def stamp_bytes(t: float) -> bytes:
+    return _STAMP.pack(*divmod(round(t * 1e9), 10**9))
+
+
+def read_imu(data: bytes) -> tuple[float, Sequence[float]]:
+    """The stamp, then gyro and acceleration."""
+    try:
+        encoding, sec, nanosec, frame_size = _HEADER.unpack_from(data)
+        values = _IMU_VALUES.unpack_from(data, _aligned(16 + frame_size, 8))
+    except struct.error:
+        raise _unreadable("sensor_msgs/Imu") from None
+    if encoding != PREFIX[:2]:
+        raise _unreadable("sensor_msgs/Imu")
+    return sec + nanosec * 1e-9, values
+
+
+class JointStateReader:
+    """Reads the names once, and again only when they or the message's size change."""
+
+    def __init__(self, joint_names: Sequence[str]) -> None:
+        self._joint_names = joint_names
+        self._known, self._size = b"", -1
+
+    def read(self, data: bytes) -> tuple[float, Sequence[float]]:
+        """The stamp, then angle, velocity and torque of the twelve joints, with NaN for empty arrays."""
+        try:
+            if len(data) != self._size or not data.startswith(self._known, STAMP.stop):
+                self._learn(data)
+            values = self._struct.unpack_from(data)
+            if self._pick_counts(values) != self._counts:
+                self._learn(data)
+                values = self._struct.unpack_from(data)
+        except struct.error:
+            raise _unreadable("sensor_msgs/JointState") from None
+        return values[0] + values[1] * 1e-9, self._pick(values + _ABSENT)
+
+    def _learn(self, data: bytes) -> None:
+        offset = _aligned(_string(data, STAMP.stop)[1], 4)
+        (count,), offset, names = _COUNT.unpack_from(data, offset), offset + 4, []
+        if count > MAX_JOINTS or data[:2] != PREFIX[:2]:
+            raise LogError(f"a JointState message is damaged, big-endian, or has over {MAX_JOINTS} joints")
+        for _ in range(count):
+            name, offset = _string(data, offset)
+            names.append(name)
+        indices, offset = joint_indices(names, self._joint_names), _aligned(offset, 4)
+        known, form, fields = data[STAMP.stop : offset], f"<4xiI{offset - STAMP.stop}x", 2
+        picks: list[int] = []
+        counts: dict[int, int] = {}
+        for array in ("position", "velocity", "effort"):
+            (size,) = _COUNT.unpack_from(data, offset)
+            if size <= max(indices) and array == "position":
+                raise LogError(f"JointState has {count} names but {size} positions")
+            start = _aligned(offset + 4, 8) if size else offset + 4
+            form += f"I{start - offset - 4}x{min(size, len(data))}d"
+            picks += [fields + 1 + i for i in indices] if size > max(indices) else [-1] * 12
+            counts[fields] = size
+            fields, offset = fields + 1 + size, start + 8 * size
+        self._known, self._size, self._struct = known, len(data), struct.Struct(form)
+        self._pick, self._pick_counts, self._counts = itemgetter(*picks), itemgetter(*counts), (*counts.values(),)
+
+
+# ros2_unitree_legged_msgs. Its fields are at most four bytes wide, so native alignment is CDR's.
+_UNITREE_START = "@4s 4B4IH 4f6f3fb" + " B7fb2I" * 20 + " 4BiH4b10H 4h4h"
+_UNITREE = {
+    "low_state": struct.Struct(_UNITREE_START + " I40x2I"),
+    "high_state": struct.Struct(_UNITREE_START + " BfBf 3ff3ff 4f 24f 40x2I"),
+}
+_IMU, _MOTORS, _MOTOR_FIELDS = 14, 24, 11
+_FORCE = _MOTORS + 20 * _MOTOR_FIELDS + 20
+_TICK = _FORCE + 8
+_pick_unitree = itemgetter(
+    *range(_IMU, _IMU + 6),
+    *(_MOTORS + motor * _MOTOR_FIELDS + field for field in (1, 2, 4) for motor in range(12)),
+    *range(_FORCE, _FORCE + 4),
+)
+
+
+def read_unitree_state(data: bytes, source: str) -> tuple[int | None, Sequence[float]]:
+    """The tick, if the message has one, then a sample's columns from gyro to force."""
+    layout = _UNITREE[source]
+    if not layout.size <= len(data) < layout.size + 8 or data[:2] != PREFIX[:2]:
+        raise LogError(f"a {source} message has {len(data)} bytes, not the {layout.size} of ros2_unitree_legged_msgs")
+    values = layout.unpack_from(data)
+    return values[_TICK] if source == "low_state" else None, _pick_unitree(values)
+
+
+def frames_bytes(parent: str, child: str, offset: int) -> bytes:
+    """Two frame names that start at `offset`, padded for the float64 that follows."""
+    out = b""
+    for name, alignment in ((parent, 4), (child, 8)):
+        text = name.encode() + b"\0"
+        out += _COUNT.pack(len(text)) + text
+        out += bytes(_aligned(offset + len(out), alignment) - offset - len(out))
+    return out
+
+
+class OdometryWriter:
+    """nav_msgs/Odometry, and a tf2_msgs/TFMessage of one transform."""
+
+    def __init__(self, parent: str, child: str) -> None:
+        self._odometry_frames = frames_bytes(parent, child, STAMP.stop)
+        self._transform_frames = frames_bytes(parent, child, STAMP.stop + 4)
+        self._transform_start = PREFIX + _COUNT.pack(1)
+
+    def odometry(self, stamp: bytes, pose_and_twist: memoryview) -> bytes:
+        return b"".join((PREFIX, stamp, self._odometry_frames, pose_and_twist))
+
+    def transform(self, stamp: bytes, pose: memoryview) -> bytes:
+        return b"".join((self._transform_start, stamp, self._transform_frames, pose))
+
+
+def child_frames(data: bytes) -> list[str]:
+    """Of a TFMessage's transforms."""
+    children, offset = [], len(PREFIX) + 4
+    try:
+        for _ in range(_COUNT.unpack_from(data, len(PREFIX))[0]):
+            child, offset = _string(data, _string(data, offset + 8)[1])
+            children.append(child.lstrip("/"))
+            offset = _aligned(offset, 8) + 56
+    except struct.error:
+        raise _unreadable("tf2_msgs/TFMessage") from None
+    return children
