@@ -64,7 +64,7 @@ class Estimator:
         self._contact = contact_network(config, s["contact"]["window"], self._logit)
         self.compensator = self._load_compensator() if config.compensate else None
         # Compile now, not in the first callback.
-        self._sense, self._advance = (f.compile((tick.STATE_TYPE,)) for f in (tick.sense, tick.advance))  # type: ignore[attr-defined]
+        self.compiled_sense, self.compiled_advance = (f.compile((tick.STATE_TYPE,)) for f in (tick.sense, tick.advance))  # type: ignore[attr-defined]
         self.reset()
 
     def _load_compensator(self) -> Network | None:
@@ -124,9 +124,9 @@ class Estimator:
 
     def step_row(self) -> bool:
         """Take the sample in `row`; true once state["out"] holds an estimate."""
-        if self._sense(self.state):  # checks and kinematics
+        if self.compiled_sense(self.state):  # checks and kinematics
             self._run(self._contact, self._logit)
-        request = self._advance(self.state)  # contact, filter, slip, compensation, covariance
+        request = self.compiled_advance(self.state)  # contact, filter, slip, compensation, covariance
         if request == tick.NO_ESTIMATE:
             return False
         if request and self.compensator:

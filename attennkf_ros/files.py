@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from attennkf_ros.errors import AttennkfError
-
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
@@ -23,9 +21,3 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as partial:
         partial.write_text(text, encoding="utf-8")
-
-
-def refuse_existing(folder: Path, *names: str) -> None:
-    for name in names:
-        if (folder / name).exists():
-            raise AttennkfError(f"{folder / name} exists; choose another --out, or pass --overwrite")

@@ -12,7 +12,7 @@ from attennkf_ros.evaluation.metrics import distance_along, segment_errors
 from attennkf_ros.evaluation.trace import contact_logits
 from attennkf_ros.evaluation.trajectory import Trajectory
 from attennkf_ros.sim import sensors
-from attennkf_ros.sim.splits import validation_split
+from attennkf_ros.sim.splits import EPISODES, validation_split
 from attennkf_ros.sim.store import load_truth
 from attennkf_ros.training.data import view
 
@@ -20,10 +20,10 @@ POPULATION = 12
 SIDE_WEIGHT = 0.3  # of velocity and rotation error, against position error
 
 
-def tune(name: str, folder: Path, policy: str, episodes: int = 90, generations: int = 25) -> dict[str, float]:
+def tune(name: str, folder: Path, policy: str, generations: int = 25) -> dict[str, float]:
     """Minimise mean log RE_pos by an evolution strategy on log settings."""
     logs = []
-    for index, episode in enumerate(validation_split(episodes, policy)):
+    for index, episode in enumerate(validation_split(EPISODES, policy)):
         truth = load_truth(folder, episode)
         if name == "raw":  # ours must serve every input; the baselines are only ever run on complete ones
             rows, truth = view(truth, episode, index)

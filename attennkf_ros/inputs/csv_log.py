@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from itertools import islice
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import numpy as np
 
@@ -84,7 +84,7 @@ def read_csv(path: Path, column_map: Mapping[str, Any], progress: Callable[[floa
             yield rows
 
 
-def write_csv(file: TextIO, rows: Array) -> None:
+def write_csv(path: Path, rows: Array) -> None:
     present = np.flatnonzero(~np.isnan(rows[:, : len(sample.COLUMNS)]).all(axis=0))
     header = ",".join(sample.COLUMNS[i] for i in present)
-    np.savetxt(file, rows[:, present], ["%.6f"] + ["%.7g"] * (len(present) - 1), ",", header=header, comments="")
+    np.savetxt(path, rows[:, present], ["%.6f"] + ["%.7g"] * (len(present) - 1), ",", header=header, comments="")

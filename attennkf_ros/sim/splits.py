@@ -10,6 +10,7 @@ import numpy as np
 from attennkf_ros.sim.episode import Episode
 from attennkf_ros.sim.terrain import TERRAINS
 
+EPISODES = 720  # for training
 TEST_SEEDS = 6
 TEST_GAIT = "bound"  # never trained on or validated with
 VALIDATION_GAIT = "canter"  # never trained on
@@ -41,8 +42,8 @@ def training_split(count: int, policy: str) -> list[Episode]:
     return [_varied(seed, policy) for seed in range(count)]
 
 
-def validation_split(count: int, policy: str) -> list[Episode]:
-    episodes = [_varied(500_000 + seed, policy) for seed in range(count)]
+def validation_split(training_count: int, policy: str) -> list[Episode]:
+    episodes = [_varied(500_000 + seed, policy) for seed in range(max(training_count // 8, 2))]
     return [
         replace(e, gait=VALIDATION_GAIT) if e.gait == "trot" and e.terrain not in ("stairs", "mixed") and i % 3 == 0 else e
         for i, e in enumerate(episodes)

@@ -7,6 +7,7 @@ import numpy as np
 from attennkf_ros.jit import Record, entry, kernel, layout, new_record
 
 TERRAINS = ("flat", "gravel", "teflon", "stairs", "slope", "soft", "mixed")
+LIVE_TERRAINS = (*TERRAINS, "course")
 FIRM, GRAVEL, TEFLON, SOIL = 0, 1, 2, 3
 ZONE_M = 3.0  # length of each part of the mixed course
 START_M = 1.0  # every course starts level
@@ -37,6 +38,8 @@ def draw_terrain(name: str, rng: np.random.Generator, unseen_soil: bool = False)
     t = new_record(TERRAIN)
     material = {"gravel": GRAVEL, "teflon": TEFLON, "soft": SOIL}.get(name, FIRM)
     t["zones"] = rng.permutation(4) if name == "mixed" else material
+    if name == "course":
+        t["zones"] = FIRM, TEFLON, SOIL, FIRM
     t["friction"], t["salt"] = rng.uniform(0.6, 1.1), rng.uniform(0, 100)
     t["teflon_friction"], t["teflon_share"] = rng.uniform(0.12, 0.18), rng.uniform(0.6, 1.0)
     t["gravel_slide_m"], t["gravel_drop_m"] = rng.uniform(0.01, 0.035), rng.uniform(0.004, 0.016)

@@ -72,8 +72,7 @@ class Gated(nn.Module):
         return torch.cat(outputs), torch.from_numpy(np.array(powers))
 
     @torch.no_grad()
-    def calibrate(self, familiar: list[Array], held_out: list[Array]) -> None:
-        """Learn what is familiar from training data, and the sigmas' scale from data not trained on."""
+    def learn_familiar(self, familiar: list[Array]) -> None:
         outputs, powers = (torch.cat(part) for part in zip(*map(self.observe, familiar), strict=True))
         log_power = (powers + 1.2).log()
         variances, axes = torch.linalg.eigh(torch.cov(log_power.T.double()))
@@ -82,6 +81,9 @@ class Gated(nn.Module):
         limits = self.doubts(powers, outputs[:, TARGETS:]).quantile(FAMILIAR_QUANTILE, dim=0)
         self.get_buffer("log_limits").copy_(limits + np.log(HALF_FADE))
 
+    @torch.no_grad()
+    def scale_sigmas(self, held_out: list[Array]) -> None:
+        """Make the 95 % bound true on data not trained on."""
         outputs = torch.cat([self.observe(example)[0] for example in held_out])
         errors = torch.from_numpy(np.concatenate(held_out)[:, WIDTH:SPAN]) / ERROR_UNITS
         misses = (outputs[:, 2:5] - errors[:, 2:5]) / outputs[:, TARGETS : TARGETS + 3].exp()

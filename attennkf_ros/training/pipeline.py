@@ -1,6 +1,7 @@
 """From nothing to trained models. Every step keeps its result in the data folder, so a rerun resumes."""
 
 import hashlib
+import shutil
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -8,12 +9,13 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from attennkf_ros.compensator.runtime import shipped
 from attennkf_ros.config import Config
 from attennkf_ros.files import replacing
 from attennkf_ros.jit import Array
 from attennkf_ros.parallel import parallel_map
 from attennkf_ros.sim.episode import Episode
-from attennkf_ros.sim.splits import training_split, validation_split
+from attennkf_ros.sim.splits import EPISODES, training_split, validation_split
 from attennkf_ros.training import data
 from attennkf_ros.training.contact_net import agreement, train_contact
 from attennkf_ros.training.export import export_compensator, export_contact
@@ -24,6 +26,7 @@ from attennkf_ros.training.stages import train_compensator
 
 NO_SOFT = "no_soft"
 STUDY = (*VARIANTS, NO_SOFT)
+STUDY_STEPS = 2_000
 
 
 @dataclass(frozen=True)
@@ -31,20 +34,19 @@ class Recipe:
     """The defaults made the shipped models."""
 
     data: Path
-    out: Path
+    contact_model: Path | None = None  # the shipped one if None
     policy: str = ""
-    episodes: int = 720
-    views: int = 8
+    episodes: int = EPISODES
+    views: int = 6
     contact_steps: int = 8_000
     steps: int = 16_000
-    study_steps: int = 2_500
 
     def splits(self) -> tuple[list[Episode], list[Episode]]:
-        return training_split(self.episodes, self.policy), validation_split(max(self.episodes // 8, 2), self.policy)
+        return training_split(self.episodes, self.policy), validation_split(self.episodes, self.policy)
 
     @property
     def config(self) -> Config:
-        return Config(contact_model=str(self.out / "contact.onnx"))
+        return Config(contact_model=str(self.contact_model or shipped("models", "contact.onnx")))
 
     def cache(self, *depends_on: object) -> Path:
         """A folder for results that hold only for these inputs."""
@@ -56,7 +58,7 @@ class Recipe:
         return self.cache(Config(), Path(self.config.contact_model).read_bytes())
 
 
-def make_contact(recipe: Recipe) -> float:
+def make_contact(recipe: Recipe, path: Path) -> float:
     """Train and export the contact estimator; returns its agreement with the truth on validation data."""
     sets = []
     for episodes in recipe.splits():
@@ -65,7 +67,7 @@ def make_contact(recipe: Recipe) -> float:
         sets.append([np.concatenate(part) for part in zip(*examples, strict=True)])
     torch.set_num_threads(1)
     net = train_contact(sets[0][0], sets[0][1], recipe.contact_steps, Checkpoint(recipe.cache()))
-    export_contact(net, recipe.out / "contact.onnx")
+    export_contact(net, path)
     return agreement(net, *sets[1])
 
 
@@ -77,13 +79,16 @@ def _stored_examples(cache: Path, job: data.Job) -> Path:
     return path
 
 
-def examples_of(recipe: Recipe, episodes: list[Episode]) -> list[Array]:
+def example_files(recipe: Recipe, episodes: list[Episode]) -> list[Path]:
     jobs = [data.Job(recipe.data, episode, recipe.views, recipe.config) for episode in episodes]
-    paths = parallel_map(partial(_stored_examples, recipe.feature_cache), jobs, "filter runs")
-    return [example for path in paths for example in np.load(path).values()]
+    return parallel_map(partial(_stored_examples, recipe.feature_cache), jobs, "filter runs")
 
 
-def make_compensator(recipe: Recipe, name: str = "attennc", out: Path | None = None) -> None:
+def examples_of(recipe: Recipe, episodes: list[Episode]) -> list[Array]:
+    return [example for path in example_files(recipe, episodes) for example in np.load(path).values()]
+
+
+def make_compensator(recipe: Recipe, name: str, path: Path) -> None:
     training, validation = recipe.splits()
     if name == NO_SOFT:
         training, validation = ([e for e in split if e.terrain not in ("soft", "mixed")] for split in (training, validation))
@@ -91,13 +96,25 @@ def make_compensator(recipe: Recipe, name: str = "attennc", out: Path | None = N
     torch.set_num_threads(1)  # the matrices are too small for threads to pay
     checkpoint = Checkpoint(recipe.feature_cache).named(f"{name}-{recipe.steps}")
     gated = Gated(train_compensator(name if name in VARIANTS else "attennc", examples, recipe.steps, checkpoint))
-    gated.calibrate(examples[:: max(len(examples) // 800, 1)], held_out[::3])
-    export_compensator(gated, out or recipe.out / "attennc.onnx")
+    gated.learn_familiar(examples[:: len(examples) // 500 | 1])
+    gated.scale_sigmas(held_out[::3])
+    export_compensator(gated, path)
+
+
+def make_models(recipe: Recipe, folder: Path) -> float:
+    """Both models, which reach `folder` together at the end. Returns the contact estimator's agreement."""
+    staged = recipe.cache() / "models"
+    contact_agreement = make_contact(recipe, staged / "contact.onnx")
+    make_compensator(replace(recipe, contact_model=staged / "contact.onnx"), "attennc", staged / "attennc.onnx")
+    shutil.copytree(staged, folder, dirs_exist_ok=True)
+    return contact_agreement
 
 
 def make_study(recipe: Recipe) -> None:
     """AttenNC, InNKF and the ablations, on the same data for the same number of steps."""
-    parallel_map(partial(_study_model, replace(recipe, steps=recipe.study_steps)), STUDY, "study")
+    for episodes in recipe.splits():  # once, before the workers need them
+        example_files(recipe, episodes)
+    parallel_map(partial(_study_model, recipe), STUDY, "study")
 
 
 def _study_model(recipe: Recipe, name: str) -> None:

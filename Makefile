@@ -1,0 +1,57 @@
+# Each target does its own set-up. A sourced ROS 2 is used if there is one; otherwise ROS comes from wheels.
+PYTHON ?= python3
+VENV ?= .venv$(if $(ROS_DISTRO),-$(ROS_DISTRO))
+DATA ?= out/data
+POLICY ?= $(wildcard ../shared/data/go1_policy.onnx)
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip install --quiet
+SPLITS := --data $(DATA) $(if $(POLICY),--policy $(POLICY))
+
+ifeq ($(ROS_DISTRO),)
+export AMENT_PREFIX_PATH := $(abspath $(VENV))
+ROS_WHEELS := $(if $(filter Linux-x86_64,$(shell uname -s)-$(shell uname -m)),-r dev/ros-wheels.txt)
+else
+VENV_FLAGS := --system-site-packages
+# A distro's compiled packages need the NumPy that they were built against.
+ROS_WHEELS := "numpy<$(shell $(PYTHON) -c 'import numpy; print(int(numpy.__version__[0]) + 1)')"
+endif
+
+.PHONY: demo test lint data train study table benchmark
+
+demo: $(VENV)/.demo
+	$(BIN)/attennkf demo --out out/demo --overwrite
+
+test: lint
+	$(BIN)/python -m pytest
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+data: $(VENV)/.dev
+	$(BIN)/attennkf generate $(SPLITS)
+
+train: $(VENV)/.dev
+	$(BIN)/attennkf train $(SPLITS) --out models --overwrite
+
+study: $(VENV)/.dev
+	$(BIN)/attennkf train $(SPLITS) --study
+
+table: $(VENV)/.dev
+	$(BIN)/attennkf table $(SPLITS) --out docs --overwrite
+
+benchmark: $(VENV)/.dev
+	$(BIN)/attennkf benchmark
+
+$(VENV)/.demo: setup.py dev/ros-wheels.txt
+	$(PYTHON) -m venv $(VENV_FLAGS) $(VENV)
+	$(PIP) "setuptools<80" -e ".[sim,tools]" $(ROS_WHEELS)
+	$(BIN)/python dev/build_interfaces.py tf2_msgs
+	touch $@
+
+$(VENV)/.dev: $(VENV)/.demo
+	$(PIP) -e ".[train,peers,test]" colcon-core colcon-ros colcon-bash colcon-python-setup-py colcon-recursive-crawl $(ROS_WHEELS)
+	$(PIP) --no-deps "unitree-legged-sdk==3.8.20231105; python_version < '3.13' and sys_platform == 'linux'"
+	$(BIN)/python dev/build_interfaces.py ros2_unitree_legged_msgs
+	touch $@

@@ -1,0 +1,74 @@
+"""Commands that read a user's log. Heavy modules are imported only by the command that needs them."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+from attennkf_ros.cli.options import Args, add_out, add_settings, check_out, command, log_of, progress_bar, within
+from attennkf_ros.config import make_configs
+from attennkf_ros.config_file import settings_text
+from attennkf_ros.files import write_text
+from attennkf_ros.replay import OUTPUTS, replay_to_files
+
+REFERENCE_HELP = "a TUM file, or a pose or odometry topic of the bag"
+NOT_RECOMMENDED = 3  # exit status
+
+
+def replay(args: Args) -> None:
+    """Run the estimator over a log, and write odom.tum and odom_raw.tum."""
+    check_out(args, *OUTPUTS)
+    with progress_bar("replay") as progress:
+        notes = replay_to_files(log_of(args, args.log), args.out, progress)
+    print(*notes, f"wrote {' and '.join(str(args.out / name) for name in OUTPUTS)}", sep="\n")
+
+
+def evaluate(args: Args) -> None:
+    """Write report.html and metrics.json for a log."""
+    from attennkf_ros.evaluation.reference import load_reference
+    from attennkf_ros.evaluation.report import write_report
+
+    check_out(args, "report.html", "metrics.json")
+    log = log_of(args, args.log)
+    reference = load_reference(args.reference, log) if args.reference else None
+    with progress_bar("evaluate") as progress:
+        results = write_report(log, reference, args.out, args.segment, args.fit_mount, args.align, progress)
+    for name in ("odom", "odom_raw") if reference else ():
+        print(f"/{name}: RE_pos {results[name]['re_pos_m']:.3f} m (vertical {results[name]['re_vertical_m']:.3f} m) per {args.segment:g} m")
+    print(*results["health"], f"wrote {args.out / 'report.html'}", sep="\n")
+
+
+def calibrate(args: Args) -> None:
+    """Fit foot radius, IMU mounting, gyro scale and joint delay to a walk, and write calibrated.yaml."""
+    from attennkf_ros.evaluation import calibration, holdout
+    from attennkf_ros.evaluation.reference import load_reference
+
+    check_out(args, "calibrated.yaml")
+    log = log_of(args, args.log)
+    reference, rows, before = load_reference(args.reference, log), log.load(), make_configs(log.settings)[0]
+    result = calibration.calibrate(rows, reference, before, holdout.FIT_SHARE)
+    settings = log.settings | result.settings
+    verdict = holdout.compare([(rows, result.base)], before, make_configs(settings)[0])
+    print(*result.notes, verdict, sep="\n")
+    conclude(verdict.is_better, args.out / "calibrated.yaml", settings)
+
+
+def conclude(is_better: bool, path: Path, settings: dict[str, Any]) -> None:
+    if not is_better:
+        print("not recommended: it is no better on the part held out, so nothing is written")
+        sys.exit(NOT_RECOMMENDED)
+    write_text(path, settings_text(settings))
+    print(f"recommended: use params_file:={path} or --config {path}")
+
+
+def add_commands(commands: Any) -> None:
+    parsers = [command(commands, run) for run in (replay, evaluate, calibrate)]
+    for parser in parsers:
+        parser.add_argument("log", type=Path, metavar="LOG", help="a CSV file, a ROS 2 bag or a ROS 1 bag")
+        add_out(parser)
+        add_settings(parser)
+    _, evaluating, calibrating = parsers
+    evaluating.add_argument("--reference", help=REFERENCE_HELP)
+    evaluating.add_argument("--segment", type=within(float, 0.1, 1000), default=2.0, help="metres (default 2)")
+    evaluating.add_argument("--fit-mount", action="store_true", help="fit the marker's yaw (3 deg) and offset (0.1 m)")
+    evaluating.add_argument("--align", action="store_true", help="find the reference's delay and any rotation of its mount")
+    calibrating.add_argument("--reference", required=True, help=REFERENCE_HELP)

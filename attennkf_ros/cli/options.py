@@ -1,0 +1,59 @@
+"""Arguments that several commands share."""
+
+import argparse
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from attennkf_ros.config_file import gather_settings, read_mapping
+from attennkf_ros.errors import AttennkfError
+from attennkf_ros.inputs.logs import Log
+
+Args = argparse.Namespace
+
+
+def command(commands: Any, run: Callable[[Args], None]) -> argparse.ArgumentParser:
+    """A subcommand named and described by its function."""
+    parser = commands.add_parser(run.__name__, help=run.__doc__, description=run.__doc__)
+    parser.set_defaults(run=run)
+    return parser
+
+
+def within(kind: type, low: float, high: float) -> Callable[[str], Any]:
+    def number(text: str) -> Any:
+        if not low <= kind(text) <= high:
+            raise argparse.ArgumentTypeError(f"must be from {low:g} to {high:g}, not {text}")
+        return kind(text)
+
+    return number
+
+
+def add_out(parser: argparse.ArgumentParser, required: bool = True) -> None:
+    parser.add_argument("--out", type=Path, required=required, metavar="DIR", help="folder for the results")
+    parser.add_argument("--overwrite", action="store_true", help="replace results that are already there")
+
+
+def check_out(args: Args, *names: str) -> None:
+    for name in names:
+        if (args.out / name).exists() and not args.overwrite:
+            raise AttennkfError(f"{args.out / name} exists; choose another --out, or pass --overwrite")
+
+
+def add_settings(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--config", type=Path, metavar="FILE", help="settings, as in config/go1.yaml")
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="override one setting")
+    parser.add_argument("--column-map", type=Path, metavar="FILE", help="a CSV's own headers; see config/serow_columns.yaml")
+
+
+def log_of(args: Args, path: Path) -> Log:
+    return Log(path, gather_settings(args.config, args.set), read_mapping(args.column_map) if args.column_map else {})
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[float], Any]]:
+    """Yields a function that takes the share done. Silent unless there is a terminal."""
+    with tqdm(desc=label, total=1.0, disable=None, leave=False, bar_format="{l_bar}{bar}| {elapsed}<{remaining}") as bar:
+        yield lambda share: bar.update(min(share, 0.999) - bar.n)

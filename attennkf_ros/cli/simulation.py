@@ -1,0 +1,159 @@
+"""Commands that simulate, train and measure."""
+
+import importlib.util
+import os
+import secrets
+import tempfile
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from attennkf_ros.cli.logs import REFERENCE_HELP, conclude
+from attennkf_ros.cli.options import Args, add_out, add_settings, check_out, command, log_of, within
+from attennkf_ros.config import make_configs
+from attennkf_ros.errors import ConfigError
+from attennkf_ros.files import replacing, write_text
+from attennkf_ros.loopback import loopback_environment
+from attennkf_ros.parallel import parallel_map
+from attennkf_ros.sim.gait import GAITS
+from attennkf_ros.sim.terrain import LIVE_TERRAINS
+
+say = partial(print, flush=True)
+SIZES = ("episodes", "views", "contact_steps", "steps")
+
+
+def simulate(args: Args) -> None:
+    """Walk a simulated Go1, and write log.csv and truth.tum."""
+    from attennkf_ros.sim import logs
+    from attennkf_ros.sim.episode import Episode
+
+    check_out(args, "log.csv", "truth.tum")
+    gait = "policy" if args.policy else args.gait
+    episode = Episode(args.seed, args.terrain, gait, args.duration, antics=args.antics, slope_deg=args.slope, policy=args.policy)
+    logs.write_logs(args.out, *logs.simulate(episode, args.rate, args.calibrated), args.without)
+    say(f"wrote {args.out / 'log.csv'} and {args.out / 'truth.tum'}")
+
+
+def generate(args: Args) -> None:
+    """Simulate the training, validation and test episodes. A rerun resumes."""
+    from attennkf_ros.sim import splits, store
+
+    tests = [episode for episodes in splits.test_split(args.policy).values() for episode in episodes]
+    episodes = splits.training_split(splits.EPISODES, args.policy) + splits.validation_split(splits.EPISODES, args.policy)
+    parallel_map(partial(store.truth_path, args.data), episodes + tests, "simulating")
+
+
+def train(args: Args) -> None:
+    """Train contact.onnx and attennc.onnx in simulation, or fine-tune AttenNC on your own logs."""
+    from attennkf_ros.training import pipeline
+
+    sizes = {name: getattr(args, name) for name in SIZES if getattr(args, name)}
+    if args.study:
+        return pipeline.make_study(pipeline.Recipe(args.data, None, args.policy, **{"steps": pipeline.STUDY_STEPS, **sizes}))
+    if not args.out:
+        raise ConfigError("train needs --out DIR")
+    if args.fine_tune:
+        return _fine_tune(args)
+    if args.reference or args.config or args.set:
+        raise ConfigError("--reference, --config and --set go with --fine-tune")
+    check_out(args, "contact.onnx", "attennc.onnx")
+    say(f"contact agrees with the truth on {100 * pipeline.make_models(pipeline.Recipe(args.data, None, args.policy, **sizes), args.out):.1f} % of validation samples")
+    say(f"wrote {args.out / 'contact.onnx'} and {args.out / 'attennc.onnx'}")
+
+
+def _fine_tune(args: Args) -> None:
+    from attennkf_ros.evaluation.reference import load_reference
+    from attennkf_ros.training.fine_tune import STEPS, fine_tune
+
+    if len(args.reference) != len(args.fine_tune):
+        raise ConfigError("give one --reference for each log after --fine-tune, in the same order")
+    check_out(args, "fine_tuned.onnx", "fine_tuned.yaml")
+    logs, model = [log_of(args, path) for path in args.fine_tune], args.out / "fine_tuned.onnx"
+    walks = [(log.load(), load_reference(source, log)) for log, source in zip(logs, args.reference, strict=True)]
+    with tempfile.TemporaryDirectory() as scratch:
+        candidate = Path(scratch) / model.name
+        verdict = fine_tune(walks, make_configs(logs[0].settings)[0], candidate, args.steps or STEPS)
+        say(verdict)
+        if verdict.is_better:
+            with replacing(model) as path:
+                path.write_bytes(candidate.read_bytes())
+    conclude(verdict.is_better, args.out / "fine_tuned.yaml", logs[0].settings | {"compensator_model": model.name, "compensate": True})
+
+
+def tune(args: Args) -> None:
+    """Search a filter's noise settings on the validation episodes, and print them."""
+    from attennkf_ros.evaluation import tuning
+
+    say(f"{args.filter}: {tuning.tune(args.filter, args.data, args.policy)}")
+
+
+def table(args: Args) -> None:
+    """Score every estimator on the test episodes, and write tables.md."""
+    from attennkf_ros.evaluation import study, tables
+
+    check_out(args, "tables.md")
+    write_text(args.out / "tables.md", tables.page(study.run_study(args.data, args.policy, args.seeds)))
+    say(f"wrote {args.out / 'tables.md'}")
+
+
+def demo(args: Args) -> None:
+    """Walk a simulated Go1 over slippery and soft ground on the node's /odom, and write demo.png."""
+    from attennkf_ros.evaluation.demo import run_demo
+
+    check_out(args, "demo.png")
+    run_demo(args.out, args.seed, say)
+
+
+def benchmark(args: Args) -> None:
+    """Time the estimator, replay and the node, each beside its peer. DDS stays on this machine."""
+    from attennkf_ros.evaluation import benchmark as timing
+
+    os.environ.update(loopback_environment())
+    rows = log_of(args, args.log).load() if args.log else timing.simulated_samples(secrets.randbelow(10**6) + 10**6)
+    parts = {"step": timing.step_rows(rows), "replay": timing.replay_rows(rows, 600 if args.full else 120)}
+    if importlib.util.find_spec("rclpy"):
+        from attennkf_ros.ros.benchmark import node_rows
+
+        parts["node"] = node_rows(rows, args.full)
+    else:
+        say("rclpy is not importable, so the node is not measured")
+    say("| What | Measured | Peer | Target |\n| --- | --- | --- | --- |")
+    for name, part in parts.items():
+        for row in part if args.only in (None, name) else ():
+            say(f"| {' | '.join(row)} |")
+
+
+def add_commands(commands: Any) -> None:
+    simulating, generating, training, tuning, tabling, demoing, timing = (
+        command(commands, run) for run in (simulate, generate, train, tune, table, demo, benchmark)
+    )
+    for parser in (simulating, generating, training, tuning, tabling):
+        parser.add_argument("--policy", default="", metavar="FILE", help="an ONNX walking policy, as one more gait")
+    for parser in (generating, training, tuning, tabling):
+        parser.add_argument("--data", type=Path, default=Path("out/data"), metavar="DIR", help="episodes and checkpoints")
+    for parser in (simulating, tabling, demoing, training):
+        add_out(parser, required=parser is not training)
+    for parser in (simulating, demoing):
+        parser.add_argument("--seed", type=within(int, 0, 2**31), default=1)
+    for parser in (training, timing):
+        add_settings(parser)
+
+    simulating.add_argument("--terrain", type=str.lower, choices=LIVE_TERRAINS, default="flat")
+    simulating.add_argument("--gait", type=str.lower, choices=GAITS, default="trot")
+    simulating.add_argument("--duration", type=within(float, 1, 3600), default=30.0, help="seconds (default 30)")
+    simulating.add_argument("--rate", type=within(float, 50, 1000), default=500.0, help="Hz (default 500)")
+    simulating.add_argument("--slope", type=within(float, -20, 20), help="degrees uphill along x")
+    simulating.add_argument("--antics", action="store_true", help="also stand, lean, lie down, and be pushed and carried")
+    simulating.add_argument("--calibrated", action="store_true", help="no error in IMU mounting or joint delay")
+    simulating.add_argument("--without", nargs="+", choices=("dq", "tau", "force"), default=[], help="columns to leave out")
+
+    training.add_argument("--fine-tune", type=Path, nargs="+", metavar="LOG", help="adapt the model in use to these logs")
+    training.add_argument("--reference", nargs="+", default=[], help=f"for each log, {REFERENCE_HELP}")
+    training.add_argument("--study", action="store_true", help="train InNKF and the ablations, for `table`")
+    for name in SIZES:
+        training.add_argument(f"--{name.replace('_', '-')}", type=within(int, 1, 400_000), help="default: as shipped")
+    tuning.add_argument("filter", choices=("raw", "sr", "lc", "gtsam"))
+    tabling.add_argument("--seeds", type=within(int, 2, 100), default=6)
+    timing.add_argument("--log", type=Path, help="input to use; by default a new simulated walk")
+    timing.add_argument("--full", action="store_true", help="ten-minute runs; takes about 20 minutes")
+    timing.add_argument("--only", choices=("step", "replay", "node"))

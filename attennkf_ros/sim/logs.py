@@ -1,0 +1,36 @@
+"""An episode as a log with its ground truth."""
+
+from pathlib import Path
+
+import numpy as np
+
+from attennkf_ros import sample
+from attennkf_ros.files import replacing, write_text
+from attennkf_ros.inputs.csv_log import write_csv
+from attennkf_ros.inputs.tum import tum_text
+from attennkf_ros.jit import Array
+from attennkf_ros.sim import sensors
+from attennkf_ros.sim.body import STEP_S
+from attennkf_ros.sim.episode import Episode, run_episode
+
+
+def sensed(truth: Array, episode: Episode, rate_hz: float = 500, calibrated: bool = False, true_gyro: bool = False) -> Array:
+    """The episode through its robot's own sensors."""
+    rng = np.random.default_rng([episode.seed, 1])
+    drawn = sensors.draw_sensors(rng, rate_hz, episode.severity)
+    if calibrated:
+        sensors.calibrate(drawn, gyro_scale=true_gyro)
+    return sensors.measure(drawn, truth, rng)
+
+
+def simulate(episode: Episode, rate_hz: float, calibrated: bool = False) -> tuple[Array, Array]:
+    """The samples and the truth."""
+    truth = run_episode(episode)
+    return sensed(truth, episode, rate_hz, calibrated), truth
+
+
+def write_logs(folder: Path, rows: Array, truth: Array, without: list[str]) -> None:
+    with replacing(folder / "log.csv") as path:
+        write_csv(path, sample.without(rows, *without))
+    poses = np.column_stack([np.arange(len(truth)) * STEP_S, truth["position"], truth["xyzw"]])
+    write_text(folder / "truth.tum", tum_text(poses[::5]))

@@ -1,0 +1,9 @@
+uint8 version_h
+uint8 version_l
+uint8 bms_status
+uint8 soc
+int32 current
+uint16 cycle
+int8[2] bq_ntc
+int8[2] mcu_ntc
+uint16[10] cell_vol

@@ -1,0 +1,42 @@
+"""Metadata lives here because colcon cannot read a [project] table."""
+
+from glob import glob
+
+from setuptools import find_packages, setup
+
+NAME = "attennkf_ros"
+TOOLS = ["rosbags>=0.11", "mcap>=1.1", "matplotlib>=3.5"]
+SIM = ["mujoco==4.2.0"]  # trajectories differ between versions
+
+setup(
+    name=NAME,
+    version="0.1.0",
+    description="Proprioceptive odometry for the Unitree Go1",
+    license="Apache-2.0",
+    packages=find_packages(include=[f"{NAME}*"]),
+    package_data={NAME: ["*.yaml", "*/*.yaml", "*/*.html"]},
+    data_files=[
+        ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
+        (f"share/{NAME}", ["package.xml"]),
+        *((f"share/{NAME}/{folder}", glob(f"{folder}/*.*")) for folder in ("launch", "config", "models")),
+    ],
+    install_requires=["numpy>=1.21", "scipy>=1.8", "numba>=0.55", "onnxruntime>=1.16", "PyYAML", "tqdm"],
+    extras_require={
+        "tools": TOOLS,
+        "sim": SIM,
+        "train": [*SIM, "torch>=2.5,<2.14", "onnx"],
+        "peers": ["gtsam==4.3.0", "evo"],
+        "sdk": ["unitree-legged-sdk==3.8.20231105"],
+        "test": ["pytest", "hypothesis", "ruff", "mypy", "types-PyYAML", "types-tqdm"],
+    },
+    entry_points={
+        "console_scripts": [
+            f"attennkf = {NAME}.cli.main:main",
+            f"estimator_node = {NAME}.ros.estimator_node:main",
+            f"sim_node = {NAME}.ros.sim_node:main",
+            f"sdk_bridge_node = {NAME}.ros.sdk_bridge_node:main",
+            f"waypoint_controller = {NAME}.ros.waypoint_controller:main",
+            f"world_twist_node = {NAME}.ros.world_twist_node:main",
+        ]
+    },
+)
