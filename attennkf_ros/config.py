@@ -29,7 +29,9 @@ class Config:
     imu_position: Triple = setting((0.0, 0.0, 0.0), "The IMU in the base frame, m.", -1, 1)
     imu_rpy: Triple = setting((0.0, 0.0, 0.0), "The IMU's roll, pitch and yaw in the base frame, rad.", -6.3, 6.3)
     gyro_scale: Triple = setting((1.0, 1.0, 1.0), "Multiplies the gyro's readings.", 0.5, 2)
-    joint_delay: float = setting(0.0, "How much older joint angles are than IMU data of the same stamp, s.", -0.05, 0.05)
+    joint_delay: float = setting(
+        0.0, "How much older joint angles are than IMU data of the same stamp, s.", -0.05, 0.05
+    )
 
     compensate: bool = setting(True, "Apply AttenNC. When false, /odom equals /odom_raw.")
     compensator_model: str = setting("", "AttenNC's ONNX file; empty for the shipped one.")
@@ -37,21 +39,21 @@ class Config:
     level_floor: bool = setting(False, "Hold the feet of /odom at one height. Wrong on stairs and slopes.")
 
     gyro_noise: float = setting(4e-4, "Gyro noise, rad/s/sqrt(Hz).", 1e-6, 1)
-    accel_noise: float = setting(0.0936, "Accelerometer noise, m/s^2/sqrt(Hz).", 1e-5, 10)
-    gyro_roughness: float = setting(0.111, "Share of the gyro's change between samples that is noise.", 0, 100)
-    accel_roughness: float = setting(0.219, "Share of the accelerometer's change between samples that is noise.", 0, 100)
+    accel_noise: float = setting(0.11, "Accelerometer noise, m/s^2/sqrt(Hz).", 1e-5, 10)
+    gyro_roughness: float = setting(0.193, "Share of the gyro's change between samples that is noise.", 0, 100)
+    accel_roughness: float = setting(0.19, "Share of the accelerometer's change between samples that is noise.", 0, 100)
     gyro_bias_walk: float = setting(1e-5, "Gyro bias random walk, rad/s/sqrt(s).", 0, 1)
     accel_bias_walk: float = setting(1e-3, "Accelerometer bias random walk, m/s^2/sqrt(s).", 0, 1)
-    kinematics_noise: float = setting(0.00133, "Error of a foot position from the joint angles, m.", 1e-5, 1)
-    foot_noise: float = setting(0.0128, "Wander of a planted foot, m/sqrt(s).", 1e-5, 10)
-    foot_vertical_share: float = setting(0.518, "A foot's vertical wander over its horizontal wander.", 0.01, 100)
-    touchdown_noise: float = setting(0.0285, "Extra wander of a foot that has just landed, m/sqrt(s).", 0, 10)
-    touchdown_time: float = setting(0.115, "Time constant with which that fades, s.", 1e-3, 1)
-    slip_gain: float = setting(0.0822, "Extra wander per unit of foot speed, sqrt(s).", 0, 100)
-    slip_time: float = setting(0.00844, "Time constant of the foot speed that judges slip, s.", 0, 1)
-    slip_speed: float = setting(0.328, "Foot speed above which a foot is rejected as slipping, m/s.", 1e-3, 100)
-    slip_noise: float = setting(0.171, "Wander of a rejected foot, m/sqrt(s).", 0, 100)
-    contact_threshold: float = setting(0.208, "Contact probability above which a foot is down.", 0.01, 0.99)
+    kinematics_noise: float = setting(0.00162, "Error of a foot position from the joint angles, m.", 1e-5, 1)
+    foot_noise: float = setting(0.00502, "Wander of a planted foot, m/sqrt(s).", 1e-5, 10)
+    foot_vertical_share: float = setting(0.789, "A foot's vertical wander over its horizontal wander.", 0.01, 100)
+    touchdown_noise: float = setting(0.0122, "Extra wander of a foot that has just landed, m/sqrt(s).", 0, 10)
+    touchdown_time: float = setting(0.286, "Time constant with which that fades, s.", 1e-3, 1)
+    slip_gain: float = setting(0.155, "Extra wander per unit of foot speed, sqrt(s).", 0, 100)
+    slip_time: float = setting(0.00483, "Time constant of the foot speed that judges slip, s.", 0, 1)
+    slip_speed: float = setting(0.447, "Foot speed above which a foot is rejected as slipping, m/s.", 1e-3, 100)
+    slip_noise: float = setting(0.118, "Wander of a rejected foot, m/sqrt(s).", 0, 100)
+    contact_threshold: float = setting(0.386, "Contact probability above which a foot is down.", 0.01, 0.99)
 
     def __post_init__(self) -> None:
         for name, value in PROFILES.get(str(self.robot).lower(), {}).items():

@@ -45,7 +45,9 @@ def read_mapping(path: Path) -> dict[str, Any]:
 def read_settings(path: Path) -> dict[str, Any]:
     """A flat file, or a ROS parameter file's sections for this node."""
     content = read_mapping(path)
-    sections = {str(k): v["ros__parameters"] or {} for k, v in content.items() if isinstance(v, dict) and "ros__parameters" in v}
+    sections = {
+        str(k): v["ros__parameters"] or {} for k, v in content.items() if isinstance(v, dict) and "ros__parameters" in v
+    }
     if sections:
         ours = [values for name, values in sections.items() if name.split("/")[-1] in (NODE_NAME, "*", "**")]
         if not ours or len(sections) < len(content) or not all(isinstance(values, dict) for values in ours):

@@ -15,7 +15,7 @@ from attennkf_ros.errors import LogError, ModelError
 from attennkf_ros.estimate import ACCEPTED, FLAGS, WIDTH, Estimate
 from attennkf_ros.filter import contact, inekf
 from attennkf_ros.filter.rotations import matrix_from_rpy
-from attennkf_ros.jit import Array, Record, new_record
+from attennkf_ros.jit import Array, compiled
 from attennkf_ros.robots import PROFILES, geometry_record
 
 Values = Array | Sequence[float]
@@ -23,9 +23,10 @@ CONTACT_MODEL = {"kind": "contact", "rate_hz": contact.RATE_HZ, "features": cont
 COMPENSATOR_MODEL = {"kind": "compensator", "rate_hz": features.RATE_HZ, "features": features.FEATURES}
 
 
-def new_state(config: Config) -> Record:
-    state = new_record(tick.STATE)
-    params = state["params"]
+def new_state(config: Config) -> Array:
+    """An array of one blank state."""
+    state = np.zeros(1, tick.STATE)
+    params = state[0]["params"]
     for name in (*tick.NUMBERS, "imu_position", "gyro_scale", "level_floor"):
         params[name] = getattr(config, name)
     params["geometry"] = geometry_record({name: getattr(config, name) for name in PROFILES["go1"]})
@@ -50,7 +51,7 @@ class Estimator:
             raise TypeError("give a Config or keyword settings, not both")
         self.config = config = config or Config(**settings)
         self._blank = new_state(config)
-        self._storage = np.array([self._blank])
+        self._storage = self._blank.copy()
         self.state = s = self._storage[0]
         self.row = s["sample"]  # a source may fill this and call step_row()
         self._out = s["out"]
@@ -64,7 +65,8 @@ class Estimator:
         self._contact = contact_network(config, s["contact"]["window"], self._logit)
         self.compensator = self._load_compensator() if config.compensate else None
         # Compile now, not in the first callback.
-        self.compiled_sense, self.compiled_advance = (f.compile((tick.STATE_TYPE,)) for f in (tick.sense, tick.advance))  # type: ignore[attr-defined]
+        self.compiled_sense = compiled(tick.sense, tick.STATES_TYPE)
+        self.compiled_advance = compiled(tick.advance, tick.STATES_TYPE)
         self.reset()
 
     def _load_compensator(self) -> Network | None:
@@ -87,7 +89,7 @@ class Estimator:
 
     def reset(self) -> None:
         """Forget everything: the same samples then give the same estimates as from a new Estimator."""
-        self._storage[0] = self._blank
+        self._storage[:] = self._blank
         if self.compensator:
             self._next_memory[:] = 0
             self.state["residual"]["active"] = True
@@ -124,15 +126,19 @@ class Estimator:
 
     def step_row(self) -> bool:
         """Take the sample in `row`; true once state["out"] holds an estimate."""
-        if self.compiled_sense(self.state):  # checks and kinematics
+        if self.compiled_sense(self._storage):  # checks and kinematics
             self._run(self._contact, self._logit)
-        request = self.compiled_advance(self.state)  # contact, filter, slip, compensation, covariance
+        request = self.compiled_advance(self._storage)  # contact, filter, slip, compensation, covariance
         if request == tick.NO_ESTIMATE:
             return False
         if request and self.compensator:
-            self._memory[:] = self._next_memory if request == tick.RUN_NETWORK else 0
-            self._run(self.compensator, self._residual)
+            self.run_compensator(forget=request == tick.RESET_NETWORKS)
         return True
+
+    def run_compensator(self, forget: bool = False) -> None:
+        assert self.compensator
+        self._memory[...] = 0 if forget else self._next_memory
+        self._run(self.compensator, self._residual)
 
     @staticmethod
     def _run(network: Network, output: Array) -> None:

@@ -46,6 +46,11 @@ def entry(function: Function) -> Function:
     return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
 
 
+def compiled(function: Any, *argument_types: Any) -> Callable[..., Any]:
+    """An entry's machine code, which skips numba's type checks: pass it exactly these types."""
+    return function.compile(argument_types)
+
+
 def layout(**fields: Any) -> np.dtype[Any]:
     """A record type. An int or a tuple stands for a float64 array of that shape."""
     return np.dtype(

@@ -17,9 +17,7 @@ GROUPS = {
 }
 REQUIRED = ("t", "gyro", "accel", "q")
 COLUMNS = tuple(name for names in GROUPS.values() for name in names)
-SLICES = {
-    group: slice(COLUMNS.index(names[0]), COLUMNS.index(names[-1]) + 1) for group, names in GROUPS.items()
-}
+SLICES = {group: slice(COLUMNS.index(names[0]), COLUMNS.index(names[-1]) + 1) for group, names in GROUPS.items()}
 
 
 def empty_rows(count: int) -> Array:

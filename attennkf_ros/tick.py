@@ -11,7 +11,7 @@ from attennkf_ros.config import Config
 from attennkf_ros.filter import body, contact, feet, inekf, lie, rest, startup
 from attennkf_ros.filter.lie import vec
 from attennkf_ros.inputs import guard
-from attennkf_ros.jit import Record, entry, kernel, layout
+from attennkf_ros.jit import Array, Record, entry, kernel, layout
 from attennkf_ros.robots import GEOMETRY
 
 ANCHOR_PERIOD_S = 2.0
@@ -50,12 +50,14 @@ STATE = layout(
     dt=float,
     anchor_age_s=float,
 )
-STATE_TYPE = numba.from_dtype(STATE)
+# The entries take an array of one state: NumPy would describe a bare record afresh on every call.
+STATES_TYPE = numba.from_dtype(STATE)[::1]
 
 
 @entry
-def sense(s: Record) -> int:
+def sense(states: Array) -> int:
     """Check the sample and run the kinematics. Asks for the contact network when its window has moved."""
+    s = states[0]
     g, b = s.guard, s.body
     s.verdict = guard.check(g, s.sample)
     if s.verdict == guard.DROP or s.verdict == guard.REPEAT:
@@ -85,7 +87,7 @@ def filter_step(s: Record) -> None:
         feet.correct(f, s.feet, b, s.contact.down, p, s.rest.at_rest)
 
 
-@kernel
+@entry
 def reanchor(s: Record) -> None:
     for leg in range(4):
         lie.accumulate(s.feet.last_world, 3 * leg, vec(s.filter.x, inekf.POSITION), -1.0)
@@ -159,8 +161,9 @@ def _resume(s: Record) -> None:
 
 
 @entry
-def advance(s: Record) -> int:
+def advance(states: Array) -> int:
     """Move the filter on and write the estimate. Asks for AttenNC when its frame is new."""
+    s = states[0]
     f, b, out, request = s.filter, s.body, s.out, NOTHING
     fresh = s.verdict == guard.ADVANCE or s.verdict == guard.RESUME
     if fresh and not s.startup.done:

@@ -62,7 +62,9 @@ def build(name: str) -> None:
         ):
             result = subprocess.run(command, env=environment, capture_output=True, text=True)
             if result.returncode:
-                sys.exit(f"{result.stdout[-2000:]}{result.stderr[-4000:]}\ncould not generate {name}; it needs g++ and make")
+                sys.exit(
+                    f"{result.stdout[-2000:]}{result.stderr[-4000:]}\ncould not generate {name}; it needs g++ and make"
+                )
 
 
 if __name__ == "__main__":

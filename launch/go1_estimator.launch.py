@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from ament_index_python.packages import get_package_share_directory
-from launch import LaunchDescription
 from launch.actions import DeclareLaunchArgument, LogInfo, OpaqueFunction, SetEnvironmentVariable, Shutdown
 from launch_ros.actions import Node
 
 from attennkf_ros.config_file import read_settings
 from attennkf_ros.loopback import loopback_environment
+from launch import LaunchDescription
 
 PACKAGE = "attennkf_ros"
 CONFIG = Path(get_package_share_directory(PACKAGE)) / "config"
@@ -50,7 +50,9 @@ def start(context):
         exports = " ".join(f"{name}={value}" for name, value in environment.items())
         actions += [SetEnvironmentVariable(name, value) for name, value in environment.items()]
         actions += [LogInfo(msg=f"Simulating on loopback. To join from another terminal: export {exports}")]
-        actions += [Node(package=PACKAGE, executable="sim_node", parameters=[clock], output="screen", on_exit=Shutdown())]
+        actions += [
+            Node(package=PACKAGE, executable="sim_node", parameters=[clock], output="screen", on_exit=Shutdown())
+        ]
         if flag("controller"):
             actions += [Node(package=PACKAGE, executable="waypoint_controller", output="screen")]
     if flag("rviz"):
@@ -65,5 +67,7 @@ def start(context):
 
 
 def generate_launch_description():
-    arguments = [DeclareLaunchArgument(name, default_value=value, description=doc) for name, (value, doc) in ARGUMENTS.items()]
+    arguments = [
+        DeclareLaunchArgument(name, default_value=value, description=doc) for name, (value, doc) in ARGUMENTS.items()
+    ]
     return LaunchDescription([*arguments, OpaqueFunction(function=start)])

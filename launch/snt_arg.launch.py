@@ -6,11 +6,12 @@ The driver's arguments, such as wifi:=true, and the estimator's, such as rviz:=t
 from pathlib import Path
 
 from ament_index_python.packages import get_package_share_directory
-from launch import LaunchDescription
 from launch.actions import DeclareLaunchArgument, GroupAction, IncludeLaunchDescription
 from launch.launch_description_sources import PythonLaunchDescriptionSource
 from launch.substitutions import LaunchConfiguration
 from launch_ros.actions import SetRemap
+
+from launch import LaunchDescription
 
 
 def generate_launch_description():
@@ -28,5 +29,7 @@ def generate_launch_description():
             ),
         ]
     )
-    estimator = IncludeLaunchDescription(PythonLaunchDescriptionSource(str(ours / "launch" / "go1_estimator.launch.py")))
+    estimator = IncludeLaunchDescription(
+        PythonLaunchDescriptionSource(str(ours / "launch" / "go1_estimator.launch.py"))
+    )
     return LaunchDescription([driver_params, moved_aside, estimator])

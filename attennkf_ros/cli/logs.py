@@ -33,7 +33,8 @@ def evaluate(args: Args) -> None:
     with progress_bar("evaluate") as progress:
         results = write_report(log, reference, args.out, args.segment, args.fit_mount, args.align, progress)
     for name in ("odom", "odom_raw") if reference else ():
-        print(f"/{name}: RE_pos {results[name]['re_pos_m']:.3f} m (vertical {results[name]['re_vertical_m']:.3f} m) per {args.segment:g} m")
+        total_m, vertical_m = results[name]["re_pos_m"], results[name]["re_vertical_m"]
+        print(f"/{name}: RE_pos {total_m:.3f} m (vertical {vertical_m:.3f} m) per {args.segment:g} m")
     print(*results["health"], f"wrote {args.out / 'report.html'}", sep="\n")
 
 
@@ -70,5 +71,7 @@ def add_commands(commands: Any) -> None:
     evaluating.add_argument("--reference", help=REFERENCE_HELP)
     evaluating.add_argument("--segment", type=within(float, 0.1, 1000), default=2.0, help="metres (default 2)")
     evaluating.add_argument("--fit-mount", action="store_true", help="fit the marker's yaw (3 deg) and offset (0.1 m)")
-    evaluating.add_argument("--align", action="store_true", help="find the reference's delay and any rotation of its mount")
+    evaluating.add_argument(
+        "--align", action="store_true", help="find the reference's delay and any rotation of its mount"
+    )
     calibrating.add_argument("--reference", required=True, help=REFERENCE_HELP)

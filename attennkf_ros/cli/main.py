@@ -7,7 +7,15 @@ import sys
 from attennkf_ros.cli import logs, simulation
 from attennkf_ros.errors import AttennkfError
 
-EXTRAS = {"rosbags": "tools", "mcap": "tools", "matplotlib": "tools", "mujoco": "sim", "torch": "train", "onnx": "train", "gtsam": "peers"}
+EXTRAS = {
+    "rosbags": "tools",
+    "mcap": "tools",
+    "matplotlib": "tools",
+    "mujoco": "sim",
+    "torch": "train",
+    "onnx": "train",
+    "gtsam": "peers",
+}
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -26,6 +34,8 @@ def main(arguments: list[str] | None = None) -> None:
     except ModuleNotFoundError as error:
         if error.name not in EXTRAS:
             raise
-        sys.exit(f'error: this needs {error.name}; in the attennkf_ros checkout run: pip install ".[{EXTRAS[error.name]}]"')
+        sys.exit(
+            f'error: this needs {error.name}; in the attennkf_ros checkout run: pip install ".[{EXTRAS[error.name]}]"'
+        )
     except KeyboardInterrupt:
         sys.exit(130)

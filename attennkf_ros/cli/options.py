@@ -45,7 +45,9 @@ def check_out(args: Args, *names: str) -> None:
 def add_settings(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--config", type=Path, metavar="FILE", help="settings, as in config/go1.yaml")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="override one setting")
-    parser.add_argument("--column-map", type=Path, metavar="FILE", help="a CSV's own headers; see config/serow_columns.yaml")
+    parser.add_argument(
+        "--column-map", type=Path, metavar="FILE", help="a CSV's own headers; see config/serow_columns.yaml"
+    )
 
 
 def log_of(args: Args, path: Path) -> Log:
@@ -55,5 +57,7 @@ def log_of(args: Args, path: Path) -> Log:
 @contextmanager
 def progress_bar(label: str) -> Iterator[Callable[[float], Any]]:
     """Yields a function that takes the share done. Silent unless there is a terminal."""
-    with tqdm(desc=label, total=1.0, disable=None, leave=False, bar_format="{l_bar}{bar}| {elapsed}<{remaining}") as bar:
+    with tqdm(
+        desc=label, total=1.0, disable=None, leave=False, bar_format="{l_bar}{bar}| {elapsed}<{remaining}"
+    ) as bar:
         yield lambda share: bar.update(min(share, 0.999) - bar.n)

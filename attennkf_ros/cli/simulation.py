@@ -29,7 +29,9 @@ def simulate(args: Args) -> None:
 
     check_out(args, "log.csv", "truth.tum")
     gait = "policy" if args.policy else args.gait
-    episode = Episode(args.seed, args.terrain, gait, args.duration, antics=args.antics, slope_deg=args.slope, policy=args.policy)
+    episode = Episode(
+        args.seed, args.terrain, gait, args.duration, antics=args.antics, slope_deg=args.slope, policy=args.policy
+    )
     logs.write_logs(args.out, *logs.simulate(episode, args.rate, args.calibrated), args.without)
     say(f"wrote {args.out / 'log.csv'} and {args.out / 'truth.tum'}")
 
@@ -39,7 +41,9 @@ def generate(args: Args) -> None:
     from attennkf_ros.sim import splits, store
 
     tests = [episode for episodes in splits.test_split(args.policy).values() for episode in episodes]
-    episodes = splits.training_split(splits.EPISODES, args.policy) + splits.validation_split(splits.EPISODES, args.policy)
+    episodes = splits.training_split(splits.EPISODES, args.policy) + splits.validation_split(
+        splits.EPISODES, args.policy
+    )
     parallel_map(partial(store.truth_path, args.data), episodes + tests, "simulating")
 
 
@@ -49,7 +53,9 @@ def train(args: Args) -> None:
 
     sizes = {name: getattr(args, name) for name in SIZES if getattr(args, name)}
     if args.study:
-        return pipeline.make_study(pipeline.Recipe(args.data, None, args.policy, **{"steps": pipeline.STUDY_STEPS, **sizes}))
+        return pipeline.make_study(
+            pipeline.Recipe(args.data, None, args.policy, **{"steps": pipeline.STUDY_STEPS, **sizes})
+        )
     if not args.out:
         raise ConfigError("train needs --out DIR")
     if args.fine_tune:
@@ -57,7 +63,8 @@ def train(args: Args) -> None:
     if args.reference or args.config or args.set:
         raise ConfigError("--reference, --config and --set go with --fine-tune")
     check_out(args, "contact.onnx", "attennc.onnx")
-    say(f"contact agrees with the truth on {100 * pipeline.make_models(pipeline.Recipe(args.data, None, args.policy, **sizes), args.out):.1f} % of validation samples")
+    agreement = pipeline.make_models(pipeline.Recipe(args.data, None, args.policy, **sizes), args.out)
+    say(f"contact agrees with the truth on {100 * agreement:.1f} % of validation samples")
     say(f"wrote {args.out / 'contact.onnx'} and {args.out / 'attennc.onnx'}")
 
 
@@ -77,7 +84,11 @@ def _fine_tune(args: Args) -> None:
         if verdict.is_better:
             with replacing(model) as path:
                 path.write_bytes(candidate.read_bytes())
-    conclude(verdict.is_better, args.out / "fine_tuned.yaml", logs[0].settings | {"compensator_model": model.name, "compensate": True})
+    conclude(
+        verdict.is_better,
+        args.out / "fine_tuned.yaml",
+        logs[0].settings | {"compensator_model": model.name, "compensate": True},
+    )
 
 
 def tune(args: Args) -> None:
@@ -130,7 +141,9 @@ def add_commands(commands: Any) -> None:
     for parser in (simulating, generating, training, tuning, tabling):
         parser.add_argument("--policy", default="", metavar="FILE", help="an ONNX walking policy, as one more gait")
     for parser in (generating, training, tuning, tabling):
-        parser.add_argument("--data", type=Path, default=Path("out/data"), metavar="DIR", help="episodes and checkpoints")
+        parser.add_argument(
+            "--data", type=Path, default=Path("out/data"), metavar="DIR", help="episodes and checkpoints"
+        )
     for parser in (simulating, tabling, demoing, training):
         add_out(parser, required=parser is not training)
     for parser in (simulating, demoing):
@@ -143,11 +156,17 @@ def add_commands(commands: Any) -> None:
     simulating.add_argument("--duration", type=within(float, 1, 3600), default=30.0, help="seconds (default 30)")
     simulating.add_argument("--rate", type=within(float, 50, 1000), default=500.0, help="Hz (default 500)")
     simulating.add_argument("--slope", type=within(float, -20, 20), help="degrees uphill along x")
-    simulating.add_argument("--antics", action="store_true", help="also stand, lean, lie down, and be pushed and carried")
+    simulating.add_argument(
+        "--antics", action="store_true", help="also stand, lean, lie down, and be pushed and carried"
+    )
     simulating.add_argument("--calibrated", action="store_true", help="no error in IMU mounting or joint delay")
-    simulating.add_argument("--without", nargs="+", choices=("dq", "tau", "force"), default=[], help="columns to leave out")
+    simulating.add_argument(
+        "--without", nargs="+", choices=("dq", "tau", "force"), default=[], help="columns to leave out"
+    )
 
-    training.add_argument("--fine-tune", type=Path, nargs="+", metavar="LOG", help="adapt the model in use to these logs")
+    training.add_argument(
+        "--fine-tune", type=Path, nargs="+", metavar="LOG", help="adapt the model in use to these logs"
+    )
     training.add_argument("--reference", nargs="+", default=[], help=f"for each log, {REFERENCE_HELP}")
     training.add_argument("--study", action="store_true", help="train InNKF and the ablations, for `table`")
     for name in SIZES:

@@ -32,6 +32,7 @@ FILTER_FEATURES = [
     "log_sample_period",
     "log_joint_period",
     "force_in_use",
+    *_xyz("recent_update", "older_update"),  # fading sums; the velocity less these is what the IMU alone says
     *(f"{leg}_{name}" for leg in LEGS for name in ("contact", *_xyz("position"))),
 ]
 SLIP_FEATURES = [
@@ -39,7 +40,19 @@ SLIP_FEATURES = [
 ]
 FEATURES = FILTER_FEATURES + SLIP_FEATURES
 WIDTH = len(FEATURES)
-_SCALARS, _POSTURE, _SLIP = (FEATURES.index(name) for name in ("ground_slope_x", "FR_contact", "FR_slip_level"))
+UPDATE_TIMES_S = (0.06, 0.3)
+_VELOCITY, _VELOCITY_UPDATE, _POSITION_UPDATE, _SCALARS, _UPDATES, _POSTURE, _SLIP = map(
+    FEATURES.index,
+    (
+        "velocity_x",
+        "velocity_update_x",
+        "position_update_x",
+        "ground_slope_x",
+        "recent_update_x",
+        "FR_contact",
+        "FR_slip_level",
+    ),
+)
 
 FRAMES = layout(
     frame=np.dtype(("f4", WIDTH)),  # the network's input
@@ -47,6 +60,7 @@ FRAMES = layout(
     summed_s=float,
     due_s=float,
     plane=5,  # moments xx, xy, yy, xz, yz of the stance feet about their centre
+    updates=(2, 3),
     climb_gap=2,
     mean_climb=float,
     mean_slope_x=float,
@@ -78,8 +92,8 @@ def _close_frame(c: Record, b: Record, force_in_use: float, dt: float) -> None:
     span = c.summed_s
     c.age_s += span
     slope_x, slope_y = _ground_slope(c, span)
-    velocity = lie.scale(vec(c.sums, 3), 1 / span)
-    climb = velocity[2] + c.sums[23] / span
+    velocity = lie.scale(vec(c.sums, _VELOCITY), 1 / span)
+    climb = velocity[2] + c.sums[_POSITION_UPDATE + 2] / span
     gap = slope_x * velocity[0] + slope_y * velocity[1] - climb
     # Two low-pass stages, to see through the trunk's bounce.
     c.climb_gap[0] = lie.follow(c.climb_gap[0], gap, span, 0.4)
@@ -99,6 +113,10 @@ def _close_frame(c: Record, b: Record, force_in_use: float, dt: float) -> None:
         math.log(lie.clamp(b.legs_interval_s, 1e-3, 0.1)),
         force_in_use,
     )
+    for i in range(2):
+        for k in range(3):
+            c.updates[i, k] = c.updates[i, k] * math.exp(-span / UPDATE_TIMES_S[i]) + c.sums[_VELOCITY_UPDATE + k]
+            c.sums[_UPDATES + 3 * i + k] = c.updates[i, k] * span
     for k in range(WIDTH):
         c.frame[k] = c.sums[k] / span
         c.sums[k] = 0.0
@@ -115,15 +133,18 @@ def add_to_frame(c: Record, f: Record, b: Record, feet: Record, force_in_use: fl
     tilt = lie.compose(lie.transpose(level), rotation)
     velocity, turn = vec(f.x, inekf.VELOCITY), vec(f.correction, inekf.ROTATION)
     accel = lie.rotate(tilt, sub(vec(b.mean_accel, 0), vec(f.x, inekf.ACCEL_BIAS)))
-    accumulate(c.sums, 0, lie.transpose(tilt)[2], dt)
-    accumulate(c.sums, 3, unrotate(level, velocity), dt)
-    accumulate(c.sums, 6, sub(vec(b.mean_gyro, 0), vec(f.x, inekf.GYRO_BIAS)), dt)
-    accumulate(c.sums, 9, lie.add_scaled(accel, lie.UP, -lie.GRAVITY_M_S2), dt)
-    accumulate(c.sums, 12, vec(f.x, inekf.ACCEL_BIAS), dt)
-    accumulate(c.sums, 15, unrotate(level, turn), 1.0)
-    accumulate(c.sums, 18, unrotate(level, add(vec(f.correction, inekf.VELOCITY), cross(turn, velocity))), 1.0)
-    moved = add(vec(f.correction, inekf.POSITION), cross(turn, vec(f.x, inekf.POSITION)))
-    accumulate(c.sums, 21, unrotate(level, moved), 1.0)
+    amounts = (  # in the order of FILTER_FEATURES
+        lie.scale(lie.transpose(tilt)[2], dt),
+        lie.scale(unrotate(level, velocity), dt),
+        lie.scale(sub(vec(b.mean_gyro, 0), vec(f.x, inekf.GYRO_BIAS)), dt),
+        lie.scale(lie.add_scaled(accel, lie.UP, -lie.GRAVITY_M_S2), dt),
+        lie.scale(vec(f.x, inekf.ACCEL_BIAS), dt),
+        unrotate(level, turn),
+        unrotate(level, add(vec(f.correction, inekf.VELOCITY), cross(turn, velocity))),
+        unrotate(level, add(vec(f.correction, inekf.POSITION), cross(turn, vec(f.x, inekf.POSITION)))),
+    )
+    for k in range(len(amounts)):
+        accumulate(c.sums, 3 * k, amounts[k], 1.0)
     for leg in range(4):
         posture, slip = _POSTURE + 4 * leg, _SLIP + 8 * leg
         accumulate(c.sums, posture + 1, lie.rotate(tilt, vec(b.foot, 3 * leg)), dt)

@@ -16,7 +16,16 @@ from attennkf_ros.jit import Array
 
 _SHARED = ("accel_noise", "accel_roughness", "gyro_roughness", "kinematics_noise", "foot_noise", "contact_threshold")
 SEARCHED = {
-    "raw": (*_SHARED, "foot_vertical_share", "touchdown_noise", "touchdown_time", "slip_gain", "slip_time", "slip_speed", "slip_noise"),
+    "raw": (
+        *_SHARED,
+        "foot_vertical_share",
+        "touchdown_noise",
+        "touchdown_time",
+        "slip_gain",
+        "slip_time",
+        "slip_speed",
+        "slip_noise",
+    ),
     "sr": (*_SHARED, "slip_time", "slip_speed", "slip_noise"),
     "lc": _SHARED,
     "gtsam": ("accel_noise", "gyro_noise", "kinematics_noise", "foot_noise", "contact_threshold"),
@@ -45,7 +54,7 @@ class GtsamFilter:
         import gtsam
 
         start = trace(rows[:2000], config, logits).raw
-        feet, down = legs_and_contact(rows, config, logits)
+        feet, down, _ = legs_and_contact(rows, config, logits)
         first = int(np.searchsorted(rows[:, sample.T], start.t[0]))
         self._rows, self._feet, self._down = rows[first:], feet[first:], down[first:]
 

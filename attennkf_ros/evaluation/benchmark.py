@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -47,7 +48,9 @@ def versus(what: str, ours: float, peer: float | None, unit: str, target: float)
 def step_rows(rows: Array) -> Iterator[Row]:
     rows, clock = resampled(rows, 500, 60), time.perf_counter
     groups = [sample.SLICES[name] for name in ("gyro", "accel", "q", "dq", "tau", "force")]
-    arguments = [(row[sample.T], *(None if np.isnan(row[g]).all() else row[g] for g in groups)) for row in rows]
+    arguments: list[Any] = [
+        (row[sample.T], *(None if np.isnan(row[g]).all() else row[g] for g in groups)) for row in rows
+    ]
     estimator, bare, peer, peer_inputs = Estimator(), Estimator(compensate=False), None, []
     if importlib.util.find_spec("gtsam"):
         peer = GtsamFilter(rows, config_for("gtsam"), contact_logits(rows, Config()))
@@ -72,12 +75,20 @@ def step_rows(rows: Array) -> Iterator[Row]:
             peer.step(*inputs)  # type: ignore[union-attr]
             gtsam.append(clock() - start)
     peer_us = 1e6 * float(np.mean(gtsam)) if peer else None
-    yield versus("Filter step, with contact logic and covariance", 1e6 * float(np.mean(filter_only[BLOCK:])), peer_us, "µs", 0.2)
+    yield versus(
+        "Filter step, with contact logic and covariance", 1e6 * float(np.mean(filter_only[BLOCK:])), peer_us, "µs", 0.2
+    )
     yield versus("`Estimator.step`, mean", 1e6 * float(np.mean(whole[BLOCK:])), peer_us, "µs", 0.5)
-    yield versus("`Estimator.step`, 99.9th percentile", 1e6 * float(np.quantile(whole[BLOCK:], 0.999)), peer_us, "µs", 4)
+    yield versus(
+        "`Estimator.step`, 99.9th percentile", 1e6 * float(np.quantile(whole[BLOCK:], 0.999)), peer_us, "µs", 4
+    )
 
 
-_PEAK = "from attennkf_ros.cli.main import main; main(); print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+_PEAK = """
+from attennkf_ros.cli.main import main
+main()
+print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])
+"""
 
 
 def _replay(log: Path) -> tuple[float, float]:

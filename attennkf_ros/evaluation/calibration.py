@@ -45,10 +45,8 @@ class _Stances:
     """Instants within each stance, and the kinematics around them."""
 
     def __init__(self, rows: Array, config: Config, logits: Array, reference: Trajectory, until_t: float) -> None:
-        feet, down = legs_and_contact(rows, config, logits)
-        good = np.isfinite(rows[:, : sample.DQ]).all(1) & (np.abs(rows[:, sample.GYRO : sample.DQ]) < 160).all(1)
-        good[good] = np.r_[True, np.diff(np.maximum.accumulate(rows[good, sample.T])) > 0]
-        rows, feet, down = rows[good], feet[good] + config.imu_position, down[good]
+        feet, down, used = legs_and_contact(rows, config, logits)
+        rows, feet, down = rows[used], feet[used] + config.imu_position, down[used]
         t = rows[:, sample.T]
         width = 0.004 / np.median(np.diff(t))  # or interpolation would favour delays that average the noise
         q = rows[:, sample.SLICES["q"]].reshape(-1, 4, 3)
@@ -67,7 +65,9 @@ class _Stances:
         self.times = (starts[:, None] + np.outer(ends - starts, FRACTIONS)).ravel()
         self._leg = np.repeat(legs.astype(int), len(FRACTIONS))
         self._pose = reference.at(self.times)
-        accel = gaussian_filter1d(rows[:, sample.SLICES["accel"]] @ matrix_from_rpy(*config.imu_rpy).T, 2 * width, axis=0)
+        accel = gaussian_filter1d(
+            rows[:, sample.SLICES["accel"]] @ matrix_from_rpy(*config.imu_rpy).T, 2 * width, axis=0
+        )
         load = accel / 9.81 / np.maximum(gaussian_filter1d(down.sum(1).astype(float), 2 * width), 1)[:, None]
         self._load = load[np.searchsorted(t, self.times)]
 
@@ -76,7 +76,9 @@ class _Stances:
         legs = np.empty((len(self.times), 5))
         for leg in range(4):
             mine = self._leg == leg
-            legs[mine] = np.column_stack([np.interp(self.times[mine] + x[DELAY], self._t, c) for c in self._legs[:, leg].T])
+            legs[mine] = np.column_stack(
+                [np.interp(self.times[mine] + x[DELAY], self._t, c) for c in self._legs[:, leg].T]
+            )
         base = self._pose.rotation * Rotation.from_rotvec(-x[TILT])
         foot = self._pose.position + base.apply(legs[:, :3] - x[MARKER] + x[GIVE] * self._load)
         calf = base * Rotation.from_euler("XY", legs[:, 3:])
@@ -103,7 +105,9 @@ def _gyro_scale(reference: Trajectory, raw: Trajectory, config: Config, until_t:
     to_imu = matrix_from_rpy(*config.imu_rpy)
     seen, measured = (increments(trajectory, t, 0.3)[0] @ to_imu for trajectory in (reference, raw))
     scale = (seen * measured).sum(0) / np.square(measured).sum(0)
-    errors = [_standard_errors(measured[:, [k]], (seen - scale * measured)[:, k], np.full(1, 1e-9))[0] for k in range(3)]
+    errors = [
+        _standard_errors(measured[:, [k]], (seen - scale * measured)[:, k], np.full(1, 1e-9))[0] for k in range(3)
+    ]
     # Gravity corrects roll and pitch, so only the axis nearest the vertical shows the gyro's own scale.
     return scale, np.where(np.abs(to_imu[2]) > 0.9, errors, np.inf)
 
@@ -145,7 +149,9 @@ def calibrate(rows: Array, reference: Trajectory, config: Config, fit_share: flo
         if observed.any():
             settings[name] = np.round(value, 5).tolist()
             left = f"; not observable about {unseen}, which is left as it was" * bool(unseen)
-            notes.append(f"{name}: {settings[name]} (standard error {np.max(np.atleast_1d(sigma)[observed]):.2g}){left}")
+            notes.append(
+                f"{name}: {settings[name]} (standard error {np.max(np.atleast_1d(sigma)[observed]):.2g}){left}"
+            )
         else:
             notes.append(f"{name}: not observable from this walk, so left as it was")
     notes.append("imu_position: not fitted; measure it")

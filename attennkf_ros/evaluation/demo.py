@@ -27,7 +27,9 @@ def walk_offline(seed: int) -> dict[str, Trajectory]:
         truths.append(truth)
     rows, truth = np.concatenate(estimates), np.array(truths)
     return {
-        "reference": Trajectory(0.099 + 0.1 * np.arange(len(truth)), truth["position"], truth["xyzw"], truth["velocity"]),
+        "reference": Trajectory(
+            0.099 + 0.1 * np.arange(len(truth)), truth["position"], truth["xyzw"], truth["velocity"]
+        ),
         "/odom_raw": Trajectory.from_estimates(rows, estimate.RAW),
         "/odom": Trajectory.from_estimates(rows),
     }
@@ -43,13 +45,15 @@ def run_demo(folder: Path, seed: int, say: Callable[[str], None]) -> None:
         say("rclpy is not installed (its wheels are for x86_64 Linux only), so the demo runs offline")
         trajectories, route = walk_offline(seed), "offline"
     reference, odom = trajectories["reference"], trajectories["/odom"]
-    say(f"simulated walk of {distance_along(reference)[-1]:.1f} m; /odom came at {(len(odom.t) - 1) / np.ptp(odom.t):.1f} Hz {route}")
+    rate_hz = (len(odom.t) - 1) / np.ptp(odom.t)
+    say(f"simulated walk of {distance_along(reference)[-1]:.1f} m; /odom came at {rate_hz:.1f} Hz {route}")
     for name in ("/odom_raw", "/odom"):
         # Velocity is compared where the truth was sampled, not between its samples.
         scores = summarise(reference, trajectories[name].at(reference.between(odom.t[0], odom.t[-1]).t), 5.0)
         trajectories[name] = started_at(trajectories[name], reference)
         final_m = np.linalg.norm(trajectories[name].position[-1] - reference.position[-1])
-        say(f"{name:10} {scores['re_pos_m']:.3f} m per 5 m, {final_m:.3f} m at the end, velocity {scores['re_vel_m_s']:.3f} m/s")
+        position_m, velocity_m_s = scores["re_pos_m"], scores["re_vel_m_s"]
+        say(f"{name:10} error: {position_m:.3f} m per 5 m, {final_m:.3f} m at the end, {velocity_m_s:.3f} m/s")
     with replacing(folder / "demo.png") as path:
         plan_figure(trajectories, with_height=True).savefig(path, format="png", dpi=120)
     say(f"plot: {folder / 'demo.png'}")

@@ -47,4 +47,6 @@ def compare(walks: list[tuple[Array, Trajectory]], before: Config, after: Config
 def estimate_of(rows: Array, config: Config) -> Trajectory:
     estimator = Estimator(config)
     parts = [Trajectory.from_estimates(estimator.run(chunk)) for chunk in np.array_split(rows, len(rows) // 4096 + 1)]
-    return Trajectory(*(np.concatenate(column) for column in zip(*(vars(part).values() for part in parts), strict=True)))
+    return Trajectory(
+        *(np.concatenate(column) for column in zip(*(vars(part).values() for part in parts), strict=True))
+    )

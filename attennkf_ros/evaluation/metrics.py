@@ -93,4 +93,6 @@ def fit_marker(reference: Trajectory, estimate: Trajectory, segment_m: float) ->
     def error(mount: Array) -> float:
         return position_error(corrected(mount), estimate, segment_m)
 
-    return corrected(minimize(error, np.zeros(3), method="Powell", bounds=[(-0.052, 0.052), (-0.1, 0.1), (-0.1, 0.1)]).x)
+    return corrected(
+        minimize(error, np.zeros(3), method="Powell", bounds=[(-0.052, 0.052), (-0.1, 0.1), (-0.1, 0.1)]).x
+    )

@@ -19,7 +19,9 @@ def started_at(trajectory: Trajectory, other: Trajectory) -> Trajectory:
     mine, theirs = trajectory.at(t), other.at(t)
     turn = Rotation.from_rotvec([0, 0, theirs.yaw[0] - mine.yaw[0]])
     position = turn.apply(trajectory.position - mine.position) + theirs.position
-    return Trajectory(trajectory.t, position, (turn * trajectory.rotation).as_quat(), turn.apply(trajectory.velocity_world))
+    return Trajectory(
+        trajectory.t, position, (turn * trajectory.rotation).as_quat(), turn.apply(trajectory.velocity_world)
+    )
 
 
 def plan_figure(trajectories: dict[str, Trajectory], with_height: bool = False) -> Figure:
@@ -51,13 +53,23 @@ def history_figure(trajectories: dict[str, Trajectory], slip: Array, confidence:
     axes[4].plot(t, confidence, color=COLOURS["/odom"])
     axes[4].set_ylim(-0.05, 1.05)
     colours = colormaps["RdYlGn_r"].with_extremes(bad="white")
-    image = axes[5].imshow(slip.T, colours, aspect="auto", interpolation="nearest", vmin=0, vmax=1, extent=(0, t[-1], 3.5, -0.5))
+    image = axes[5].imshow(
+        slip.T, colours, aspect="auto", interpolation="nearest", vmin=0, vmax=1, extent=(0, t[-1], 3.5, -0.5)
+    )
     axes[5].set_yticks(range(4), LEGS)
     figure.colorbar(image, ax=axes[5], pad=0.01, label="slip level")
     if len(attention):
         extent = (0, t[-1], 0, attention.shape[1] / RATE_HZ)
         figure.colorbar(axes[6].imshow(attention.T, aspect="auto", extent=extent), ax=axes[6], pad=0.01, label="weight")
-    labels = "height, m", "forward, m/s", "left, m/s", "/odom − /odom_raw, m", "confidence", "contact", "attention, s ago"
+    labels = (
+        "height, m",
+        "forward, m/s",
+        "left, m/s",
+        "/odom − /odom_raw, m",
+        "confidence",
+        "contact",
+        "attention, s ago",
+    )
     for axis, label in zip(axes, labels, strict=False):
         axis.set_ylabel(label)
     axes[-1].set(xlabel="time, s", xlim=(0, t[-1]))

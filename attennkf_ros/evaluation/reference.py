@@ -33,7 +33,9 @@ def load_reference(source: str, log: Log) -> Trajectory:
     if len(poses) < 2:
         raise LogError(f"the reference {source} holds fewer than two valid poses")
     if np.abs(np.linalg.norm(poses[:, 4:], axis=1) - 1).max() > 0.05:
-        raise LogError(f"the reference {source} has quaternions that are not of unit length; columns are t x y z qx qy qz qw")
+        raise LogError(
+            f"the reference {source} has quaternions that are not of unit length; columns are t x y z qx qy qz qw"
+        )
     return Trajectory.from_poses(poses[:, 0], poses[:, 1:4], poses[:, 4:])
 
 
@@ -58,7 +60,10 @@ def align(reference: Trajectory, estimate: Trajectory) -> Alignment:
 
     A gait looks the same one period later, and half a period later in a mirror, so rates alone have false peaks.
     """
-    start, stop = max(reference.t[0], estimate.t[0]) + MAX_DELAY_S, min(reference.t[-1], estimate.t[-1]) - MAX_DELAY_S - 1
+    start, stop = (
+        max(reference.t[0], estimate.t[0]) + MAX_DELAY_S,
+        min(reference.t[-1], estimate.t[-1]) - MAX_DELAY_S - 1,
+    )
     if stop - start < 5:
         raise LogError("the reference and the log overlap by less than 8 s; their clocks must agree within a second")
     t = np.linspace(start, stop, min(int((stop - start) / 0.023), MAX_SEARCH_POINTS))

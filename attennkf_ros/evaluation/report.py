@@ -36,7 +36,9 @@ LABELS = {
 
 def _record(replay: Replay, log: Log, progress: Callable[[float], None]) -> tuple[np.ndarray, np.ndarray]:
     """Estimates at even intervals, and the attention along the way."""
-    pieces = (rows[i : i + ATTENTION_EVERY] for rows in log.chunks(progress) for i in range(0, len(rows), ATTENTION_EVERY))
+    pieces = (
+        rows[i : i + ATTENTION_EVERY] for rows in log.chunks(progress) for i in range(0, len(rows), ATTENTION_EVERY)
+    )
     kept, attention, period_s, count, last_t = [], [], KEEP_PERIOD_S, 0, -np.inf
     for estimates in replay.run(pieces):
         t = np.r_[last_t, estimates[:, estimate.T]]
@@ -66,7 +68,9 @@ def _metrics_html(results: dict[str, Any]) -> str:
         f"<tr><td>{label}</td><td>{results['odom'][key]:.3f}</td><td>{results['odom_raw'][key]:.3f}</td></tr>"
         for key, label in LABELS.items()
     )
-    return f"<table><tr><th>Segments of {results['segment_m']:g} m</th><th>/odom</th><th>/odom_raw</th></tr>{rows}</table>"
+    return (
+        f"<table><tr><th>Segments of {results['segment_m']:g} m</th><th>/odom</th><th>/odom_raw</th></tr>{rows}</table>"
+    )
 
 
 def write_report(
@@ -83,9 +87,15 @@ def write_report(
     rows, attention = _record(replay, log, progress)
     raw, odom = (Trajectory.from_estimates(rows, block) for block in (estimate.RAW, estimate.CORRECTED))
     trajectories, guard = {"/odom_raw": raw, "/odom": odom}, replay.estimator.state["guard"]
-    duration_s, distance_m = float(np.ptp(odom.t)), metrics.distance_along(odom.at(np.arange(odom.t[0], odom.t[-1], 0.1)))[-1]
+    duration_s, distance_m = (
+        float(np.ptp(odom.t)),
+        metrics.distance_along(odom.at(np.arange(odom.t[0], odom.t[-1], 0.1)))[-1],
+    )
     rate_hz = replay.estimates / duration_s
-    health = [f"input at {rate_hz:.0f} Hz, of which {rate_hz * guard['fresh'] / guard['accepted']:.0f} Hz is fresh", *replay.notes()]
+    health = [
+        f"input at {rate_hz:.0f} Hz, of which {rate_hz * guard['fresh'] / guard['accepted']:.0f} Hz is fresh",
+        *replay.notes(),
+    ]
     results: dict[str, Any] = {"log": log.path.name, "duration_s": duration_s, "segment_m": segment_m, "health": health}
     if reference:
         if find_delay:
@@ -97,13 +107,17 @@ def write_report(
             results[name] = metrics.summarise(fitted, trajectory, segment_m)
         # Differences over 50 ms show a noisy reference's velocity better than those between its frames.
         shown = fitted.at(np.arange(max(fitted.t[0], odom.t[0]), min(fitted.t[-1], odom.t[-1]), 0.025))
-        trajectories = {"reference": plots.started_at(Trajectory.from_poses(shown.t, shown.position, shown.xyzw), odom), **trajectories}
+        trajectories = {
+            "reference": plots.started_at(Trajectory.from_poses(shown.t, shown.position, shown.xyzw), odom),
+            **trajectories,
+        }
 
     even = rows[np.searchsorted(odom.t, np.linspace(odom.t[0], odom.t[-1], 4000)).clip(max=len(rows) - 1)]
     slip = np.where(even[:, estimate.CONTACT : estimate.SLIP] > 0, even[:, estimate.SLIP : estimate.CORRECTED], np.nan)
     page = Template(Path(__file__).with_name("report.html").read_text(encoding="utf-8")).substitute(
         name=escape(log.path.name),
-        summary=f"{duration_s:.1f} s and {distance_m:.1f} m" + "; the reference's mount is fitted" * (fit_mount and bool(reference)),
+        summary=f"{duration_s:.1f} s and {distance_m:.1f} m"
+        + "; the reference's mount is fitted" * (fit_mount and bool(reference)),
         plan=_data_url(plots.plan_figure(trajectories)),
         history=_data_url(plots.history_figure(trajectories, slip, rows[:, estimate.CONFIDENCE], attention)),
         metrics=_metrics_html(results),

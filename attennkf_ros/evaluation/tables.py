@@ -46,7 +46,9 @@ def page(results: dict[str, list[Scores]]) -> str:
         return f"{values(*key).mean():.{digits}f} ± {values(*key).std(ddof=1):.{digits}f}"
 
     def ratio(scenario: str, method: str, *others: str, metric: str = "re_pos_m") -> str:
-        return f"{values(scenario, method, metric).mean() / min(values(scenario, o, metric).mean() for o in others):.2f}"
+        return (
+            f"{values(scenario, method, metric).mean() / min(values(scenario, o, metric).mean() for o in others):.2f}"
+        )
 
     def height(scenario: str, method: str) -> str:
         error, climb = (np.abs(values(scenario, method, metric)) for metric in ("height_error_m", "climb_m"))
@@ -56,13 +58,25 @@ def page(results: dict[str, list[Scores]]) -> str:
     terrains, first = [*TERRAINS, "all"], results["flat"][0]
     walks = [name for name, seeds in results.items() if "odom_50hz" in seeds[0]]
     sections = {
-        title: markdown_table(["Terrain", *METHODS.values()], ([t, *(spread(t, m, metric) for m in METHODS)] for t in terrains))
+        title: markdown_table(
+            ["Terrain", *METHODS.values()], ([t, *(spread(t, m, metric) for m in METHODS)] for t in terrains)
+        )
         for metric, title in METRICS.items()
     }
     sections["/odom as a share of other estimators"] = markdown_table(
-        ["Terrain", "RE_pos, of the better of SR and LC", "RE_pos, of /odom_raw", "RE_vel, of /odom_raw", "RE_rot, of /odom_raw"],
+        [
+            "Terrain",
+            "RE_pos, of the better of SR and LC",
+            "RE_pos, of /odom_raw",
+            "RE_vel, of /odom_raw",
+            "RE_rot, of /odom_raw",
+        ],
         (
-            [t, ratio(t, "odom", "sr", "lc"), *(ratio(t, "odom", "raw", metric=m) for m in ("re_pos_m", "re_vel_m_s", "re_rot_deg"))]
+            [
+                t,
+                ratio(t, "odom", "sr", "lc"),
+                *(ratio(t, "odom", "raw", metric=m) for m in ("re_pos_m", "re_vel_m_s", "re_rot_deg")),
+            ]
             for t in terrains
         ),
     )
@@ -92,7 +106,13 @@ def page(results: dict[str, list[Scores]]) -> str:
         ),
     )
     sections["Yaw, covariance and slip"] = markdown_table(
-        ["Terrain", "Yaw drift, calibrated, °/min", "/odom velocity inside its 95 % bound", "/odom_raw the same", "Correlation of slip level with /odom_raw's velocity error"],
+        [
+            "Terrain",
+            "Yaw drift, calibrated, °/min",
+            "/odom velocity inside its 95 % bound",
+            "/odom_raw the same",
+            "Correlation of slip level with /odom_raw's velocity error",
+        ],
         (
             [
                 t,
@@ -106,6 +126,11 @@ def page(results: dict[str, list[Scores]]) -> str:
     trained = {f"study_{name}": title for name, title in STUDY.items() if f"study_{name}" in first}
     sections["Networks on an equal budget: RE_pos"] = markdown_table(
         ["Network", *terrains, "RE_vel, all"],
-        ([title, *(spread(t, m) for t in terrains), f"{values('all', m, 're_vel_m_s').mean():.4f}"] for m, title in trained.items()),
+        (
+            [title, *(spread(t, m) for t in terrains), f"{values('all', m, 're_vel_m_s').mean():.4f}"]
+            for m, title in trained.items()
+        ),
     )
-    return INTRODUCTION.format(seeds=len(results["flat"])) + "".join(f"\n## {t}\n\n{text}" for t, text in sections.items())
+    return INTRODUCTION.format(seeds=len(results["flat"])) + "".join(
+        f"\n## {t}\n\n{text}" for t, text in sections.items()
+    )

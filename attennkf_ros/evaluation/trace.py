@@ -13,7 +13,8 @@ from attennkf_ros.config import Config
 from attennkf_ros.estimator import contact_network, new_state
 from attennkf_ros.evaluation.trajectory import Trajectory
 from attennkf_ros.filter import contact
-from attennkf_ros.jit import Array, Record, entry, kernel
+from attennkf_ros.inputs import guard
+from attennkf_ros.jit import Array, entry, kernel
 
 _MOTION = np.r_[estimate.T, estimate.RAW : estimate.RAW + 7, estimate.RAW + estimate.VELOCITY_WORLD : estimate.WIDTH]
 
@@ -26,27 +27,27 @@ class Trace:
 
 
 @kernel
-def _sense(s: Record, row: Array) -> bool:
+def _sense(states: Array, row: Array) -> bool:
     for k in range(sample.WIDTH):
-        s.sample[k] = row[k]
-    return tick.sense(s) == tick.RUN_NETWORK
+        states[0].sample[k] = row[k]
+    return tick.sense(states) == tick.RUN_NETWORK
 
 
 @kernel
-def _sense_with(s: Record, row: Array, logits: Array, used: int) -> int:
+def _sense_with(states: Array, row: Array, logits: Array, used: int) -> int:
     """Sense, taking the contact network's next answer from `logits` if one is due."""
-    if not (_sense(s, row) and used < len(logits)):
+    if not (_sense(states, row) and used < len(logits)):
         return used
     for leg in range(4):
-        s.contact.logit[leg] = logits[used, leg]
+        states[0].contact.logit[leg] = logits[used, leg]
     return used + 1
 
 
 @entry
-def _windows(s: Record, rows: Array, windows: Array, indices: Array) -> int:
-    count = 0
+def _windows(states: Array, rows: Array, windows: Array, indices: Array) -> int:
+    s, count = states[0], 0
     for i in range(len(rows)):
-        if _sense(s, rows[i]) and count < len(windows):
+        if _sense(states, rows[i]) and count < len(windows):
             for leg in range(4):
                 for frame in range(contact.WINDOW):
                     for k in range(contact.WIDTH):
@@ -57,11 +58,12 @@ def _windows(s: Record, rows: Array, windows: Array, indices: Array) -> int:
 
 
 @entry
-def _filter(s: Record, rows: Array, logits: Array, motion: Array, frames: Array, ticks: Array) -> tuple[int, int]:
+def _filter(states: Array, rows: Array, logits: Array, motion: Array, frames: Array, ticks: Array) -> tuple[int, int]:
+    s = states[0]
     used = count = closed = 0
     for i in range(len(rows)):
-        used = _sense_with(s, rows[i], logits, used)
-        request = tick.advance(s)
+        used = _sense_with(states, rows[i], logits, used)
+        request = tick.advance(states)
         if request == tick.NO_ESTIMATE or not s.out[estimate.ACCEPTED]:
             continue
         for k in range(len(_MOTION)):
@@ -106,10 +108,11 @@ def trace(rows: Array, config: Config, logits: Array | None = None, force_only: 
 
 
 @entry
-def _legs(s: Record, rows: Array, logits: Array, feet: Array, down: Array) -> None:
-    used = 0
+def _legs(states: Array, rows: Array, logits: Array, feet: Array, down: Array, fresh: Array) -> None:
+    s, used = states[0], 0
     for i in range(len(rows)):
-        used = _sense_with(s, rows[i], logits, used)
+        used = _sense_with(states, rows[i], logits, used)
+        fresh[i] = s.verdict == guard.ADVANCE and s.body.legs_fresh
         contact.decide(s.contact, s.body, s.params, s.sample, s.dt, s.rest.at_rest)
         for leg in range(4):
             down[i, leg] = s.contact.down[leg]
@@ -117,9 +120,10 @@ def _legs(s: Record, rows: Array, logits: Array, feet: Array, down: Array) -> No
                 feet[i, leg, k] = s.body.foot[3 * leg + k]
 
 
-def legs_and_contact(rows: Array, config: Config, logits: Array) -> tuple[Array, Array]:
-    """Each row's foot positions, and its contacts by force threshold."""
+def legs_and_contact(rows: Array, config: Config, logits: Array) -> tuple[Array, Array, Array]:
+    """Each row's foot positions, its contacts by force threshold, and whether it is good and fresh."""
     state, feet, down = new_state(config), np.empty((len(rows), 4, 3)), np.empty((len(rows), 4), bool)
     state["params"]["force_only"] = True
-    _legs(state, rows, logits, feet, down)
-    return feet, down
+    fresh = np.empty(len(rows), bool)
+    _legs(state, rows, logits, feet, down, fresh)
+    return feet, down, fresh

@@ -58,7 +58,9 @@ class Trajectory:
         share = np.clip((t - self.t[after - 1]) / (self.t[after] - self.t[after - 1]), 0, 1)[:, None]
         first, second = self.xyzw[after - 1], self.xyzw[after]
         xyzw = (1 - share) * first + share * second * np.where((first * second).sum(1) < 0, -1, 1)[:, None]
-        position, velocity = ((1 - share) * v[after - 1] + share * v[after] for v in (self.position, self.velocity_world))
+        position, velocity = (
+            (1 - share) * v[after - 1] + share * v[after] for v in (self.position, self.velocity_world)
+        )
         return Trajectory(t, position, xyzw / np.linalg.norm(xyzw, axis=1, keepdims=True), velocity)
 
     def between(self, start: float, stop: float) -> "Trajectory":
@@ -69,4 +71,6 @@ class Trajectory:
 def turned(vectors: Array, yaw: Array) -> Array:
     """Each vector turned about z by its own angle."""
     c, s = np.cos(yaw), np.sin(yaw)
-    return np.column_stack([c * vectors[:, 0] - s * vectors[:, 1], s * vectors[:, 0] + c * vectors[:, 1], vectors[:, 2]])
+    return np.column_stack(
+        [c * vectors[:, 0] - s * vectors[:, 1], s * vectors[:, 0] + c * vectors[:, 1], vectors[:, 2]]
+    )

@@ -32,7 +32,8 @@ Message = tuple[Topic, int, bytes]  # with the time of recording, ns
 
 
 def _scan_mcap(path: Path) -> Iterator[Message]:
-    schemas, topics = {}, {}
+    schemas: dict[int, tuple[str, str]] = {}
+    topics: dict[int, Topic] = {}
     with path.open("rb") as file:
         for record in StreamReader(file).records:
             if isinstance(record, records.Message):
@@ -46,10 +47,14 @@ def _scan_mcap(path: Path) -> Iterator[Message]:
 def _scan_sqlite(path: Path) -> Iterator[Message]:
     with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as database:
         database.execute("PRAGMA writable_schema=ON")  # lets SQLite read a file shorter than its header says
-        topics = {key: Topic(name, kind, "") for key, name, kind in database.execute("SELECT id, name, type FROM topics")}
+        topics = {
+            key: Topic(name, kind, "") for key, name, kind in database.execute("SELECT id, name, type FROM topics")
+        }
         # A scan would need the b-tree's right edge, which is the part that a crash loses.
         key = 1
-        while row := database.execute("SELECT id, topic_id, timestamp, data FROM messages WHERE id >= ? LIMIT 1", (key,)).fetchone():
+        while row := database.execute(
+            "SELECT id, topic_id, timestamp, data FROM messages WHERE id >= ? LIMIT 1", (key,)
+        ).fetchone():
             key = row[0] + 1
             yield topics[row[1]], row[2], row[3]
 
@@ -61,7 +66,10 @@ def _scan_ros1_records(file: BinaryIO, topics: dict[int, Topic]) -> Iterator[Mes
         kind = header.get_uint8("op")
         if kind == RecordType.CONNECTION:
             details = Header.read(file)
-            type_name, definition = normalize_msgtype(details.get_string("type")), details.get_string("message_definition")
+            type_name, definition = (
+                normalize_msgtype(details.get_string("type")),
+                details.get_string("message_definition"),
+            )
             topics[header.get_uint32("conn")] = Topic(header.get_string("topic"), type_name, definition)
         elif kind == RecordType.CHUNK:
             size, compression = read_uint32(file), header.get_string("compression")
@@ -102,7 +110,9 @@ class Bag:
                 self.counts[topic] = self.counts.get(topic, 0) + 1
             if not self.counts:
                 raise LogError(f"{path} is not a bag with readable messages: {' '.join(str(error).split())}") from None
-            log.warning("%s was not closed properly; using the %d messages that it holds", path, sum(self.counts.values()))
+            log.warning(
+                "%s was not closed properly; using the %d messages that it holds", path, sum(self.counts.values())
+            )
 
     def _reader(self) -> rosbag1.Reader | rosbag2.Reader:
         return rosbag1.Reader(self.path) if self.is_ros1 else rosbag2.Reader(self.path)

@@ -36,7 +36,9 @@ class _Decoder:
 
     def message(self, topic: Topic, data: bytes) -> Any:
         try:
-            return (self._store.deserialize_ros1 if self._bag.is_ros1 else self._store.deserialize_cdr)(data, topic.type)
+            return (self._store.deserialize_ros1 if self._bag.is_ros1 else self._store.deserialize_cdr)(
+                data, topic.type
+            )
         except Exception:
             raise LogError(f"{self._bag.path}: a message on {topic.name} is not a valid {topic.type}") from None
 
@@ -66,16 +68,17 @@ def _choose(bag: Bag, kinds: tuple[str, ...], name: str, setting: str) -> Topic:
 def _find_topics(bag: Bag, config: InputConfig, given: set[str]) -> tuple[str, dict[str, Topic]]:
     """The source, and the topic for each role. Only settings in `given` were chosen by the user."""
     source = config.source
-    if not given & {"source", "imu_topic", "joint_states_topic"} and (
-        config.state_topic or not (_of_kind(bag, "/Imu") and _of_kind(bag, "/JointState"))
-    ):
-        if _of_kind(bag, "/LowState", "/HighState"):
-            topic = _choose(bag, ("/LowState", "/HighState"), config.state_topic, "--set state_topic=NAME")
-            source = "low_state" if topic.type.endswith("LowState") else "high_state"
+    prefers_state = config.state_topic or not (_of_kind(bag, "/Imu") and _of_kind(bag, "/JointState"))
+    undecided = not given & {"source", "imu_topic", "joint_states_topic"}
+    if undecided and prefers_state and _of_kind(bag, "/LowState", "/HighState"):
+        topic = _choose(bag, ("/LowState", "/HighState"), config.state_topic, "--set state_topic=NAME")
+        source = "low_state" if topic.type.endswith("LowState") else "high_state"
     roles = {"imu": "/Imu", "joint_states": "/JointState"} if source == "topics" else {"state": "/" + _STATES[source]}
     roles |= {group: "MultiArray" for group in ("force", "contact") if getattr(config, f"{group}_topic")}
     names = {role: getattr(config, f"{role}_topic") if f"{role}_topic" in given else "" for role in roles}
-    return source, {role: _choose(bag, (kind,), names[role], f"--set {role}_topic=NAME") for role, kind in roles.items()}
+    return source, {
+        role: _choose(bag, (kind,), names[role], f"--set {role}_topic=NAME") for role, kind in roles.items()
+    }
 
 
 def read_bag(path: Path, config: InputConfig, given: set[str], progress: Callable[[float], None]) -> Iterator[Array]:
@@ -125,6 +128,12 @@ def read_poses(path: Path, name: str) -> Array:
         pose = message = decoder.message(topic, data)
         while hasattr(pose, "pose"):
             pose = pose.pose
-        p, q = (pose.transform.translation, pose.transform.rotation) if hasattr(pose, "transform") else (pose.position, pose.orientation)
-        poses.append((message.header.stamp.sec + message.header.stamp.nanosec * 1e-9, p.x, p.y, p.z, q.x, q.y, q.z, q.w))
+        p, q = (
+            (pose.transform.translation, pose.transform.rotation)
+            if hasattr(pose, "transform")
+            else (pose.position, pose.orientation)
+        )
+        poses.append(
+            (message.header.stamp.sec + message.header.stamp.nanosec * 1e-9, p.x, p.y, p.z, q.x, q.y, q.z, q.w)
+        )
     return np.array(poses).reshape(-1, 8)

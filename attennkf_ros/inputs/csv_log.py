@@ -28,7 +28,9 @@ def _headers(column_map: Mapping[str, Any]) -> dict[str, str]:
     headers = {name: name for name in sample.COLUMNS}
     for ours, theirs in column_map.items():
         if not isinstance(theirs, str) or (ours not in headers and ours not in sample.GROUPS):
-            raise ConfigError(f"the column map's {ours!r} must be a column or one of {', '.join(sample.GROUPS)}, with text")
+            raise ConfigError(
+                f"the column map's {ours!r} must be a column or one of {', '.join(sample.GROUPS)}, with text"
+            )
         for name in sample.GROUPS.get(ours, [ours]):
             headers[name] = theirs.replace("{}", name.partition("_")[2])
     if len({_key(header) for header in headers.values()}) < len(headers):

@@ -34,7 +34,10 @@ def lines_of(file: TextIO) -> Iterator[str]:
 def split(line: str, delimiter: str) -> list[str]:
     if delimiter == " ":
         return line.split()
-    return [cell.strip() for cell in next(csv.reader([line.replace("\0", "\ufffd")], delimiter=delimiter, skipinitialspace=True), [])]
+    return [
+        cell.strip()
+        for cell in next(csv.reader([line.replace("\0", "\ufffd")], delimiter=delimiter, skipinitialspace=True), [])
+    ]
 
 
 class Table:

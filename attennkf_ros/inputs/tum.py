@@ -28,5 +28,7 @@ def read_tum(path: Path) -> Array:
                 if sorted(cells) == sorted(NAMES) or set(NAMES[4:]) <= set(cells[4:]):  # a header may put qw first
                     order = [cells.index(name) if name in cells else k for k, name in enumerate(NAMES)]
                 elif not line.startswith("#") and all(cell[-1] in "0123456789." for cell in cells):
-                    return np.concatenate(list(Table(path, delimiter, NAMES, order).chunks(chain([line], lines), number)))
+                    return np.concatenate(
+                        list(Table(path, delimiter, NAMES, order).chunks(chain([line], lines), number))
+                    )
     raise LogError(f"{path} holds no line of eight numbers, {' '.join(NAMES)}; it must be UTF-8 text")

@@ -8,6 +8,7 @@ from attennkf_ros.errors import LogError
 
 MAX_SLEW = 0.002  # how fast the robot's clock is pulled towards the host's
 RESYNC_S = 1.0
+STUCK_S = 0.1
 
 
 class RobotClock:
@@ -24,8 +25,8 @@ class RobotClock:
         if not tick:  # HighState has none, and simulators leave it at zero
             return host_t
         step_s = math.nan if self._tick is None else ((tick - self._tick + 2**31) % 2**32 - 2**31) / 1000
-        if -0.1 < step_s <= 0 and abs(host_t - self._host_t) < 60:
-            return self._t + step_s  # repeated or late; the estimator will drop it
+        if -0.1 < step_s <= 0:  # repeated or late, so the estimator will drop it; unless the tick has stuck
+            return self._t + step_s if abs(host_t - self._host_t) < STUCK_S else host_t
         lag_s = host_t - self._t - step_s
         if 0 < step_s < abs(host_t - self._host_t) + RESYNC_S / 2 and lag_s < RESYNC_S and host_t > self._host_t - 0.1:
             # Transport only ever delays, so an early arrival is better evidence than a late one.

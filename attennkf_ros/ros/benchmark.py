@@ -55,7 +55,9 @@ def _cost(module: str, source: str, bursts: list[Burst]) -> tuple[float, Array]:
     warm = int(500 * WARM_UP_S)
     with _running(module, source) as (probe, node, inboxes):
         before: list[float] = []
-        sent = probe.play(bursts, 500, lambda index: before.extend(node.thread_cpu_s()) if index == warm else None)[warm + 5 :]
+        sent = probe.play(bursts, 500, lambda index: before.extend(node.thread_cpu_s()) if index == warm else None)[
+            warm + 5 :
+        ]
         cpu_s = sum(node.thread_cpu_s()) - sum(before)
         _settle(probe)
         # State messages carry no stamp, so answers are matched by counting back from the last.
@@ -66,7 +68,9 @@ def _cost_rows(rows: Array, duration_s: float) -> Iterator[Row]:
     states = ["low_state", "high_state"] if importlib.util.find_spec("ros2_unitree_legged_msgs") else []
     for source in ["topics", *states]:
         bursts = serialise(resampled(rows, 500, WARM_UP_S + duration_s), source)
-        runs = [[_cost(module, source, bursts) for module in ("estimator_node", "conventional_node")] for _ in range(ROUNDS)]
+        runs = [
+            [_cost(module, source, bursts) for module in ("estimator_node", "conventional_node")] for _ in range(ROUNDS)
+        ]
         sides = list(zip(*runs, strict=True))
         ours, peer = (float(np.mean([cpu for cpu, _ in side])) for side in sides)
         yield versus(f"Node CPU per sample, {source}", ours, peer, "µs", 0.33)
@@ -79,7 +83,12 @@ def _sustained_rows(rows: Array, rate_hz: float, duration_s: float) -> Iterator[
     with _running("estimator_node") as (probe, node, inboxes):
         probe.play(_Looped(rows, rate_hz, WARM_UP_S), rate_hz)
         _settle(probe)
-        bursts, answered, start_mb, start_cpu = _Looped(rows, rate_hz, duration_s), [0], node.resident_mb(), node.thread_cpu_s()
+        bursts, answered, start_mb, start_cpu = (
+            _Looped(rows, rate_hz, duration_s),
+            [0],
+            node.resident_mb(),
+            node.thread_cpu_s(),
+        )
         bursts.first = round(rate_hz * WARM_UP_S)
 
         def tally(index: int) -> None:
@@ -93,7 +102,8 @@ def _sustained_rows(rows: Array, rate_hz: float, duration_s: float) -> Iterator[
         lost = len(bursts) - answered[0] - len(inboxes[0].data)
         yield f"{rate_hz:.0f} Hz for {duration_s:.0f} s", f"{lost} of {len(bursts)} lost", "", "none lost"
         loads = sorted(100 * (np.array(node.thread_cpu_s()) - start_cpu) / duration_s)
-        figure = f"{node.resident_mb():.0f} MB ({start_mb:.0f} at first); busiest threads {loads[-1]:.0f} % and {loads[-2]:.0f} %"
+        figure = f"{node.resident_mb():.0f} MB ({start_mb:.0f} at first)"
+        figure += f"; busiest threads {loads[-1]:.0f} % and {loads[-2]:.0f} % of a core"
         yield "Resident memory and threads in that run", figure, "", "300 MB, one busy thread"
 
 
@@ -102,7 +112,9 @@ def _stall_row(rows: Array) -> Row:
     with _running("estimator_node") as (probe, node, inboxes):
         signals = {stop: signal.SIGSTOP, resume: signal.SIGCONT}
         bursts = _Looped(rows, 500, count / 500)
-        sent = np.array(probe.play(bursts, 500, lambda i: node.process.send_signal(signals[i]) if i in signals else None))
+        sent = np.array(
+            probe.play(bursts, 500, lambda i: node.process.send_signal(signals[i]) if i in signals else None)
+        )
         _settle(probe)
         index = np.rint((inboxes[0].trajectory().t - 1) * 500).astype(int)
         current = (index >= resume) & (inboxes[0].arrivals - sent[index] < 0.002)

@@ -17,7 +17,10 @@ def walk_course(
     """Walk until the controller believes that it has arrived."""
     with ExitStack() as stack:
         probe = stack.enter_context(Probe())
-        inboxes = {"reference": probe.listen("/ground_truth"), **{name: probe.listen(name) for name in ("/odom_raw", "/odom")}}
+        inboxes = {
+            "reference": probe.listen("/ground_truth"),
+            **{name: probe.listen(name) for name in ("/odom_raw", "/odom")},
+        }
         say("starting the simulator and the estimator; the first start compiles them")
         nodes = [
             stack.enter_context(NodeProcess("estimator_node")),
@@ -26,7 +29,9 @@ def walk_course(
         probe.wait_until(lambda: len(inboxes["/odom"].data) > 250, "the first /odom", *nodes, timeout_s=300)
         say("walking the course on /" + steer_by)
         course = {"waypoints": waypoints} if waypoints else {}
-        controller = stack.enter_context(NodeProcess("waypoint_controller", "-r", f"odom:={steer_by}", environment=None, **course))
+        controller = stack.enter_context(
+            NodeProcess("waypoint_controller", "-r", f"odom:={steer_by}", environment=None, **course)
+        )
 
         def ended() -> bool:
             return controller.process.poll() is not None or "has fallen" in nodes[1].output

@@ -78,7 +78,9 @@ class EstimatorNode:
             self._node.get_logger().info("simulated time ran backwards; starting again")
             self._restart()
         else:
-            self._node.get_logger().warning(f"the clock stepped back {self._last_t - self._out[T]:.2f} s; the pose is kept")
+            self._node.get_logger().warning(
+                f"the clock stepped back {self._last_t - self._out[T]:.2f} s; the pose is kept"
+            )
         return bool(self._use_sim_time)
 
     def _restart(self) -> None:

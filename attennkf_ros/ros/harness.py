@@ -35,9 +35,14 @@ Burst = Sequence[bytes]  # the serialised messages of one sample
 class NodeProcess:
     """`module` names one of this package's nodes. Leaving the block stops it with Ctrl-C."""
 
-    def __init__(self, module: str, *ros_arguments: str, environment: dict[str, str] | None = None, **parameters: Any) -> None:
+    def __init__(
+        self, module: str, *ros_arguments: str, environment: dict[str, str] | None = None, **parameters: Any
+    ) -> None:
         self._output = tempfile.TemporaryFile("a+")  # noqa: SIM115 (closed with the process)
-        assignments = [f"{name}:={yaml.safe_dump([value], default_flow_style=True, width=1e6).strip()[1:-1]}" for name, value in parameters.items()]
+        assignments = [
+            f"{name}:={yaml.safe_dump([value], default_flow_style=True, width=1e6).strip()[1:-1]}"
+            for name, value in parameters.items()
+        ]
         arguments = [part for assignment in assignments for part in ("-p", assignment)]
         self.process = subprocess.Popen(
             [sys.executable, "-m", f"attennkf_ros.ros.{module}", "--ros-args", *arguments, *ros_arguments],
@@ -104,7 +109,9 @@ class Inbox:
         rows = []
         for m in self.messages():
             p, q, v = m.pose.pose.position, m.pose.pose.orientation, m.twist.twist.linear
-            rows.append((m.header.stamp.sec + m.header.stamp.nanosec * 1e-9, p.x, p.y, p.z, q.x, q.y, q.z, q.w, v.x, v.y, v.z))
+            rows.append(
+                (m.header.stamp.sec + m.header.stamp.nanosec * 1e-9, p.x, p.y, p.z, q.x, q.y, q.z, q.w, v.x, v.y, v.z)
+            )
         t, position, xyzw, velocity_body = np.split(np.array(rows), [1, 4, 8], axis=1)
         body = Trajectory(t[:, 0], position, xyzw, velocity_body)
         return Trajectory(body.t, position, xyzw, body.rotation.apply(velocity_body))
@@ -132,12 +139,14 @@ class Probe:
 
     def wait_until(self, condition: Callable[[], Any], what: str, *nodes: NodeProcess, timeout_s: float = 120) -> None:
         deadline = time.monotonic() + timeout_s
-        while self.drain() or not condition():
+        self.drain()
+        while not condition():
             for node in nodes:
                 node.check()
             if time.monotonic() > deadline:
                 raise AttennkfError(f"waited {timeout_s:g} s for {what}")
             time.sleep(0.01)
+            self.drain()
 
     def connect(self, *nodes: NodeProcess) -> None:
         def matched() -> bool:
@@ -194,7 +203,9 @@ def serialise(rows: Array, source: str = "topics") -> list[Burst]:
     for row in np.nan_to_num(rows):
         state.imu.gyroscope, state.imu.accelerometer = (row[sample.SLICES[g]].astype("f4") for g in ("gyro", "accel"))
         state.foot_force = row[sample.SLICES["force"]].astype("i2")
-        for motor, values in zip(state.motor_state, row[sample.Q : sample.FORCE].reshape(3, 12).T.tolist(), strict=False):
+        for motor, values in zip(
+            state.motor_state, row[sample.Q : sample.FORCE].reshape(3, 12).T.tolist(), strict=False
+        ):
             motor.q, motor.dq, motor.tau_est = values
         if source == "low_state":
             state.tick = round(1000 * row[sample.T]) % 2**32

@@ -9,7 +9,7 @@ from rclpy.node import Node
 from attennkf_ros.estimator import Estimator
 from attennkf_ros.inputs.messages import MessageInput
 from attennkf_ros.ros.common import LATCHED_QOS
-from attennkf_ros.status import Status
+from attennkf_ros.status import LATE, Status
 
 
 class Health:
@@ -48,11 +48,14 @@ class Health:
 
     def publish_diagnostics(self, awaited: list[str], latency_s: float) -> None:
         estimator, guard = self._estimator, self._estimator.state["guard"]
-        before, self._counts = self._counts, (time.monotonic(), int(guard["accepted"]), int(guard["fresh"]))
-        elapsed_s, accepted, fresh = (max(now - then, 0) for now, then in zip(self._counts, before, strict=True))
+        before, self._counts = (
+            self._counts,
+            (time.monotonic(), int(guard["accepted"] + guard["dropped"][LATE]), int(guard["fresh"])),
+        )
+        elapsed_s, arrived, fresh = (max(now - then, 0) for now, then in zip(self._counts, before, strict=True))
         dropped, latest = {**estimator.dropped, **self._messages.refused}, estimator.estimate
         values = {
-            "input_rate_hz": f"{accepted / elapsed_s:.1f}",
+            "input_rate_hz": f"{arrived / elapsed_s:.1f}",
             "fresh_rate_hz": f"{fresh / elapsed_s:.1f}",
             "latency_ms": f"{1000 * latency_s:.2f}",
             "accepted_samples": guard["accepted"],

@@ -18,7 +18,9 @@ class Outputs:
         """`out` is the estimator's own output row, which the messages are cut from."""
         self.publish_tf, self._config = config.publish_tf, config
         self._writer = wire.OdometryWriter(config.odom_frame, config.base_link_frame)
-        self._corrected, self._raw = (out[b : b + estimate.VELOCITY_WORLD].data for b in (estimate.CORRECTED, estimate.RAW))
+        self._corrected, self._raw = (
+            out[b : b + estimate.VELOCITY_WORLD].data for b in (estimate.CORRECTED, estimate.RAW)
+        )
         self._pose = self._corrected[: estimate.POSE_COVARIANCE]
         odom, raw = (node.create_publisher(Odometry, name, OUTPUT_QOS) for name in ("odom", "odom_raw"))
         tf = node.create_publisher(TFMessage, "/tf", OUTPUT_QOS)

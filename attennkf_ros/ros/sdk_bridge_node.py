@@ -68,7 +68,11 @@ def _poll(node: Node, config: BridgeConfig, running: Running) -> None:
     except OSError:
         raise ConfigError(f"local_port {config.local_port:.0f} is in use; is another SDK client running?") from None
     node.get_logger().warning(WARNING)
-    link, idle, state = sdk.UDP(HIGH_LEVEL, int(config.local_port), config.address, int(config.port)), sdk.HighCmd(), sdk.HighState()
+    link, idle, state = (
+        sdk.UDP(HIGH_LEVEL, int(config.local_port), config.address, int(config.port)),
+        sdk.HighCmd(),
+        sdk.HighState(),
+    )
     link.InitCmdData(idle)
     driver, force_publisher = Driver(node), node.create_publisher(Float32MultiArray, "foot_force", OUTPUT_QOS)
     row, last, heard_at = sample.empty_rows(1)[0], None, time.monotonic()

@@ -88,7 +88,9 @@ class StateSource:
         try:
             module = importlib.import_module("ros2_unitree_legged_msgs.msg")
         except ImportError:
-            raise ConfigError(f"source {config.source} needs ros2_unitree_legged_msgs; source your driver's workspace") from None
+            raise ConfigError(
+                f"source {config.source} needs ros2_unitree_legged_msgs; source your driver's workspace"
+            ) from None
         if config.force_topic or config.contact_topic:
             raise ConfigError(f"source {config.source} carries its own foot force; unset force_topic and contact_topic")
         kind = module.LowState if config.source == "low_state" else module.HighState

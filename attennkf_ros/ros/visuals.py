@@ -4,7 +4,7 @@ from collections import deque
 from typing import Any
 
 import numpy as np
-from geometry_msgs.msg import Point, PoseStamped
+from geometry_msgs.msg import Point, PoseStamped, PoseWithCovarianceStamped
 from nav_msgs.msg import Path
 from rclpy.node import Node
 from std_msgs.msg import ColorRGBA, Float32MultiArray
@@ -53,12 +53,15 @@ class Visuals:
     def __init__(self, node: Node, estimator: Estimator, frame: str) -> None:
         self._estimator, self._frame, self._marker_t = estimator, frame, 0.0
         self._trails = Trail(node, "~/path", frame), Trail(node, "~/path_raw", frame)
-        self._contact, self._slip = (node.create_publisher(Float32MultiArray, f"~/{name}", 10) for name in ("contact", "slip"))
+        self._contact, self._slip = (
+            node.create_publisher(Float32MultiArray, f"~/{name}", 10) for name in ("contact", "slip")
+        )
         self._robot = node.create_publisher(MarkerArray, "~/robot", 1)
+        self._pose = node.create_publisher(PoseWithCovarianceStamped, "~/pose", 1)
         self.watched: list[Any] = []
 
     def count_subscribers(self) -> None:
-        publishers = *(trail.publisher for trail in self._trails), self._contact, self._slip, self._robot
+        publishers = *(trail.publisher for trail in self._trails), self._contact, self._slip, self._robot, self._pose
         self.watched = [publisher for publisher in publishers if publisher.get_subscription_count()]
 
     def clear(self) -> None:
@@ -73,9 +76,22 @@ class Visuals:
         for publisher, values in ((self._contact, estimate.contact), (self._slip, estimate.slip)):
             if publisher in self.watched:
                 publisher.publish(Float32MultiArray(data=values.astype(float).tolist()))
-        if self._robot in self.watched and abs(estimate.t - self._marker_t) >= MARKER_PERIOD_S:
-            self._marker_t = estimate.t
+        if abs(estimate.t - self._marker_t) < MARKER_PERIOD_S:
+            return
+        self._marker_t = estimate.t
+        if self._robot in self.watched:
             self._robot.publish(MarkerArray(markers=self._stick_figure(estimate)))
+        if self._pose in self.watched:
+            message = PoseWithCovarianceStamped()
+            self._place(message.header, message.pose.pose, estimate)
+            message.pose.covariance = estimate.pose_covariance.ravel()
+            self._pose.publish(message)
+
+    def _place(self, header: Any, pose: Any, estimate: Estimate) -> None:
+        header.frame_id = self._frame
+        set_stamp(header, estimate.t)
+        set_xyz(pose.position, estimate.position)
+        set_xyz(pose.orientation, estimate.orientation)
 
     def _stick_figure(self, estimate: Estimate) -> list[Any]:
         config, body = self._estimator.config, self._estimator.state["body"]
@@ -96,8 +112,6 @@ class Visuals:
         bones.points, bones.scale.x = [_point(xyz) for xyz in lines], 0.015
         set_xyz(feet.scale, [0.06] * 3)
         for marker in (bones, feet):
-            marker.header.frame_id, marker.color = self._frame, ColorRGBA(r=0.9, g=0.9, b=0.9, a=1.0)
-            set_stamp(marker.header, estimate.t)
-            set_xyz(marker.pose.position, estimate.position)
-            set_xyz(marker.pose.orientation, estimate.orientation)
+            marker.color = ColorRGBA(r=0.9, g=0.9, b=0.9, a=1.0)
+            self._place(marker.header, marker.pose, estimate)
         return [bones, feet]

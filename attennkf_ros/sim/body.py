@@ -54,8 +54,7 @@ def _leg(body: Body, leg: int) -> str:
 def model_xml(body: Body, solref_s: float = 0.01, impratio: float = 100.0) -> str:
     """Each foot meets only its own floor pad, which ground.py moves."""
     pads = "".join(
-        f'<body mocap="true" pos="0 0 -9"><geom name="pad_{leg}" type="plane" size="1 1 1"/></body>'
-        for leg in LEGS
+        f'<body mocap="true" pos="0 0 -9"><geom name="pad_{leg}" type="plane" size="1 1 1"/></body>' for leg in LEGS
     )
     pairs = "".join(f'<pair geom1="pad_{leg}" geom2="{leg}" solref="{solref_s} 1"/>' for leg in LEGS)
     touch = "".join(f'<touch site="{leg}"/>' for leg in LEGS)

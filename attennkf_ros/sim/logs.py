@@ -14,7 +14,9 @@ from attennkf_ros.sim.body import STEP_S
 from attennkf_ros.sim.episode import Episode, run_episode
 
 
-def sensed(truth: Array, episode: Episode, rate_hz: float = 500, calibrated: bool = False, true_gyro: bool = False) -> Array:
+def sensed(
+    truth: Array, episode: Episode, rate_hz: float = 500, calibrated: bool = False, true_gyro: bool = False
+) -> Array:
     """The episode through its robot's own sensors."""
     rng = np.random.default_rng([episode.seed, 1])
     drawn = sensors.draw_sensors(rng, rate_hz, episode.severity)

@@ -52,9 +52,18 @@ def _trunk_force(w: Record) -> lie.Vec:
 
 @entry
 def before_step(
-    w: Record, row: Record, qpos: Array, qvel: Array, joint_force: Array, body_force: Array, pads: Array, friction: Array
+    worlds: Array,
+    rows: Array,
+    index: int,
+    qpos: Array,
+    qvel: Array,
+    joint_force: Array,
+    body_force: Array,
+    pads: Array,
+    friction: Array,
 ) -> None:
     """Record the state, then set every force for the coming step."""
+    w, row = worlds[0], rows[index]
     half = (qpos[4], qpos[5], qpos[6])
     rotation = lie.series(half, 2 * qpos[3], 2.0)
     position, velocity, gyro = vec(qpos, 0), vec(qvel, 0), vec(qvel, 3)
@@ -105,8 +114,9 @@ def before_step(
 
 
 @entry
-def after_step(w: Record, row: Record, sensors: Array) -> None:
+def after_step(worlds: Array, rows: Array, index: int, sensors: Array) -> None:
     """After mj_step the sensors still describe the state before it, which is this row's."""
+    w, row = worlds[0], rows[index]
     put(row.accel, 0, vec(sensors, 0))
     for leg in range(4):
         if w.use_pads:

@@ -14,6 +14,7 @@ from attennkf_ros.sim.body import STEP_S
 
 HISTORY = 64  # milliseconds kept for delays
 LOOK_BACK_S = 0.003
+SKIDS = 3
 SENSORS = layout(
     period_s=float,
     accel_period_s=float,  # held between refreshes
@@ -33,6 +34,7 @@ SENSORS = layout(
     backlash_rad=float,
     compliance_m_per_n=(4, 9),  # how far the encoders' foot moves beyond the real one under load
     wobble_m=float,  # error of a loaded foot that nothing explains
+    skids=(2, SKIDS, 5),  # front and rear: stance phase, width, and velocity along, across and up per unit of speed
     joint_jitter_s=float,
     geometry=GEOMETRY,
     force_gain=4,
@@ -45,13 +47,16 @@ SENSORS = layout(
     load_n=4,
     smooth_tau=12,
     wobble=(4, 6),
+    stance_s=(4, 2),  # so far, and the last whole one
+    skid_gain=4,
+    skidded=(4, 3),
     history=(HISTORY, sample.WIDTH),
     held=sample.WIDTH,
 )
 
 
 def draw_sensors(rng: np.random.Generator, rate_hz: float, severity: float = 1.0, rough: bool = False) -> Record:
-    """`severity` scales the fixed errors; `rough` adds poor loggers and poorly zeroed joints."""
+    """`severity` scales the fixed errors; `rough` adds poor loggers, poorly zeroed joints and skids."""
     s = new_record(SENSORS)
     s["period_s"], s["stamp_jitter_s"] = 1 / rate_hz, 3e-5
     s["accel_period_s"] = 0.005 * (rng.random() < 0.5)
@@ -78,6 +83,9 @@ def draw_sensors(rng: np.random.Generator, rate_hz: float, severity: float = 1.0
         s["vibration"] *= rng.random() < 0.85  # other people's simulators do not ring
         if rng.random() < 0.3:  # joint zeros that were never calibrated
             s["joint_offset"] += rng.normal(0, 0.02, 12)
+        if rng.random() < 0.6:
+            size = rng.uniform(0.3, 1.3) * rng.normal(0, (0.35, 0.1, 0.08), (2, SKIDS, 3))
+            s["skids"] = np.dstack([rng.beta(0.6, 0.6, (2, SKIDS)), rng.uniform(0.03, 0.09, (2, SKIDS)), size])
         s["joint_period_s"] = rng.choice([0.0, 0.01, 0.02], p=[0.88, 0.08, 0.04])
         if rng.random() < 0.2:
             s["stamp_jitter_s"], s["drop_chance"] = rng.uniform(0, 0.15) / rate_hz, rng.uniform(0, 0.03)
@@ -92,12 +100,36 @@ def calibrate(s: Record, gyro_scale: bool = False) -> None:
 
 
 @kernel
+def _skid(s: Record, truth: Record, leg: int) -> lie.Vec:
+    """Slip that the simulated gaits do not make: at any phase of stance, and in either direction.
+
+    Without it a network learns which way these gaits slip, and is wrong about other controllers.
+    """
+    clock, skidded = s.stance_s[leg], s.skidded[leg]
+    if s.load_n[leg] < 5:
+        clock[0], clock[1] = 0.0, min(clock[0], 1.0) if clock[0] > 0.08 else clock[1]
+        s.skid_gain[leg] = 1 + 0.4 * np.random.standard_normal()
+        lie.follow_vec(skidded, lie.ZERO, STEP_S, 0.04)
+    elif s.skids[0, 0, 1] > 0:
+        clock[0] += STEP_S
+        x, y, _ = lie.unrotate(lie.series(vec(truth.xyzw, 0), 2 * truth.xyzw[3], 2.0), vec(truth.velocity, 0))
+        for k in range(SKIDS):
+            skid = s.skids[leg // 2, k]
+            pulse = s.skid_gain[leg] * math.exp(-0.5 * ((clock[0] / (clock[1] + 1e-3) - skid[0]) / skid[1]) ** 2)
+            across = skid[3] * LEFT[leg]
+            velocity = (skid[2] * x - across * y, skid[2] * y + across * x, skid[4] * math.hypot(x, y))
+            lie.accumulate(skidded, 0, velocity, pulse * STEP_S * min(0.25 / (clock[1] + 1e-3), 1.0))
+    return vec(skidded, 0)
+
+
+@kernel
 def _leg_give(s: Record, truth: Record, leg: int) -> lie.Vec:
     """The joint angles that the encoders see because a loaded leg is not rigid."""
     jacobian, wobble = foot_and_jacobian(s.geometry, leg, vec(truth.q, 3 * leg))[1], s.wobble[leg]
     loaded = min(s.load_n[leg] / 25, 1.0)
     x, y, _ = foot_force(jacobian, vec(s.smooth_tau, 3 * leg))
     moved = lie.rotate(lie.mat(s.compliance_m_per_n[leg]), (x * loaded, y * loaded, min(s.load_n[leg], 160.0)))
+    moved = add(moved, _skid(s, truth, leg))
     agitation = min(lie.norm(vec(truth.dq, 3 * leg)) / 2, 1.0)
     for k in range(3):
         wobble[k] += (7 * agitation * np.random.standard_normal() - wobble[k]) * STEP_S / 0.025
@@ -165,7 +197,14 @@ def _measure(s: Record, truth: Array, rows: Array, seed: int) -> int:
             _read(s, t, sample.ACCEL, sample.Q, s.imu_noise[3], 1e-5)
         if t >= s.due_s[2] - 1e-9:
             s.due_s[2] = t + s.joint_period_s
-            _read(s, t - s.joint_delay_s + s.joint_jitter_s * np.random.uniform(-1.7, 1.7), sample.Q, sample.DQ, 2.5e-5, 6.1e-5)
+            _read(
+                s,
+                t - s.joint_delay_s + s.joint_jitter_s * np.random.uniform(-1.7, 1.7),
+                sample.Q,
+                sample.DQ,
+                2.5e-5,
+                6.1e-5,
+            )
             _read(s, t - s.joint_delay_s, sample.DQ, sample.TAU, 0.008, 1e-4)
             _read(s, t - s.joint_delay_s, sample.TAU, sample.FORCE, 0.035, 1 / 256)
             _read(s, t - s.joint_delay_s, sample.FORCE, sample.CONTACT, 1.5, 1.0)

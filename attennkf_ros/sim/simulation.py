@@ -9,7 +9,7 @@ import numpy as np
 from attennkf_ros.compensator.runtime import open_session
 from attennkf_ros.errors import ModelError
 from attennkf_ros.filter.kinematics import FRONT, LEFT
-from attennkf_ros.jit import Array, Record, new_record
+from attennkf_ros.jit import Array, Record
 from attennkf_ros.robots import geometry_record
 from attennkf_ros.sim import physics
 from attennkf_ros.sim.body import Body, model_xml
@@ -42,7 +42,8 @@ class Simulation:
     def __init__(
         self, body: Body, terrain: Record, gait: Record, rng: np.random.Generator, policy: Policy | None = None
     ) -> None:
-        self.world = w = new_record(physics.WORLD)
+        self._worlds = np.zeros(1, physics.WORLD)
+        self.world = w = self._worlds[0]
         w["geometry"], w["terrain"], w["gait"] = geometry_record(body.geometry), terrain, gait
         w["joint_friction"], w["use_pads"] = body.joint_friction, rng.random() < 0.35
         stiffness = math.exp(rng.uniform(math.log(8e3), math.log(6e4)))
@@ -69,17 +70,17 @@ class Simulation:
 
     def advance(self, steps: int) -> Array:
         """Run `steps` milliseconds, and return the truth at each."""
-        w, model, data = self.world, self._model, self._data
+        worlds, model, data = self._worlds, self._model, self._data
         arrays = data.qpos, data.qvel, data.qfrc_applied, data.xfrc_applied, data.mocap_pos, model.pair_friction
         sensors = data.sensordata
         truth = np.zeros(steps, physics.TRUTH)
-        for row in truth:
+        for index in range(steps):
             if self._steps % POLICY_STEPS == 0:
                 self._choose_targets()
             self._steps += 1
-            physics.before_step(w, row, *arrays)
+            physics.before_step(worlds, truth, index, *arrays)
             mujoco.mj_step(model, data)
-            physics.after_step(w, row, sensors)
+            physics.after_step(worlds, truth, index, sensors)
         return truth
 
     def _choose_targets(self) -> None:

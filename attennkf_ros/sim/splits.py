@@ -45,7 +45,9 @@ def training_split(count: int, policy: str) -> list[Episode]:
 def validation_split(training_count: int, policy: str) -> list[Episode]:
     episodes = [_varied(500_000 + seed, policy) for seed in range(max(training_count // 8, 2))]
     return [
-        replace(e, gait=VALIDATION_GAIT) if e.gait == "trot" and e.terrain not in ("stairs", "mixed") and i % 3 == 0 else e
+        replace(e, gait=VALIDATION_GAIT)
+        if e.gait == "trot" and e.terrain not in ("stairs", "mixed") and i % 3 == 0
+        else e
         for i, e in enumerate(episodes)
     ]
 

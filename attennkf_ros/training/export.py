@@ -22,7 +22,9 @@ from attennkf_ros.training.gate import Gated
 from attennkf_ros.training.networks import HISTORY, make_network
 
 
-def _export(module: nn.Module, inputs: dict[str, Tensor], outputs: list[str], metadata: dict[str, Any], path: Path) -> None:
+def _export(
+    module: nn.Module, inputs: dict[str, Tensor], outputs: list[str], metadata: dict[str, Any], path: Path
+) -> None:
     buffer = io.BytesIO()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about dynamic shapes, which these fixed-size models do not have

@@ -58,7 +58,7 @@ class Attention(nn.Module):
     def forward(self, query: Tensor, history: Tensor) -> tuple[Tensor, Tensor]:
         batch, steps = int(query.shape[0]), int(query.shape[1])
         scores = self.query(query).reshape(batch, steps * HEADS, -1) @ history.transpose(1, 2)
-        bias = self.lag_bias
+        bias: Tensor = self.lag_bias
         if steps > 1:
             lag = torch.arange(steps + HISTORY - 1) - torch.arange(steps)[:, None]
             bias = bias[:, lag.clamp(0, HISTORY - 1)].masked_fill((lag < 0) | (lag >= HISTORY), -1e4)
@@ -95,6 +95,9 @@ class AttenNC(Compensator):
         fused = query_size + FILTER_LATENT + (variant != "concat") * HEADS * FILTER_LATENT
         self.fuse = nn.Sequential(nn.Linear(fused, 96), nn.ReLU(), nn.Linear(96, ERROR_LATENT))
         self.decoder = Decoder(ERROR_LATENT, TARGETS + SIGMAS)
+        # Much of the velocity error is linear in the filter's recent updates, which gates would only distort.
+        self.linear = nn.Linear(len(FILTER_FEATURES), TARGETS + SIGMAS, bias=False)
+        nn.init.zeros_(self.linear.weight)
         self.memory_sizes = [(HISTORY - 1) * FILTER_LATENT, FILTER_LATENT, SLIP_LATENT, DECODER]
 
     def streams(self, x: Tensor) -> tuple[Tensor, Tensor]:
@@ -118,7 +121,7 @@ class AttenNC(Compensator):
         error_latent = self.fuse(torch.cat(parts, -1))
         outputs, hidden = self.decoder(error_latent, decoder_state)
         memory = [history[:, 1 - HISTORY :].flatten(1), _last(latent), slip_state, _last(hidden)]
-        return outputs, memory, weights, error_latent
+        return outputs + self.linear(filter_input), memory, weights, error_latent
 
 
 class InNKF(Compensator):
@@ -128,7 +131,10 @@ class InNKF(Compensator):
 
     def __init__(self) -> None:
         super().__init__("innkf")
-        self.embed, self.head = nn.Linear(len(FILTER_FEATURES), self.CHANNELS), nn.Linear(self.CHANNELS, TARGETS + SIGMAS)
+        self.embed, self.head = (
+            nn.Linear(len(FILTER_FEATURES), self.CHANNELS),
+            nn.Linear(self.CHANNELS, TARGETS + SIGMAS),
+        )
         self.layers = nn.ModuleList(nn.Linear(2 * self.CHANNELS, self.CHANNELS) for _ in self.DILATIONS)
         self.memory_sizes = [dilation * self.CHANNELS for dilation in self.DILATIONS]
 

@@ -91,7 +91,9 @@ def examples_of(recipe: Recipe, episodes: list[Episode]) -> list[Array]:
 def make_compensator(recipe: Recipe, name: str, path: Path) -> None:
     training, validation = recipe.splits()
     if name == NO_SOFT:
-        training, validation = ([e for e in split if e.terrain not in ("soft", "mixed")] for split in (training, validation))
+        training, validation = (
+            [e for e in split if e.terrain not in ("soft", "mixed")] for split in (training, validation)
+        )
     examples, held_out = examples_of(recipe, training), examples_of(recipe, validation)
     torch.set_num_threads(1)  # the matrices are too small for threads to pay
     checkpoint = Checkpoint(recipe.feature_cache).named(f"{name}-{recipe.steps}")

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from attennkf_ros.compensator.features import RATE_HZ, WIDTH
+from attennkf_ros.compensator.features import FEATURES, RATE_HZ, WIDTH
 from attennkf_ros.jit import Array
 from attennkf_ros.training import networks
 from attennkf_ros.training.data import SPAN, TARGETS
@@ -15,6 +15,11 @@ BATCH, CHUNK = 64, 96
 RECALL = 4  # frames; an autoencoder must also give back the input from this long ago
 STAGE_SHARES = 0.05, 0.1  # of the steps; the rest go to stage 3
 ERROR_UNITS = torch.tensor([TILT_UNIT] * 2 + [UNIT] * 6)
+# Each sequence gets a constant offset on these features, in units of their spread. In simulation their small
+# means betray the drift; on another robot they would mislead.
+OFFSETS = torch.tensor(
+    [0.1 * any(w in name for w in ("update", "accel", "_change", "_velocity_")) for name in FEATURES]
+)
 
 
 class Stream:
@@ -24,6 +29,7 @@ class Stream:
         self._net, self._rng = net, np.random.default_rng(0)
         self._examples = [example for example in examples if len(example) >= CHUNK]
         self._rest = [self._examples[0][:0]] * batch
+        self._offsets = torch.zeros(batch, WIDTH)
         self.memory = networks.blank_memory(net, batch)
 
     def next(self) -> tuple[Tensor, Tensor, Tensor]:
@@ -38,8 +44,9 @@ class Stream:
         chunk = torch.from_numpy(np.stack([rest[:CHUNK] for rest in self._rest]))
         self._rest = [rest[CHUNK:] for rest in self._rest]
         self.memory = [part.detach() * keep for part in self.memory]
+        self._offsets = torch.where(keep > 0, self._offsets, OFFSETS * torch.randn(len(keep), WIDTH))
         errors = (chunk[..., WIDTH:SPAN] / ERROR_UNITS).clamp(-60, 60)
-        return self._net.normalised(chunk[..., :WIDTH]), errors, chunk[..., SPAN:] * RATE_HZ
+        return self._net.normalised(chunk[..., :WIDTH]) + self._offsets[:, None], errors, chunk[..., SPAN:] * RATE_HZ
 
 
 def _length(vectors: Tensor) -> Tensor:
@@ -78,7 +85,12 @@ def _autoencode(net: AttenNC, stream: Stream, steps: int, checkpoint: Checkpoint
 
 
 def fit(
-    net: Compensator, stream: Stream, steps: int, checkpoint: Checkpoint, teacher: Recurrent | None = None, rate: float = 4e-3
+    net: Compensator,
+    stream: Stream,
+    steps: int,
+    checkpoint: Checkpoint,
+    teacher: Recurrent | None = None,
+    rate: float = 4e-3,
 ) -> None:
     """Match the true error and, in stage 2, the teacher's latent."""
 

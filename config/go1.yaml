@@ -1,0 +1,138 @@
+# Remove the # before a setting to change it.
+/**:
+  ros__parameters:
+
+    # --- Settings of the estimator. SI units.
+
+    # Geometry profile. A model is applied only to its own robot. One of: go1, a1, go2, aliengo.
+    robot: "go1"
+
+    # Hip joint ahead of the base, m.
+    # hip_x: 0.1881
+
+    # Hip joint beside the base, m.
+    # hip_y: 0.04675
+
+    # Thigh outboard of the hip joint, m.
+    # thigh_offset: 0.08
+
+    # Thigh length, m.
+    # thigh_length: 0.213
+
+    # Knee to the foot's centre, m.
+    # calf_length: 0.213
+
+    # Radius on which the foot rolls, m.
+    # foot_radius: 0.02
+
+    # Total mass, kg; scales contact evidence from torque.
+    # mass: 13.1
+
+    # The IMU in the base frame, m.
+    # imu_position: [0.0, 0.0, 0.0]
+
+    # The IMU's roll, pitch and yaw in the base frame, rad.
+    # imu_rpy: [0.0, 0.0, 0.0]
+
+    # Multiplies the gyro's readings.
+    # gyro_scale: [1.0, 1.0, 1.0]
+
+    # How much older joint angles are than IMU data of the same stamp, s.
+    # joint_delay: 0.0
+
+    # Apply AttenNC. When false, /odom equals /odom_raw.
+    # compensate: true
+
+    # AttenNC's ONNX file; empty for the shipped one.
+    # compensator_model: ""
+
+    # The contact estimator's ONNX file; empty for the shipped one.
+    # contact_model: ""
+
+    # Hold the feet of /odom at one height. Wrong on stairs and slopes.
+    # level_floor: false
+
+    # Gyro noise, rad/s/sqrt(Hz).
+    # gyro_noise: 0.0004
+
+    # Accelerometer noise, m/s^2/sqrt(Hz).
+    # accel_noise: 0.11
+
+    # Share of the gyro's change between samples that is noise.
+    # gyro_roughness: 0.193
+
+    # Share of the accelerometer's change between samples that is noise.
+    # accel_roughness: 0.19
+
+    # Gyro bias random walk, rad/s/sqrt(s).
+    # gyro_bias_walk: 1.0e-05
+
+    # Accelerometer bias random walk, m/s^2/sqrt(s).
+    # accel_bias_walk: 0.001
+
+    # Error of a foot position from the joint angles, m.
+    # kinematics_noise: 0.00162
+
+    # Wander of a planted foot, m/sqrt(s).
+    # foot_noise: 0.00502
+
+    # A foot's vertical wander over its horizontal wander.
+    # foot_vertical_share: 0.789
+
+    # Extra wander of a foot that has just landed, m/sqrt(s).
+    # touchdown_noise: 0.0122
+
+    # Time constant with which that fades, s.
+    # touchdown_time: 0.286
+
+    # Extra wander per unit of foot speed, sqrt(s).
+    # slip_gain: 0.155
+
+    # Time constant of the foot speed that judges slip, s.
+    # slip_time: 0.00483
+
+    # Foot speed above which a foot is rejected as slipping, m/s.
+    # slip_speed: 0.447
+
+    # Wander of a rejected foot, m/sqrt(s).
+    # slip_noise: 0.118
+
+    # Contact probability above which a foot is down.
+    # contact_threshold: 0.386
+
+    # --- How a driver's messages are read, live or from a bag.
+
+    # topics (Imu and JointState), or Unitree's LowState or HighState. One of: topics, low_state, high_state.
+    # source: "topics"
+
+    # sensor_msgs/Imu.
+    # imu_topic: "/imu"
+
+    # sensor_msgs/JointState; velocity and effort may be empty.
+    # joint_states_topic: "/joint_states"
+
+    # LowState or HighState topic; empty for /low_state or /high_state.
+    # state_topic: ""
+
+    # Optional std_msgs array of four foot forces in any unit, FR FL RR RL.
+    # force_topic: ""
+
+    # Optional std_msgs array of four contact flags, FR FL RR RL.
+    # contact_topic: ""
+
+    # Your names for these joints. The snt-arg and legged_control names are known too.
+    # joint_names: ["FR_hip_joint", "FR_thigh_joint", "FR_calf_joint", "FL_hip_joint", "FL_thigh_joint", "FL_calf_joint", "RR_hip_joint", "RR_thigh_joint", "RR_calf_joint", "RL_hip_joint", "RL_thigh_joint", "RL_calf_joint"]
+
+    # --- What the node publishes.
+
+    # The world-fixed frame.
+    # odom_frame: "odom"
+
+    # The trunk's frame; the official URDF calls it base.
+    # base_link_frame: "base_link"
+
+    # Broadcast odom_frame -> base_link_frame. Can be changed while running.
+    # publish_tf: true
+
+    # Silence after which /odom_status turns to error, s.
+    # sensor_timeout: 0.08

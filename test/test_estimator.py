@@ -1,0 +1,157 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from helpers import GRAVITY, STAND_HEIGHT_M, STAND_Q, planted, real_error, run
+from scipy.integrate import cumulative_trapezoid
+from scipy.spatial.transform import Rotation
+
+from attennkf_ros import AttennkfError, Config, Estimator, Status, estimate, sample
+from attennkf_ros.evaluation.metrics import position_error, share_within_95, velocity_errors
+from attennkf_ros.evaluation.trace import trace
+from attennkf_ros.evaluation.trajectory import Trajectory
+from attennkf_ros.sim.episode import Episode
+from attennkf_ros.sim.logs import simulate
+
+
+def test_step_returns_none_and_then_estimates_that_never_change(rows):
+    estimator, groups = Estimator(), list(sample.SLICES.values())[1:-1]
+    estimates = [estimator.step(row[0], *(row[group] for group in groups)) for row in rows[:2000]]
+    assert estimates[0] is None
+    returned = [e for e in estimates if e]
+    np.testing.assert_array_equal([e.row for e in returned], run(rows[:2000])[2])
+    last = returned[-1]
+    assert last.status == Status.OK and last.t == rows[1999, 0] and last.contact.shape == last.slip.shape == (4,)
+    np.testing.assert_allclose(Rotation.from_quat(last.orientation).apply(last.velocity_body), last.velocity_world)
+    for covariance in (
+        last.pose_covariance,
+        last.twist_covariance,
+        last.raw.pose_covariance,
+        last.raw.twist_covariance,
+    ):
+        np.testing.assert_allclose(covariance, covariance.T, atol=1e-12)
+        assert np.linalg.eigvalsh(covariance).min() > 0
+
+
+def test_wrong_lengths_are_named():
+    with pytest.raises(AttennkfError, match="q must have 12 values, not 1"):
+        Estimator().step(0.0, [0, 0, 0], GRAVITY, [0.5])
+
+
+def test_a_noise_free_standing_robot_is_at_the_origin_with_its_feet_on_the_floor():
+    estimator = Estimator()
+    last = [estimator.step(k / 500, [0, 0, 0], GRAVITY, STAND_Q) for k in range(1000)][-1]
+    np.testing.assert_allclose(last.position, [0, 0, STAND_HEIGHT_M], atol=1e-4)
+    assert last.status == Status.OK and last.contact.all()
+
+
+def test_the_estimator_needs_neither_ros_nor_the_extras():
+    code = "import sys, attennkf_ros; attennkf_ros.Estimator()\n"
+    code += "print(*{'rclpy', 'torch', 'mujoco', 'rosbags'} & set(sys.modules))"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "\n"
+
+
+def test_raw_output_is_identical_with_the_compensator_on_and_off(rows):
+    on, off = run(rows)[2], run(rows, compensate=False)[2]
+    np.testing.assert_array_equal(on[:, estimate.RAW :], off[:, estimate.RAW :])
+    np.testing.assert_allclose(off[:, estimate.CORRECTED : estimate.RAW], off[:, estimate.RAW :], atol=1e-12)
+
+
+def test_training_sees_the_same_filter_and_features(rows):
+    estimator, traced = Estimator(), trace(rows, Config())
+    np.testing.assert_array_equal(
+        traced.raw.position, Trajectory.from_estimates(estimator.run(rows), estimate.RAW).position
+    )
+    np.testing.assert_array_equal(traced.frames[-1], estimator.state["frames"]["frame"])
+
+
+@pytest.mark.parametrize(("position", "yaw"), [((0, 0, 0), 2.0), ((1e4, -1e4, 50), -0.7)])
+def test_estimates_do_not_depend_on_starting_yaw_or_place(rows, position, yaw):
+    def walked(position, yaw):
+        estimator = Estimator()
+        estimator.run(rows[:1500])
+        estimator.set_pose(position, yaw)
+        return estimator.run(rows[1500:])
+
+    home, away = walked((0, 0, 0), 0), walked(position, yaw)
+    for block in (estimate.CORRECTED, estimate.RAW):
+        a, b = Trajectory.from_estimates(home, block), Trajectory.from_estimates(away, block)
+        np.testing.assert_allclose(
+            Rotation.from_rotvec([0, 0, yaw]).apply(a.position) + position, b.position, atol=1e-5
+        )
+        np.testing.assert_allclose(a.velocity_body, b.velocity_body, atol=1e-5)
+        np.testing.assert_allclose(home[:, block + 2 * 7 + 7], away[:, block + 2 * 7 + 7], rtol=1e-4)  # variance of z
+
+
+def test_the_twist_integrates_to_the_pose_without_jumps(rows):
+    odom = run(rows)[0]
+    integrated = cumulative_trapezoid(odom.rotation.apply(odom.velocity_body), odom.t, axis=0)
+    steps = np.linalg.norm(np.diff(odom.position, axis=0), axis=1)
+    assert np.linalg.norm(integrated[-1] - odom.position[-1] + odom.position[0]) < 0.015 * steps.sum()
+    assert steps.max() < 0.01
+
+
+def test_reset_makes_the_second_run_equal_the_first(rows):
+    estimator = Estimator()
+    first = estimator.run(rows)
+    estimator.reset()
+    np.testing.assert_array_equal(estimator.run(rows), first)
+
+
+def test_the_correction_halves_the_error_on_soft_ground_and_its_covariance_is_honest(walk):
+    rows, truth = walk
+    odom, raw, out = run(rows)
+    assert position_error(truth, odom, 2) < 0.5 * position_error(truth, raw, 2)
+    covariance = out[:, estimate.CORRECTED + estimate.TWIST_COVARIANCE :][:, :36].reshape(-1, 6, 6)[:, :3, :3]
+    assert share_within_95(velocity_errors(truth, odom), covariance) > 0.85
+
+
+def test_stairs_keep_their_height_unless_the_floor_is_declared_level():
+    rows, truth = simulate(
+        Episode(2_000_002, "stairs", straight=True, endless_stairs=True, duration_s=14), 500, calibrated=True
+    )
+    assert truth["position"][-1, 2] > 1.5
+    assert run(rows)[0].position[-1, 2] == pytest.approx(truth["position"][-1, 2], rel=0.08)
+    assert run(rows, level_floor=True)[0].position[-1, 2] < 0.55
+
+
+def test_an_offset_imu_does_not_make_a_twisting_base_move():
+    def twist(t):
+        return np.outer(0.3 * np.sin(3 * t) ** 3 * (t > np.pi / 3), [0, 0, 1])
+
+    offset = (0.1, -0.07, 0.02)
+    raw = run(planted(5, twist, 500, imu_position=offset), imu_position=offset, foot_radius=0)[1]
+    assert np.abs(raw.velocity_world).max() < 0.02 and np.ptp(raw.position, axis=0).max() < 0.005
+
+
+def test_a_declared_mounting_gives_the_same_result(rows):
+    expected, rpy = run(rows)[0], (np.pi, 0.2, 1.0)
+    for group in ("gyro", "accel"):
+        rows[:, sample.SLICES[group]] = Rotation.from_euler("xyz", rpy).apply(
+            rows[:, sample.SLICES[group]], inverse=True
+        )
+    np.testing.assert_allclose(run(rows, imu_rpy=rpy)[0].position, expected.position, atol=1e-4)
+
+
+@pytest.mark.parametrize("robot", ["a1", "go2", "aliengo"])
+def test_other_robots_run_the_filter_without_the_go1_model(rows, robot):
+    odom, raw, _ = run(rows, robot=robot)
+    np.testing.assert_array_equal(odom.position, raw.position)
+    assert raw.position[0, 2] / run(rows)[1].position[0, 2] == pytest.approx(
+        Config(robot=robot).thigh_length / 0.213, rel=0.03
+    )
+
+
+@pytest.mark.parametrize("absent", [(), ("force",)])
+def test_the_real_log_is_accurate_and_not_harmed(real, absent):
+    odom, raw, _ = run(sample.without(real[0], *absent))
+    assert real_error(real[1], odom) <= min(0.060, 1.05 * real_error(real[1], raw) + 0.005)
+
+
+def test_learned_contact_agrees_with_the_real_force(real):
+    rows, reference = real
+    out = run(sample.without(rows, "force"))[2]
+    walking = (out[:, 0] > reference.t[0]) & (out[:, 0] < reference.t[-1])
+    loaded = rows[-len(out) :, sample.SLICES["force"]] > 40
+    assert (loaded == out[:, estimate.CONTACT : estimate.SLIP])[walking].mean() >= 0.9

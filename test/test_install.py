@@ -1,0 +1,125 @@
+"""The package as users install and start it, from outside the checkout."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from attennkf_ros.inputs.csv_log import write_csv
+
+ROOT = Path(__file__).parents[1]
+
+
+def call(*command, **options):
+    result = subprocess.run([str(part) for part in command], capture_output=True, text=True, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    ignored = shutil.ignore_patterns(".*", "out", "build", "install", "log", "*.egg-info", "__pycache__")
+    return shutil.copytree(ROOT, tmp_path_factory.mktemp("workspace") / "src/attennkf_ros", ignore=ignored)
+
+
+@pytest.fixture(scope="module")
+def workspace(source):
+    """A shell prefix that sources a colcon build."""
+    call(sys.executable, "-m", "colcon", "build", cwd=source.parents[1])
+    return ["bash", "-c", f'source {source.parents[1]}/install/setup.bash && exec "$@"', "-"]
+
+
+def test_a_wheel_finds_its_own_models(source, tmp_path):
+    call(sys.executable, "-m", "pip", "install", "--no-deps", "--no-build-isolation", "--target", tmp_path, source)
+    code = "from attennkf_ros.compensator.runtime import *\n"
+    code += "print(open_session(path := shipped('models', 'attennc.onnx')) and path)"
+    assert call(sys.executable, "-c", code, cwd=tmp_path).startswith(str(tmp_path))
+
+
+@pytest.mark.ros
+def test_replay_runs_from_a_colcon_build(workspace, source, rows, tmp_path):
+    write_csv(tmp_path / "log.csv", rows[:500])
+    executable = source.parents[1] / "install/attennkf_ros/lib/attennkf_ros/attennkf"
+    call(*workspace, executable, "replay", "log.csv", "--out", "out", cwd=tmp_path)
+    assert len((tmp_path / "out/odom.tum").read_text().splitlines()) > 250
+
+
+@contextmanager
+def launched(workspace, folder, *arguments, **environment):
+    pytest.importorskip("launch_ros", reason="the ROS wheels have no launch_ros; source a ROS 2 to run this")
+    command = [*workspace, "ros2", "launch", "attennkf_ros", *arguments]
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "start_new_session": True}
+    with subprocess.Popen(command, cwd=folder, env=os.environ | environment, **options) as process:
+        try:
+            yield
+        finally:
+            os.killpg(process.pid, signal.SIGINT)
+            output = process.communicate(timeout=60)[0]
+            print(output)
+    assert process.returncode == 0 and "Traceback" not in output and "has died" not in output
+
+
+@pytest.mark.ros
+def test_ros2_launch(workspace, tmp_path):
+    from attennkf_ros.ros.harness import Probe
+
+    (tmp_path / "mine.yaml").write_text("/**: {ros__parameters: {base_link_frame: base, imu_topic: /unused}}")
+    arguments = (
+        "sim:=true",
+        f"sim_domain_id:={os.environ['ROS_DOMAIN_ID']}",
+        "params_file:=mine.yaml",
+        "imu_topic:=/imu",
+    )
+    with launched(workspace, tmp_path, "go1_estimator.launch.py", *arguments), Probe() as probe:
+        odom = probe.listen("/odom")
+        probe.wait_until(lambda: odom.data and odom.messages(-1)[0].pose.pose.position.x > 0.5, "a walk", timeout_s=240)
+        assert odom.messages(-1)[0].child_frame_id == "base"
+
+
+STAND_IN_DRIVER = """
+import contextlib, rclpy
+from geometry_msgs.msg import TransformStamped
+from nav_msgs.msg import Odometry
+from tf2_msgs.msg import TFMessage
+rclpy.init()
+node = rclpy.create_node("unitree_ros_node")
+odom, tf = node.create_publisher(Odometry, "/odom", 1), node.create_publisher(TFMessage, "/tf", 1)
+pose = TFMessage(transforms=[TransformStamped(child_frame_id="base_link")])
+node.create_timer(0.02, lambda: (odom.publish(Odometry()), tf.publish(pose)))
+with contextlib.suppress(BaseException):
+    rclpy.spin(node)
+"""
+
+
+@pytest.mark.ros
+def test_the_snt_arg_launch_file_moves_the_drivers_odometry_aside(workspace, rows, tmp_path):
+    from tf2_msgs.msg import TFMessage
+
+    from attennkf_ros.ros.harness import Probe, serialise
+
+    launch = "from launch import LaunchDescription\nfrom launch_ros.actions import Node\n"
+    launch += "def generate_launch_description():\n"
+    launch += " return LaunchDescription([Node(package='unitree_ros', executable='driver')])"
+    files = {
+        "share/ament_index/resource_index/packages/unitree_ros": "",
+        "share/unitree_ros/launch/unitree_driver_launch.py": launch,
+        "lib/unitree_ros/driver": f"#!{sys.executable}{STAND_IN_DRIVER}",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).write_text(text)
+        (tmp_path / name).chmod(0o755)
+    prefixes = f"{tmp_path}:{os.environ['AMENT_PREFIX_PATH']}"
+    with launched(workspace, tmp_path, "snt_arg.launch.py", AMENT_PREFIX_PATH=prefixes), Probe() as probe:
+        ours = probe.listen("/odom"), probe.listen("/tf", TFMessage)
+        theirs = probe.listen("/unitree/odom"), probe.listen("/unitree/tf", TFMessage)
+        probe.advertise()
+        probe.connect()
+        probe.play(serialise(rows[:1000:10]), 50)
+        probe.wait_until(lambda: all(inbox.data for inbox in ours + theirs), "both odometries")
+        assert {message.header.frame_id for message in ours[0].messages()} == {"odom"}
