@@ -171,7 +171,9 @@ class Estimator:
         whole = np.eye(inekf.PADDED)
         whole[: inekf.GYRO_BIAS, : inekf.GYRO_BIAS] = np.kron(np.eye(inekf.GYRO_BIAS // 3), turn)
         f["x"], f["P"], f["anchor_covariance"] = whole @ f["x"], whole @ f["P"] @ whole.T, 0
-        s["feet"]["last_world"] = (s["feet"]["last_world"].reshape(4, 3) @ turn.T).ravel()
+        for name in ("last_world", "velocity", "smooth_velocity"):
+            vectors = s["feet"][name].reshape(4, 3)
+            vectors[:] = vectors @ turn.T
         r, origin = s["residual"], position + rotation @ self.config.imu_position
         r["floor_z"] += origin[2] - f["origin"][2] - r["position"][2]
         f["origin"], r["position"], r["drift_sigma"], r["raw_drift_sigma"] = origin, 0, 0, 0

@@ -16,6 +16,7 @@ from attennkf_ros.robots import GEOMETRY
 
 ANCHOR_PERIOD_S = 2.0
 SETTLE_S = 0.5
+HOLE_S = 0.045
 # What `sense` and `advance` ask of their caller.
 NOTHING, RUN_NETWORK, RESET_NETWORKS, NO_ESTIMATE = range(4)
 
@@ -40,6 +41,7 @@ STATE = layout(
     startup=startup.STARTUP,
     contact=contact.CONTACT,
     feet=feet.FEET,
+    turning=feet.TURNING,
     frames=features.FRAMES,
     residual=residual.RESIDUAL,
     health=HEALTH,
@@ -81,6 +83,8 @@ def filter_step(s: Record) -> None:
     # Motion between samples goes unseen; the rougher the signal and the longer the step, the more so.
     gyro_density = p.gyro_noise**2 + p.gyro_roughness**2 * b.gyro_change * dt
     accel_density = p.accel_noise**2 + p.accel_roughness**2 * b.accel_change * dt
+    if dt > HOLE_S:  # a good part of a stride is missing
+        gyro_density, accel_density = gyro_density + 0.25 * (dt - HOLE_S), accel_density + 9 * (dt - HOLE_S)
     density = gyro_density, accel_density, p.gyro_bias_walk**2, p.accel_bias_walk**2
     inekf.predict(f, vec(b.mean_gyro, 0), vec(b.mean_accel, 0), dt, density)
     if b.legs_fresh:
@@ -99,7 +103,7 @@ def reanchor(s: Record) -> None:
 def _track(s: Record) -> int:
     """Everything that a fresh sample does to the filter and the compensator."""
     f, h, r, dt, at_rest = s.filter, s.health, s.residual, s.dt, s.rest.at_rest
-    contact_sound = contact.decide(s.contact, s.body, s.params, s.sample, dt, at_rest)
+    contact_sound = contact.decide(s.contact, s.body, s.params, s.sample, dt, s.rest)
     if at_rest:
         rest.admit_gyro_bias(s.rest, f, s.params.gyro_noise)
     # At rest the anchor stays put, or its small errors would add up to a drift.
@@ -111,6 +115,7 @@ def _track(s: Record) -> int:
     foot_speed = feet.slowest_speed(s.feet)
     h.airborne_s = h.airborne_s + dt if foot_speed < 0 else 0.0
     h.foot_speed = lie.follow(h.foot_speed, foot_speed, dt, 1.0) if foot_speed >= 0 else h.foot_speed
+    feet.compare_turning(s.turning, s.feet, s.body, f, dt)
     h.settle_s = max(h.settle_s - dt, 0.0)
     sound = residual.output_is_sound(r)
     h.network_failed_s = max(h.network_failed_s - dt, 0.0) if sound and contact_sound else 1.0
@@ -140,8 +145,8 @@ def _flags(s: Record) -> int:
         flags
         | status.SETTLING * (h.settle_s > 0)
         | status.NO_CONTACT * (h.airborne_s > 0.3)
-        | status.LEGS_DISAGREE * (h.foot_speed > 0.3)
-        | status.MODEL_MISMATCH * (h.foot_speed > 0.55)
+        | status.LEGS_DISAGREE * (h.foot_speed > 0.3 or s.turning.misfit > 0.5)
+        | status.MODEL_MISMATCH * (h.foot_speed > 0.55 or s.turning.misfit > 1.2)
         | status.NETWORK_FAILED * (h.network_failed_s > 0)
         | status.REPEATING * (g.has_varied and g.unchanged_s > 0.25)
         | status.FROZEN * h.frozen

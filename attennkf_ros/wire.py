@@ -36,8 +36,14 @@ def _unreadable(kind: str) -> LogError:
     return LogError(f"a {kind} message is cut short or is not little-endian CDR")
 
 
+def split_stamp(t: float) -> tuple[int, int]:
+    """Seconds and nanoseconds. Multiplying the whole time by 1e9 would round it again."""
+    return divmod(int(t) * 10**9 + round((t - int(t)) * 1e9), 10**9)
+
+
 def stamp_bytes(t: float) -> bytes:
-    return _STAMP.pack(*divmod(round(t * 1e9), 10**9))
+    sec, nanosec = split_stamp(t)
+    return _STAMP.pack(sec % 2**31, nanosec)
 
 
 def read_imu(data: bytes) -> tuple[float, Sequence[float]]:

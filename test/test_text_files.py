@@ -65,7 +65,7 @@ def test_a_csv_as_people_save_it_reads_the_same(clean, form):
         (lambda text: text.replace("force_RL", "gyro_x"), "gyro_x more than once"),
         (lambda text: text.replace("gyro_x", "gyro_x (deg/s)"), "not in s, rad"),
         (lambda text: text.replace(".", ","), "line 2: .* values where 47"),
-        (lambda text: text.replace("0.032", "O.o32"), "line 3, column t"),
+        (lambda text: text.replace("\n0.032", "\nO.o32"), "line 3, column t"),
         (lambda text: text.replace(",", ";").replace("0.034", "0,034"), "ambiguous"),
         (lambda text: text.encode("utf-16"), "UTF-8"),
     ],

@@ -113,7 +113,7 @@ def _legs(states: Array, rows: Array, logits: Array, feet: Array, down: Array, f
     for i in range(len(rows)):
         used = _sense_with(states, rows[i], logits, used)
         fresh[i] = s.verdict == guard.ADVANCE and s.body.legs_fresh
-        contact.decide(s.contact, s.body, s.params, s.sample, s.dt, s.rest.at_rest)
+        contact.decide(s.contact, s.body, s.params, s.sample, s.dt, s.rest)
         for leg in range(4):
             down[i, leg] = s.contact.down[leg]
             for k in range(3):

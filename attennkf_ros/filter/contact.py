@@ -89,7 +89,7 @@ def _force_vote(c: Record, leg: int, force: float, learned: float, dt: float) ->
 
 
 @kernel
-def decide(c: Record, b: Record, params: Record, row: Array, dt: float, at_rest: bool) -> bool:
+def decide(c: Record, b: Record, params: Record, row: Array, dt: float, rest: Record) -> bool:
     """Set `down` for each foot; false if the network's output was unusable."""
     sound = True
     for leg in range(4):
@@ -114,7 +114,7 @@ def decide(c: Record, b: Record, params: Record, row: Array, dt: float, at_rest:
             c.healthy[source, leg] = min(agreement[0], agreement[1]) > (0.65 if c.healthy[source, leg] else 0.8)
             if c.healthy[source, leg]:
                 evidence += vote * (FOR_CONTACT[source] if vote > 0 else AGAINST_CONTACT[source])
-        c.down[leg] = at_rest or evidence > params.contact_logit
+        c.down[leg] = rest.at_rest or (evidence > params.contact_logit and not rest.carried)
         if params.force_only:  # the slip-rejection baseline
             c.down[leg] = votes[FORCE] > params.contact_logit / 4 if c.present[FORCE] else c.down[leg]
     return sound

@@ -18,6 +18,8 @@ FEET = layout(
     trust=4,  # 1 for a still foot, towards 0 for one that is rejected
     slip=4,
 )
+# `misfit` is the feet's yaw rate as a share of the gyro's: 0 if all is well, 2 if left and right are swapped.
+TURNING = layout(feet_rate=float, gyro_rate=float, misfit=float)
 
 
 @kernel
@@ -82,3 +84,20 @@ def slowest_speed(feet: Record) -> float:
             speed = lie.norm(vec(feet.smooth_velocity[leg], 0))
             slowest = speed if slowest < 0 else min(slowest, speed)
     return slowest
+
+
+@kernel
+def compare_turning(t: Record, feet: Record, b: Record, f: Record, dt: float) -> None:
+    """Whether the stance feet turn with the ground. Legs in the wrong order make them turn against the gyro."""
+    moment, inertia, rotation = 0.0, 1e-3, lie.mat(f.rotation)
+    for i in range(4):
+        for j in range(i):
+            if feet.stance_s[i] > 0.02 and feet.stance_s[j] > 0.02:
+                arm = lie.rotate(rotation, sub(vec(b.foot, 3 * i), vec(b.foot, 3 * j)))
+                moment += cross(arm, sub(vec(feet.velocity, 3 * i), vec(feet.velocity, 3 * j)))[2]
+                inertia += arm[0] ** 2 + arm[1] ** 2
+    if inertia > 0.02:
+        t.feet_rate = lie.follow(t.feet_rate, moment / inertia, dt, 0.3)
+        t.gyro_rate = lie.follow(t.gyro_rate, b.gyro[2], dt, 0.3)
+        weight_s = dt * min((t.gyro_rate / 0.3) ** 2, 1.0)  # only turns are evidence
+        t.misfit = lie.follow(t.misfit, t.feet_rate * t.gyro_rate / (t.gyro_rate**2 + 0.01), weight_s, 1.5)

@@ -2,8 +2,11 @@
 
 import io
 import logging
+import os
 import re
+import shutil
 import sqlite3
+import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -45,6 +48,15 @@ def _scan_mcap(path: Path) -> Iterator[Message]:
 
 
 def _scan_sqlite(path: Path) -> Iterator[Message]:
+    with path.open("rb") as file:
+        page_bytes = int.from_bytes(file.read(18)[16:], "big")
+    size = path.stat().st_size
+    if size % page_bytes:  # SQLite would fill the last page with zeros, and return them as data
+        with tempfile.TemporaryDirectory() as scratch:
+            whole_pages = shutil.copyfile(path, Path(scratch) / path.name)
+            os.truncate(whole_pages, size - size % page_bytes)
+            yield from _scan_sqlite(whole_pages)
+        return
     with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as database:
         database.execute("PRAGMA writable_schema=ON")  # lets SQLite read a file shorter than its header says
         topics = {

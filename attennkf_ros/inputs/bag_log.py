@@ -26,7 +26,8 @@ _POSES = ("Odometry", "PoseStamped", "PoseWithCovarianceStamped", "TransformStam
 class _Decoder:
     def __init__(self, bag: Bag, topics: list[Topic]) -> None:
         self._bag = bag
-        self._store = get_typestore(Stores.ROS1_NOETIC if bag.is_ros1 else Stores.ROS2_HUMBLE)
+        self._ros2 = get_typestore(Stores.ROS2_HUMBLE)
+        self._store = get_typestore(Stores.ROS1_NOETIC) if bag.is_ros1 else self._ros2
         for topic in topics:
             if topic.type not in self._store.types and not topic.type.startswith("ros2_unitree_legged_msgs/"):
                 try:
@@ -44,7 +45,7 @@ class _Decoder:
 
     def cdr(self, topic: Topic, data: bytes) -> bytes:
         try:
-            return bytes(self._store.ros1_to_cdr(data, topic.type)) if self._bag.is_ros1 else data
+            return bytes(self._ros2.ros1_to_cdr(data, topic.type)) if self._bag.is_ros1 else data
         except Exception:
             return b""  # counted as unreadable by whoever reads it
 

@@ -11,12 +11,13 @@ from rosbags.typesys import Stores, get_typestore
 from attennkf_ros import sample
 from attennkf_ros.config import InputConfig
 from attennkf_ros.jit import Array
+from attennkf_ros.wire import split_stamp
 
 STORAGES = ("mcap", "sqlite3", "ros1")
 
 
 def _messages(types: Any, row: Array, ros1: bool) -> Iterator[tuple[str, Any]]:
-    stamp = types["builtin_interfaces/msg/Time"](*divmod(round(row[sample.T] * 1e9), 10**9))
+    stamp = types["builtin_interfaces/msg/Time"](*split_stamp(row[sample.T]))
     header = types["std_msgs/msg/Header"](*[0] * ros1, stamp, "imu_link")
     part = {name: row[where] if np.isfinite(row[where]).any() else row[:0] for name, where in sample.SLICES.items()}
     if len(part["force"]):

@@ -10,17 +10,16 @@ import numpy as np
 
 from attennkf_ros import sample
 from attennkf_ros.errors import ConfigError, LogError
-from attennkf_ros.inputs.table import DELIMITERS, Table, lines_of, open_text, split
+from attennkf_ros.inputs.table import DELIMITERS, WRONG_UNIT, Table, lines_of, open_text, split
 from attennkf_ros.jit import Array
 
 MAX_TITLE_LINES = 100
 _UNIT = re.compile(r"\s*[(\[]([^)\]]*)[)\]]\s*$")
-_WRONG_UNIT = re.compile(r"deg.*|°.*|dps|m?g|[mµun]s|rpm")
 
 
 def _key(name: str) -> str:
     """A column's name without case, punctuation or unit."""
-    return re.sub(r"[\W_]+", "", _UNIT.sub("", name).lower())
+    return re.sub(r"[\s_./#%'\"-]+", "", _UNIT.sub("", name).lower())
 
 
 def _headers(column_map: Mapping[str, Any]) -> dict[str, str]:
@@ -67,7 +66,7 @@ def _match_columns(path: Path, names: list[str], headers: dict[str, str]) -> dic
                 raise LogError(f"{path} has the column {headers[name]} more than once")
             columns[sample.COLUMNS.index(name)] = index = keys.index(_key(headers[name]))
             unit = _UNIT.search(names[index])
-            if unit and group != "force" and _WRONG_UNIT.fullmatch(unit[1].strip().lower()):
+            if unit and group != "force" and WRONG_UNIT.fullmatch(unit[1].strip().lower()):
                 raise LogError(f"{path}: column {names[index]} is not in s, rad, rad/s or m/s^2; convert it")
     return columns
 

@@ -21,6 +21,7 @@ GUARD = layout(
     last=sample.WIDTH,  # the last sample that advanced the filter
     t=float,  # the last accepted stamp
     dt=float,  # since `last`
+    period_s=float,  # the usual step; a much longer one needs the next sample to bear it out
     candidate_t=float,
     candidate_count=int,
     unchanged_s=float,
@@ -86,15 +87,17 @@ def check(g: Record, row: Array) -> int:
     t, verdict = row[sample.T], ADVANCE
     step_s = t - g.t
     if g.accepted == 0:
-        verdict = RESUME
-    elif abs(step_s) > MAX_STEP_S:
+        verdict, g.period_s = RESUME, MAX_STEP_S / 6
+    elif step_s < -MAX_STEP_S or step_s > min(max(6 * g.period_s, 0.03), MAX_STEP_S):
+        jumped = abs(step_s) > MAX_STEP_S
         follows = g.candidate_count > 0 and 0 < t - g.candidate_t <= MAX_STEP_S
         g.candidate_t, g.candidate_count = t, g.candidate_count + 1 if follows else 1
-        if g.candidate_count < CONFIRMATIONS:
+        if g.candidate_count < (CONFIRMATIONS if jumped else 2):
             return _drop(g, status.WILD_STAMP)
-        g.gaps += step_s > 0
-        g.clock_steps += step_s < 0
-        verdict = RESUME
+        if jumped:
+            g.gaps += step_s > 0
+            g.clock_steps += step_s < 0
+            verdict = RESUME
     elif step_s <= 1e-6:
         return _drop(g, status.LATE)
     g.t, g.candidate_count, g.drops_in_a_row = t, 0, 0
@@ -104,6 +107,7 @@ def check(g: Record, row: Array) -> int:
 
     g.joints_changed = _differs(row, g.last, sample.Q, sample.DQ)
     if verdict == ADVANCE:
+        g.period_s = follow(g.period_s, step_s, 1.0, 10.0)
         if g.joints_changed or _differs(row, g.last, sample.GYRO, sample.Q):
             g.unchanged_s, g.has_varied = 0.0, True
         else:

@@ -16,6 +16,9 @@ from attennkf_ros.jit import Array
 DELIMITERS = ",;\t| "
 CHUNK_LINES = 2048
 MAX_LINE_CHARACTERS = 100_000
+WRONG_UNIT = re.compile(r"deg.*|°.*|dps|m?g|[mµun]s|[mc]m|rpm")
+_NUMERIC = re.compile(r"'?[-+\u2212]?[.,]?\d[\d.,]*(e[-+]?\d+)?", re.IGNORECASE)
+_SUMMARIES = ("total", "sum", "mean", "average")
 _MISSING = dict.fromkeys(("", "na", "n/a", "#n/a", "null", "none", "-", "#num!", "#div/0!", "#value!"), math.nan)
 _WORDS = {**_MISSING, "true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 
@@ -69,20 +72,19 @@ class Table:
         return rows if chunk[-1].endswith("\n") else None
 
     def _row(self, line: str, number: int) -> list[float]:
+        """Nothing for a line that is not data."""
         cells = split(line, self._delimiter)
         wanted = [cells[column] for column in self._columns if column < len(cells)]
-        # Blank rows, comments, units, a repeated header and closing remarks have next to no numbers.
-        if line.lstrip().startswith("#") or not wanted or 2 * sum(map(_is_numeric, wanted)) <= min(len(wanted), 2):
-            if re.search(r"\bdeg|°", " ".join(wanted)):
-                raise LogError(f"{self._path}, line {number}: the units are degrees; radians are needed")
-            if not (wanted and _is_numeric(wanted[0]) and len(wanted) == len(self._columns)):
-                return []
-        if len(wanted) < len(self._columns) and not line.endswith("\n"):
+        if line.lstrip().startswith("#") or not any(wanted) or cells[0].lower().rstrip(":") in _SUMMARIES:
+            return []
+        if not _NUMERIC.fullmatch(wanted[0]) and sum(bool(_NUMERIC.fullmatch(cell)) for cell in wanted) <= 1:
+            if any(map(WRONG_UNIT.fullmatch, (cell.strip("[]() ").lower() for cell in wanted))):
+                raise LogError(f"{self._path}, line {number}: the units must be s, m, rad, rad/s and m/s^2")
+            return []  # units, a repeated header or a remark
+        if len(cells) < len(self._names) and not line.endswith("\n"):
             return []  # the logger was stopped in mid-line
         if len(wanted) < len(self._columns) or any(cells[len(self._names) :]):
             raise LogError(f"{self._path}, line {number}: {len(cells)} values where {len(self._names)} are expected")
-        if wanted[0][:1].isalpha() and wanted[0].lower().rstrip(":") in ("total", "sum", "mean", "average"):
-            return []
         return [self._number(cells[column], number, column) for column in self._columns]
 
     def _number(self, cell: str, line_number: int, column: int) -> float:
@@ -98,7 +100,3 @@ class Table:
             if text.lower() in _WORDS:
                 return _WORDS[text.lower()]
         raise LogError(f"{self._path}, line {line_number}, column {self._names[column]}: {cell[:40]!r} {problem}")
-
-
-def _is_numeric(cell: str) -> bool:
-    return re.match(r"'?[-+\u2212]?[.,]?\d", cell) is not None

@@ -10,6 +10,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.signals import SignalHandlerOptions
 
 from attennkf_ros.errors import AttennkfError
+from attennkf_ros.wire import split_stamp
 
 # Best effort matches every driver. The depth holds half a second at 2000 Hz, so a stall loses nothing.
 SENSOR_QOS = QoSProfile(depth=1000, reliability=ReliabilityPolicy.BEST_EFFORT)
@@ -49,4 +50,4 @@ def set_xyz(target: Any, values: Any) -> None:
 
 
 def set_stamp(header: Any, t: float) -> None:
-    header.stamp.sec, header.stamp.nanosec = divmod(round(t * 1e9), 10**9)
+    header.stamp.sec, header.stamp.nanosec = split_stamp(t)

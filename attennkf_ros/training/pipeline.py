@@ -26,7 +26,7 @@ from attennkf_ros.training.stages import train_compensator
 
 NO_SOFT = "no_soft"
 STUDY = (*VARIANTS, NO_SOFT)
-STUDY_STEPS = 2_000
+STUDY_STEPS = 1_000
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Recipe:
     episodes: int = EPISODES
     views: int = 6
     contact_steps: int = 8_000
-    steps: int = 16_000
+    steps: int = 10_000
 
     def splits(self) -> tuple[list[Episode], list[Episode]]:
         return training_split(self.episodes, self.policy), validation_split(self.episodes, self.policy)

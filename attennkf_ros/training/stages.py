@@ -13,6 +13,7 @@ from attennkf_ros.training.networks import TILT_UNIT, UNIT, AttenNC, Compensator
 
 BATCH, CHUNK = 64, 96
 RECALL = 4  # frames; an autoencoder must also give back the input from this long ago
+HORIZONTAL_HARM, VERTICAL_HARM = 8.0, 1.5
 STAGE_SHARES = 0.05, 0.1  # of the steps; the rest go to stage 3
 ERROR_UNITS = torch.tensor([TILT_UNIT] * 2 + [UNIT] * 6)
 # Each sequence gets a constant offset on these features, in units of their spread. In simulation their small
@@ -60,6 +61,10 @@ def state_loss(outputs: Tensor, errors: Tensor, weight: Tensor) -> Tensor:
     for frames, importance in ((24, 0.7), (CHUNK, 2.0)):
         mean_drift = drift.unflatten(1, (-1, frames)).mean(2)
         loss = loss + importance * (_length(mean_drift).mean() + 0.5 * _length(mean_drift[..., 2:]).mean())
+    # Making things worse costs extra, so the network holds back where it is unsure of the sign.
+    uncorrected = (errors[..., 5:] * weight).mean(1)
+    for axes, cost in ((slice(0, 2), HORIZONTAL_HARM), (slice(2, 3), VERTICAL_HARM)):
+        loss = loss + cost * (_length(mean_drift[:, 0, axes]) - _length(uncorrected[:, axes])).relu().mean()
     misses = torch.cat([velocity, drift.mean(1, keepdim=True).expand_as(drift)], -1).detach()
     log_sigma = outputs[..., TARGETS:]
     # Laplace likelihood: slip is heavy-tailed. The gate rescales these to calibrated sigmas.
