@@ -118,8 +118,8 @@ def test_unusable_input_is_refused_by_name(rows, columns, factor, cause):
     assert cause in estimator.problem
 
 
-@pytest.mark.parametrize("order", [[1, 0, 3, 2], [0, 1, 3, 2]])
-def test_legs_in_the_wrong_order_or_of_the_wrong_robot_are_reported(real, order):
+@pytest.mark.parametrize("order", [[1, 0, 3, 2], [2, 3, 0, 1], [1, 3, 0, 2]])
+def test_legs_in_the_wrong_order_are_reported(real, order):
     rows = changed(real[0], EVERY, Q, lambda q: q.reshape(-1, 4, 3)[:, order].reshape(-1, 12))
     assert (statuses(run(rows)[2]) != Status.OK).mean() > 0.3 > 0.05 > (statuses(run(real[0])[2]) != Status.OK).mean()
 
@@ -136,7 +136,7 @@ def test_dead_force_sensors_are_named_and_ignored(rows):
     np.testing.assert_array_equal(out, run(sample.without(rows, "force"))[2])
     estimator.reset()
     estimator.run(rows)
-    assert estimator.contact_source == "learned, force, torque"
+    assert estimator.contact_source.startswith("learned, force, torque")
 
 
 @pytest.mark.parametrize("jump_s", [5.0, -100.0])

@@ -82,7 +82,7 @@ def test_ros2_launch(workspace, tmp_path):
 
 
 STAND_IN_DRIVER = """
-import contextlib, rclpy
+import os, rclpy, signal
 from geometry_msgs.msg import TransformStamped
 from nav_msgs.msg import Odometry
 from tf2_msgs.msg import TFMessage
@@ -91,8 +91,8 @@ node = rclpy.create_node("unitree_ros_node")
 odom, tf = node.create_publisher(Odometry, "/odom", 1), node.create_publisher(TFMessage, "/tf", 1)
 pose = TFMessage(transforms=[TransformStamped(child_frame_id="base_link")])
 node.create_timer(0.02, lambda: (odom.publish(Odometry()), tf.publish(pose)))
-with contextlib.suppress(BaseException):
-    rclpy.spin(node)
+signal.signal(signal.SIGINT, lambda *_: os._exit(0))
+rclpy.spin(node)
 """
 
 

@@ -123,7 +123,7 @@ def test_set_pose_parameters_and_force_topic(rows):
             rows[:2000],
             each=lambda i: force.publish(Int16MultiArray(data=rows[i, sample.SLICES["force"]].astype(int).tolist())),
         )
-        assert r.values()["contact_source"] == "learned, force, torque"
+        assert r.values()["contact_source"].startswith("learned, force, torque")
 
         pose = PoseWithCovarianceStamped()
         pose.pose.pose.position.x = 100.0

@@ -47,7 +47,8 @@ def test_a_learned_policy_walks(policy):
 def test_poor_ground_slides_or_sinks():
     truths = {name: run_episode(episode(name, severity=0)) for name in ("flat", "gravel", "teflon", "soft")}
     slip = {name: truth["slip"][truth["force"] > 20].mean() for name, truth in truths.items()}
-    assert min(slip["gravel"], slip["teflon"], slip["soft"]) > 1.2 * slip["flat"]
+    assert min(slip["gravel"], slip["teflon"]) > 1.3 * slip["flat"]
+    assert truths["soft"]["position"][:, 2].mean() < truths["flat"]["position"][:, 2].mean() - 0.002
 
 
 def test_the_test_split_is_frozen_and_apart():

@@ -28,7 +28,7 @@ FRACTIONS = np.linspace(0.2, 0.8, 5)  # of each stance
 # The unknowns. GIVE and CREEP soak up leg flex and steady slip, which would otherwise pass for tilt or delay.
 TILT, MARKER, RADIUS, DELAY, GIVE, CREEP = slice(0, 3), slice(3, 6), 6, 7, slice(8, 11), slice(11, 14)
 PRIOR_SIGMA = np.r_[[0.1] * 3, [0.3] * 3, 0.02, 0.03, [0.01] * 3, [0.03] * 3]
-NOISE_M = 0.002
+NOISE_M, NOISE_RAD_S = 0.002, 0.02
 # A value counts as observed when its standard error is below this.
 ENOUGH = {"foot_radius": 0.0015, "joint_delay": 0.0015, "imu_rpy": np.radians(0.25), "gyro_scale": 0.003}
 
@@ -103,7 +103,7 @@ def _standard_errors(jacobian: Array, residual: Array, prior: Array) -> Array:
 def _gyro_scale(reference: Trajectory, raw: Trajectory, config: Config, until_t: float) -> tuple[Array, Array]:
     t = np.arange(max(reference.t[0], raw.t[0]) + 1, until_t - 0.3, 0.13)
     to_imu = matrix_from_rpy(*config.imu_rpy)
-    seen, measured = (increments(trajectory, t, 0.3)[0] @ to_imu for trajectory in (reference, raw))
+    seen, measured = (increments(trajectory, t, 0.3)[0] @ to_imu / NOISE_RAD_S for trajectory in (reference, raw))
     scale = (seen * measured).sum(0) / np.square(measured).sum(0)
     errors = [
         _standard_errors(measured[:, [k]], (seen - scale * measured)[:, k], np.full(1, 1e-9))[0] for k in range(3)

@@ -36,12 +36,12 @@ def watch(r: Record, b: Record, dt: float) -> None:
     r.quiet_s = r.quiet_s + dt if quiet else 0.0
     r.at_rest = r.quiet_s >= QUIET_FOR_S
 
-    # Both in rough m/s of the trunk against the feet.
-    lie.follow_vec(r.settled_accel, vec(b.accel, 0), dt, 1.0 * warm)
+    # Both in rough m/s. The legs' fades more slowly, so that coming to a stop is not taken for being carried.
+    lie.follow_vec(r.settled_accel, vec(b.accel, 0), dt, 0.25 * warm)
     swaying = lie.norm(sub(vec(r.accel, 0), vec(r.settled_accel, 0)))
-    r.trunk_motion = lie.follow(r.trunk_motion, 0.25 * lie.norm(vec(r.gyro, 0)) + 0.1 * swaying, dt, 0.25)
-    r.leg_motion = lie.follow(r.leg_motion, 0.2 * min(fastest_rad_s, 3.0) * warm, dt, 0.15)
-    r.carried = r.trunk_motion > 0.07 and r.leg_motion < min(0.3 * r.trunk_motion, 0.1) and b.legs_dt < 0.1
+    r.trunk_motion = lie.follow(r.trunk_motion, 0.25 * lie.norm(vec(r.gyro, 0)) + 0.2 * swaying, dt, 0.15)
+    r.leg_motion = lie.follow(r.leg_motion, 0.2 * min(fastest_rad_s, 3.0) * warm, dt, 0.35)
+    r.carried = r.trunk_motion > 0.07 and r.leg_motion < min(0.2 * r.trunk_motion, 0.1) and b.legs_dt < 0.1
 
 
 @kernel

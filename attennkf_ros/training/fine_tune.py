@@ -33,6 +33,6 @@ def fine_tune(walks: list[tuple[Array, Trajectory]], config: Config, path: Path,
     gated = load_compensator(Path(config.compensator_model or shipped("models", "attennc.onnx")))
     fit(gated.net, Stream(gated.net, examples, 32), steps, Checkpoint(name="fine-tuning"), rate=LEARNING_RATE)
     # It now knows this robot and this ground, so it must step aside elsewhere; its sigmas keep their scale.
-    gated.learn_familiar(examples)
+    gated.shift_familiar(examples)
     export_compensator(gated, path, config.robot)
     return compare(walks, config, replace(config, compensator_model=str(path), compensate=True))

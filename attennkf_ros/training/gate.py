@@ -15,6 +15,7 @@ MEMORY_S = 1.0  # over which the input's character is judged
 FAMILIAR_QUANTILE = 0.99
 HALF_FADE = 1.5  # times the familiar limit
 STEEPNESS = 8.0
+POWER_OFFSET = 1.2  # restores the 1, and keeps the logarithm of a silent feature finite
 
 
 class Gated(nn.Module):
@@ -38,7 +39,7 @@ class Gated(nn.Module):
         return power * (1 - share) + (x * x - 1) * share
 
     def doubts(self, power: Tensor, log_sigma: Tensor) -> Tensor:
-        whitened = self.whiten((power + 1.2).log())
+        whitened = self.whiten((power + POWER_OFFSET).log())
         unlikeness = (whitened * whitened).mean(-1, keepdim=True).log()
         return torch.cat([unlikeness, log_sigma[..., 3:].mean(-1, keepdim=True)], -1)
 
@@ -74,12 +75,21 @@ class Gated(nn.Module):
     @torch.no_grad()
     def learn_familiar(self, familiar: list[Array]) -> None:
         outputs, powers = (torch.cat(part) for part in zip(*map(self.observe, familiar), strict=True))
-        log_power = (powers + 1.2).log()
+        log_power = (powers + POWER_OFFSET).log()
         variances, axes = torch.linalg.eigh(torch.cov(log_power.T.double()))
         self.whiten.weight.copy_((axes / (variances + 0.01).sqrt()).T)
         self.whiten.bias.copy_(-self.whiten.weight @ log_power.mean(0))
-        limits = self.doubts(powers, outputs[:, TARGETS:]).quantile(FAMILIAR_QUANTILE, dim=0)
-        self.get_buffer("log_limits").copy_(limits + np.log(HALF_FADE))
+        self.get_buffer("log_limits").copy_(self._limits(powers, outputs))
+
+    @torch.no_grad()
+    def shift_familiar(self, familiar: list[Array]) -> None:
+        """Centre on new data. Minutes of it cannot tell how far input may vary, so that is kept."""
+        outputs, powers = (torch.cat(part) for part in zip(*map(self.observe, familiar), strict=True))
+        self.whiten.bias.copy_(-self.whiten.weight @ (powers + POWER_OFFSET).log().mean(0))
+        self.get_buffer("log_limits").clamp_(min=self._limits(powers, outputs))
+
+    def _limits(self, powers: Tensor, outputs: Tensor) -> Tensor:
+        return self.doubts(powers, outputs[:, TARGETS:]).quantile(FAMILIAR_QUANTILE, dim=0) + np.log(HALF_FADE)
 
     @torch.no_grad()
     def scale_sigmas(self, held_out: list[Array]) -> None:
