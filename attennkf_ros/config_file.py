@@ -37,9 +37,9 @@ def read_mapping(path: Path) -> dict[str, Any]:
     if path.stat().st_size > MAX_BYTES:
         raise ConfigError(f"{path} is over the limit of {MAX_BYTES} bytes")
     content = _parse(path.read_bytes(), path)
-    if not isinstance(content, dict | None):
-        raise ConfigError(f"{path} must hold lines of the form `name: value`")
-    return content or {}
+    if not isinstance(content, dict):
+        raise ConfigError(f"{path} holds no lines of the form `name: value`")
+    return content
 
 
 def read_settings(path: Path) -> dict[str, Any]:

@@ -77,7 +77,7 @@ class Estimator:
                 raise ModelError(f"{network.path} was trained for {network.metadata.get('robot')}, not {config.robot}")
             return None
         self._memory, self._next_memory = np.zeros((2, network.size_of("memory")), "f4")
-        self.attention = np.zeros(network.metadata.get("history", 1), "f4")  # over the history, oldest first
+        self.attention = np.zeros(network.metadata.get("attention_shape", 1), "f4")  # head by lag, oldest first
         network.bind(
             frame=self.state["frames"]["frame"],
             memory=self._memory,

@@ -32,6 +32,7 @@ def open_session(path: Path) -> Any:
         raise ModelError(f"model file {path} is over the limit of {MAX_MODEL_BYTES / 1e6:.0f} MB")
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.enable_mem_reuse = False  # the tensors are tiny, and planning their reuse costs time
     options.log_severity_level = 4
     try:
         return onnxruntime.InferenceSession(path.read_bytes(), options, providers=["CPUExecutionProvider"])

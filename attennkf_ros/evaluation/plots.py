@@ -65,7 +65,7 @@ def history_figure(trajectories: dict[str, Trajectory], slip: Array, confidence:
         "height, m",
         "forward, m/s",
         "left, m/s",
-        "/odom − /odom_raw, m",
+        "correction, m",
         "confidence",
         "contact",
         "attention, s ago",

@@ -47,7 +47,7 @@ def _record(replay: Replay, log: Log, progress: Callable[[float], None]) -> tupl
         kept.append(estimates[np.diff(np.floor(t / period_s)) > 0])
         last_t, count = t[-1], count + len(kept[-1])
         if replay.estimator.compensator and len(kept[-1]):
-            attention.append(replay.estimator.attention.copy())
+            attention.append(replay.estimator.attention.mean(axis=0))
         if count > MAX_KEPT:
             kept, period_s, count = [np.concatenate(kept)[::2]], 2 * period_s, count // 2
     if count < 10:

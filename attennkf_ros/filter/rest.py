@@ -11,7 +11,21 @@ QUIET_FOR_S = 0.2
 JOINT_BAND_RAD = 0.004
 MAX_GYRO_BIAS_RAD_S = 0.06
 
-REST = layout(q=12, reference_q=12, gyro=3, accel=3, slow_accel=3, settled_accel=3, mean_gyro=3, quiet_s=float, at_rest=bool, trunk_motion=float, leg_motion=float, carried=bool, warm=bool)
+REST = layout(
+    q=12,
+    reference_q=12,
+    gyro=3,
+    accel=3,
+    slow_accel=3,
+    settled_accel=3,
+    mean_gyro=3,
+    quiet_s=float,
+    at_rest=bool,
+    trunk_motion=float,
+    leg_motion=float,
+    carried=bool,
+    warm=bool,
+)
 
 
 @kernel

@@ -19,7 +19,7 @@ from attennkf_ros.files import replacing
 from attennkf_ros.filter import contact
 from attennkf_ros.training.contact_net import ContactNet
 from attennkf_ros.training.gate import Gated
-from attennkf_ros.training.networks import HISTORY, make_network
+from attennkf_ros.training.networks import HEADS, HISTORY, make_network
 
 
 def _export(
@@ -63,7 +63,7 @@ def export_compensator(gated: Gated, path: Path, robot: str = "go1") -> None:
         **COMPENSATOR_MODEL,
         "robot": robot,
         "variant": gated.net.variant,
-        "history": HISTORY,
+        "attention_shape": [HEADS, HISTORY],
         "weights": base64.b64encode(weights.getvalue()).decode(),
     }
     inputs = {"frame": torch.zeros(1, features.WIDTH), "memory": torch.zeros(1, sum(gated.memory_sizes))}

@@ -50,13 +50,13 @@ class Gated(nn.Module):
         """One frame in; the residual in SI units, the next memory and the attention out."""
         *parts, power = memory.split(self.memory_sizes, -1)
         x = self.net.normalised(frame)
-        outputs, parts, attention, _ = self.net(x[:, None], parts)
-        errors, log_sigma = outputs.flatten(1).split([TARGETS, SIGMAS], -1)
+        outputs, parts, attention, _ = self.net(x, parts)
+        errors, log_sigma = outputs.split([TARGETS, SIGMAS], -1)
         power = self.follow_power(power, x)
         confidence = self.confidence(self.doubts(power, log_sigma))
         sigma = (log_sigma.exp() * self.get_buffer("sigma_scale")).clamp(max=2.0)
         residual = torch.cat([(errors * ERROR_UNITS * confidence).clamp(-2.0, 2.0), sigma, confidence], -1)
-        return residual, torch.cat([*parts, power], -1), attention.mean(1)
+        return residual, torch.cat([*parts, power], -1), attention
 
     @torch.no_grad()
     def observe(self, example: Array) -> tuple[Tensor, Tensor]:

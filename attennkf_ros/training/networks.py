@@ -1,7 +1,7 @@
 """AttenNC, its ablations, and InNKF's compensator.
 
-Each maps (batch, time, feature) and a memory vector to outputs and the next memory, so the same code
-trains on long chunks and streams one frame at a time.
+Each maps features and a memory to outputs and the next memory. The same code trains on chunks shaped
+(batch, time, feature), and streams one frame shaped (1, feature), which exports with few operators.
 """
 
 import torch
@@ -26,6 +26,22 @@ UNIT = 0.03  # m/s; errors are handled in this unit so that they are of order on
 TILT_UNIT = 0.01  # rad
 
 
+def _run_gru(gru: nn.GRU, x: Tensor, state: Tensor | None) -> Tensor:
+    if x.ndim == 3 or state is None:
+        return gru(x, None if state is None else state[None].contiguous())[0]
+    # One frame: a single matrix product, with none of the reshaping that ONNX's GRU operator needs.
+    size = gru.hidden_size
+    (w_x, n_x), (w_h, n_h), (b_x, nb_x), (b_h, nb_h) = (p.split([2 * size, size]) for p in gru.parameters())
+    rows = (w_x, w_h), (n_x, torch.zeros_like(n_h)), (torch.zeros_like(n_x), n_h)
+    weight, bias = torch.cat([torch.cat(row, 1) for row in rows]), torch.cat([b_x + b_h, nb_x, nb_h])
+    gates, from_x, from_state = nn.functional.linear(torch.cat([x, state], 1), weight, bias).split(
+        [2 * size, size, size], 1
+    )
+    reset, keep = gates.sigmoid().split([size, size], 1)
+    new = (from_x + reset * from_state).tanh()
+    return new + keep * (state - new)
+
+
 class Recurrent(nn.Module):
     """A dense layer, then a GRU."""
 
@@ -34,7 +50,7 @@ class Recurrent(nn.Module):
         self.dense, self.gru = nn.Linear(inputs, size), nn.GRU(size, size, batch_first=True)
 
     def forward(self, x: Tensor, state: Tensor | None = None) -> Tensor:
-        return self.gru(self.dense(x).relu(), None if state is None else state[None].contiguous())[0]
+        return _run_gru(self.gru, self.dense(x).relu(), state)
 
 
 class Decoder(nn.Module):
@@ -43,7 +59,7 @@ class Decoder(nn.Module):
         self.gru, self.head = nn.GRU(inputs, DECODER, batch_first=True), nn.Linear(DECODER + inputs, outputs)
 
     def forward(self, latent: Tensor, state: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        hidden = self.gru(latent, None if state is None else state[None].contiguous())[0]
+        hidden = _run_gru(self.gru, latent, state)
         return self.head(torch.cat([hidden, latent], -1)), hidden
 
 
@@ -56,15 +72,16 @@ class Attention(nn.Module):
         self.lag_bias = nn.Parameter(torch.linspace(-1, 0, HISTORY).repeat(HEADS, 1))
 
     def forward(self, query: Tensor, history: Tensor) -> tuple[Tensor, Tensor]:
-        batch, steps = int(query.shape[0]), int(query.shape[1])
-        scores = self.query(query).reshape(batch, steps * HEADS, -1) @ history.transpose(1, 2)
+        """What was attended to, and each head's weights."""
+        *batch, steps, _ = map(int, query.shape)
+        scores = self.query(query).reshape(*batch, steps * HEADS, -1) @ history.transpose(-1, -2)
         bias: Tensor = self.lag_bias
         if steps > 1:
             lag = torch.arange(steps + HISTORY - 1) - torch.arange(steps)[:, None]
             bias = bias[:, lag.clamp(0, HISTORY - 1)].masked_fill((lag < 0) | (lag >= HISTORY), -1e4)
             bias = bias.transpose(0, 1).reshape(steps * HEADS, -1)
         weights = (scores + bias).softmax(-1)
-        return (weights @ history).reshape(batch, steps, -1), weights[:, -HEADS:, -HISTORY:]
+        return (weights @ history).reshape(*batch, steps, -1), weights
 
 
 class Compensator(nn.Module):
@@ -104,7 +121,7 @@ class AttenNC(Compensator):
         return x[..., : len(FILTER_FEATURES)], x.index_select(-1, self.get_buffer("slip_columns"))
 
     def forward(self, x: Tensor, memory: list[Tensor]) -> tuple[Tensor, list[Tensor], Tensor, Tensor]:
-        """Returns the outputs, the next memory, the last frame's attention and the error latent."""
+        """Returns the outputs, the next memory, the attention weights and the error latent."""
         past, filter_state, slip_state, decoder_state = memory
         filter_input, slip_input = self.streams(x)
         latent = self.filter_encoder(filter_input, filter_state)
@@ -113,14 +130,14 @@ class AttenNC(Compensator):
         else:
             query = self.slip_encoder(slip_input, slip_state)
             slip_state = _last(query)
-        history = torch.cat([past.reshape(len(x), HISTORY - 1, FILTER_LATENT), latent], 1)
-        parts, weights = [query, latent], torch.zeros(len(x), HEADS, HISTORY)
+        history = _extended(past, latent)
+        parts, weights = [query, latent], torch.zeros(HEADS, HISTORY)
         if self.variant != "concat":
             attended, weights = self.attention(query, history)
             parts.append(attended)
         error_latent = self.fuse(torch.cat(parts, -1))
         outputs, hidden = self.decoder(error_latent, decoder_state)
-        memory = [history[:, 1 - HISTORY :].flatten(1), _last(latent), slip_state, _last(hidden)]
+        memory = [_newest(history, HISTORY - 1), _last(latent), slip_state, _last(hidden)]
         return outputs + self.linear(filter_input), memory, weights, error_latent
 
 
@@ -141,14 +158,24 @@ class InNKF(Compensator):
     def forward(self, x: Tensor, memory: list[Tensor]) -> tuple[Tensor, list[Tensor], Tensor, Tensor]:
         x, next_memory = self.embed(x[..., : len(FILTER_FEATURES)]), []
         for layer, dilation, past in zip(self.layers, self.DILATIONS, memory, strict=True):
-            history = torch.cat([past.reshape(len(x), dilation, self.CHANNELS), x], 1)
-            next_memory.append(history[:, -dilation:].flatten(1))
-            x = x + layer(torch.cat([history[:, :-dilation], x], -1)).relu()
-        return self.head(x), next_memory, torch.zeros(len(x), HEADS, HISTORY), x
+            history = _extended(past, x)
+            next_memory.append(_newest(history, dilation))
+            x = x + layer(torch.cat([history[..., :-dilation, :], x], -1)).relu()
+        return self.head(x), next_memory, torch.zeros(HEADS, HISTORY), x
 
 
 def _last(sequence: Tensor) -> Tensor:
-    return sequence.flatten(1) if int(sequence.shape[1]) == 1 else sequence[:, -1]
+    return sequence[:, -1] if sequence.ndim == 3 else sequence
+
+
+def _extended(past: Tensor, sequence: Tensor) -> Tensor:
+    """The frames kept in a flat memory, followed by the new ones."""
+    *batch, _, size = map(int, sequence.shape)
+    return torch.cat([past.reshape(*batch, -1, size), sequence], -2)
+
+
+def _newest(history: Tensor, count: int) -> Tensor:
+    return history[..., -count:, :].reshape(len(history) if history.ndim == 3 else 1, -1)
 
 
 def make_network(variant: str) -> Compensator:
