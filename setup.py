@@ -6,7 +6,8 @@ from setuptools import find_packages, setup
 
 NAME = "attennkf_ros"
 TOOLS = ["rosbags>=0.11", "mcap>=1.1", "matplotlib>=3.5"]
-SIM = ["mujoco==4.2.0"]  # trajectories differ between versions
+# Trajectories differ between versions, so each Python has one. The published figures are from 4.2.0.
+SIM = ["mujoco==4.2.0; python_version >= '3.11'", "mujoco==3.17.0; python_version < '3.11'"]
 
 setup(
     name=NAME,

@@ -44,12 +44,13 @@ def run_demo(folder: Path, seed: int, say: Callable[[str], None]) -> None:
     else:
         say("rclpy is not installed (its wheels are for x86_64 Linux only), so the demo runs offline")
         trajectories, route = walk_offline(seed), "offline"
-    reference, odom = trajectories["reference"], trajectories["/odom"]
+    odom = trajectories["/odom"]
+    reference = trajectories["reference"] = trajectories["reference"].between(odom.t[0], odom.t[-1])
     rate_hz = (len(odom.t) - 1) / np.ptp(odom.t)
     say(f"simulated walk of {distance_along(reference)[-1]:.1f} m; /odom came at {rate_hz:.1f} Hz {route}")
     for name in ("/odom_raw", "/odom"):
         # Velocity is compared where the truth was sampled, not between its samples.
-        scores = summarise(reference, trajectories[name].at(reference.between(odom.t[0], odom.t[-1]).t), 5.0)
+        scores = summarise(reference, trajectories[name].at(reference.t), 5.0)
         trajectories[name] = started_at(trajectories[name], reference)
         final_m = np.linalg.norm(trajectories[name].position[-1] - reference.position[-1])
         position_m, velocity_m_s = scores["re_pos_m"], scores["re_vel_m_s"]

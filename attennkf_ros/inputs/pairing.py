@@ -39,7 +39,8 @@ class Pairer:
         self._imu_t = self._joint_t = self._newest_joint_t = math.nan
         self._joint_period_s = 0.0
         self._shared_stamps = True  # until the streams show otherwise
-        self._in_lockstep = 2  # IMU samples in a row that had joints of their own stamp
+        self._matches = 2  # IMU samples in a row that had joints of their own stamp
+        self.in_lockstep = True
 
     def add_imu(self, t: float, gyro_accel: Values, stamp: bytes = b"") -> None:
         self.waiting.append((t, gyro_accel, stamp))
@@ -84,12 +85,13 @@ class Pairer:
                 self._shared_stamps = t - self._joint_t < SAME_STAMP_S or self._joint_t == self._imu_t
             age_s = t - self._joint_t
             matched = abs(age_s) < SAME_STAMP_S
-            if not (matched or joints) and self._shared_stamps:
-                due = self._in_lockstep >= 2 or not age_s < 0.9 * self._joint_period_s
+            if not (matched or joints) and (self._shared_stamps or self.in_lockstep):
+                due = self.in_lockstep or not age_s < 0.9 * self._joint_period_s
                 if due and patient and abs(waiting[-1][0] - t) < MAX_WAIT_S and len(waiting) < MAX_WAITING:
                     return
                 self._shared_stamps = not due  # if they never came, do not hold up the next sample too
-            self._in_lockstep = self._in_lockstep + 1 if matched else 0
+            self._matches = self._matches + 1 if matched else 0
+            self.in_lockstep = self._matches >= 2
             self._imu_t, self._imu_slot[...], stamp = waiting.popleft()
             row[sample.T], row[sample.JOINT_T] = t, self._joint_t
             for group, received_t in self._auxiliary.items():

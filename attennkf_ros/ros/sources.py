@@ -16,7 +16,6 @@ from attennkf_ros.ros.common import SENSOR_QOS
 from attennkf_ros.ros.waitset import Waiter, taker
 
 WAIT_NS = 10_000_000
-MAX_BURST = 50  # then the node's other duties get a turn
 
 
 def subscribe(node: Node, kind: Any, topic: str, qos: Any = SENSOR_QOS, raw: bool = True) -> Any:
@@ -50,20 +49,21 @@ class TopicSource:
         self._joints_seen = False
 
     def pump(self) -> None:
-        """Wait for input, then handle all that has come. Joints alone wake the node only when awaited."""
-        messages, take_joints = self._messages, self._take_joints
-        (self._either_waiter if messages.pairer.waiting else self._imu_waiter).wait(WAIT_NS)
+        """Wait for an IMU sample and handle it. Joints wake the node only when one is waiting for them."""
+        messages, pairer = self._messages, self._messages.pairer
+        (self._either_waiter if pairer.waiting else self._imu_waiter).wait(WAIT_NS)
         for group, take in self._auxiliary:
             while taken := take():
                 messages.on_auxiliary(group, taken[0].data)
-        for turn in range(MAX_BURST):
-            imu = self._take_imu()
-            if imu or not turn:
-                while joints := take_joints():
-                    self._joints_seen = True
-                    messages.on_joints(joints[0])
-            if not imu:
-                return
+        imu = self._take_imu()
+        # Even an empty take is costly. In lockstep, the pairer shows when the right joints have come.
+        lazily = pairer.in_lockstep and imu is not None
+        if imu and lazily:
+            messages.on_imu(imu[0])
+        while (pairer.waiting or not lazily) and (joints := self._take_joints()):
+            self._joints_seen = True
+            messages.on_joints(joints[0])
+        if imu and not lazily:
             messages.on_imu(imu[0])
 
     def discover(self) -> None:
@@ -108,9 +108,7 @@ class StateSource:
         self._waiter.wait(WAIT_NS)
         while self._take_clock and (clock := self._take_clock()):
             self._sim_t = clock[0].clock.sec + clock[0].clock.nanosec * 1e-9
-        for _ in range(MAX_BURST):
-            if not (taken := self._take()):
-                return
+        if taken := self._take():
             # DDS's time of arrival stays true when the node falls behind. Not every middleware gives it.
             host_t = self._sim_t if self._take_clock else taken[1]["received_timestamp"] * 1e-9 or time.time()
             self._messages.on_state(taken[0], host_t)
