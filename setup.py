@@ -26,7 +26,7 @@ setup(
         "tools": TOOLS,
         "sim": SIM,
         "train": [*SIM, "torch>=2.5,<2.14", "onnx"],
-        "peers": ["gtsam==4.3.0", "evo"],
+        "peers": ["gtsam==4.3.0; python_version >= '3.11'", "evo"],
         "sdk": ["unitree-legged-sdk==3.8.20231105"],
         "test": ["pytest", "hypothesis", "ruff", "mypy", "types-PyYAML", "types-tqdm"],
     },

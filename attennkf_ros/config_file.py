@@ -71,7 +71,7 @@ def gather_settings(path: Path | None, assignments: Iterable[str]) -> dict[str, 
         value = _parse(text, f"the value of {name}")
         settings[name.strip()] = "" if value is None else value
     make_configs(settings)
-    return settings
+    return settings | {name: str(Path(settings[name]).expanduser().absolute()) for name in _PATHS if settings.get(name)}
 
 
 def _text(value: Any) -> str:

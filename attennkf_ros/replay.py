@@ -37,7 +37,10 @@ class Replay:
             raise LogError(f"{path} holds no samples")
         if not self.estimates:
             raise LogError(f"{path} gave no estimate from {self.samples} samples: {self.estimator.problem}")
-        if self.count_with(status.MODEL_MISMATCH | status.FALLEN | status.NO_JOINTS) > self.estimates / 2:
+        if (
+            self.count_with(status.MODEL_MISMATCH | status.FALLEN | status.FROZEN | status.IMU_STUCK | status.NO_JOINTS)
+            > self.estimates / 2
+        ):
             cause = next(reason for reason, count in self.reasons().items() if count > self.estimates / 6)
             raise LogError(f"{path} is unusable for most of its length: {'; '.join([cause, *dropped])}")
 

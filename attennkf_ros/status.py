@@ -14,12 +14,12 @@ class Status(IntEnum):
 # Bits, as plain ints so that compiled code can use them.
 SETTLING, NO_CONTACT, LEGS_DISAGREE, NETWORK_FAILED, REPEATING, BAD_SAMPLES = (1 << k for k in range(6))
 STARTING, FALLEN, UNCERTAIN, MODEL_MISMATCH, FROZEN, NO_JOINTS, NO_SAMPLES = (1 << k for k in range(6, 13))
-UPSIDE_DOWN, ACCEL_IN_G, NO_GRAVITY = (1 << k for k in range(13, 16))
+IMU_STUCK, UPSIDE_DOWN, ACCEL_IN_G, NO_GRAVITY = (1 << k for k in range(13, 17))
 
 REASONS = {
     SETTLING: "settling after start-up or a gap in the input",
     NO_CONTACT: "no foot is on the ground",
-    LEGS_DISAGREE: "the stance feet disagree with the IMU: heavy slip, or wrong leg order or geometry",
+    LEGS_DISAGREE: "the stance feet disagree with the IMU: heavy slip, a dead gyro, or wrong leg order or geometry",
     NETWORK_FAILED: "a network failed, so /odom follows the filter's motion",
     REPEATING: "the input repeats one sample of a robot at rest",
     BAD_SAMPLES: "many samples are being dropped",
@@ -27,9 +27,10 @@ REASONS = {
     FALLEN: "the robot is tilted by more than 60 degrees: it has fallen, or imu_rpy is wrong",
     UNCERTAIN: "the velocity is too uncertain",
     MODEL_MISMATCH: "the legs contradict the IMU: check leg order, joint signs, imu_rpy, and that the gyro is in rad/s",
-    FROZEN: "the input is frozen on one sample of a moving robot",
+    FROZEN: "the input is frozen on one sample",
     NO_JOINTS: "no usable joint angles",
     NO_SAMPLES: "no usable IMU samples",
+    IMU_STUCK: "an IMU axis is stuck on one value while the legs move",
     UPSIDE_DOWN: "gravity is upside down: the robot is on its back, or the IMU's mounting needs declaring in imu_rpy",
     ACCEL_IN_G: "acceleration averages about 1, so it is in g; m/s^2 is needed",
     NO_GRAVITY: "acceleration does not average 9.8 m/s^2; it must include gravity",
@@ -39,7 +40,7 @@ REASONS = {
 NOT_FINITE, IMU_RANGE, ALL_ZERO, LATE, WILD_STAMP, JOINTS_NOT_FINITE, JOINTS_IN_DEGREES, JOINT_RANGE = range(8)
 DROP_CAUSES = (
     "stamp or IMU value not finite",
-    "IMU value out of range (over 35 rad/s or 160 m/s^2; is the gyro in deg/s?)",
+    "IMU value out of range (a lone spike, or over 35 rad/s or 160 m/s^2; is the gyro in deg/s?)",
     "IMU all zero",
     "stamp repeated or out of order",
     "stamp far from its neighbours (or input slower than 9 Hz; is time in seconds?)",

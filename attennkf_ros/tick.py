@@ -5,7 +5,7 @@ from dataclasses import fields
 
 import numba
 
-from attennkf_ros import estimate, sample, status
+from attennkf_ros import estimate, health, sample, status
 from attennkf_ros.compensator import features, residual
 from attennkf_ros.config import Config
 from attennkf_ros.filter import body, contact, feet, inekf, lie, rest, startup
@@ -15,7 +15,6 @@ from attennkf_ros.jit import Array, Record, entry, kernel, layout
 from attennkf_ros.robots import GEOMETRY
 
 ANCHOR_PERIOD_S = 2.0
-SETTLE_S = 0.5
 HOLE_S = 0.045
 # What `sense` and `advance` ask of their caller.
 NOTHING, RUN_NETWORK, RESET_NETWORKS, NO_ESTIMATE = range(4)
@@ -31,7 +30,6 @@ PARAMS = layout(
     level_floor=bool,
     force_only=bool,
 )
-HEALTH = layout(settle_s=float, airborne_s=float, foot_speed=float, network_failed_s=float, frozen=bool)
 STATE = layout(
     filter=inekf.FILTER,
     params=PARAMS,
@@ -44,7 +42,7 @@ STATE = layout(
     turning=feet.TURNING,
     frames=features.FRAMES,
     residual=residual.RESIDUAL,
-    health=HEALTH,
+    health=health.HEALTH,
     sample=sample.WIDTH,
     out=estimate.WIDTH,
     scratch=36,
@@ -102,26 +100,24 @@ def reanchor(s: Record) -> None:
 @kernel
 def _track(s: Record) -> int:
     """Everything that a fresh sample does to the filter and the compensator."""
-    f, h, r, dt, at_rest = s.filter, s.health, s.residual, s.dt, s.rest.at_rest
+    f, r, dt, at_rest = s.filter, s.residual, s.dt, s.rest.at_rest
     contact_sound = contact.decide(s.contact, s.body, s.params, s.sample, dt, s.rest)
     if at_rest:
         rest.admit_gyro_bias(s.rest, f, s.params.gyro_noise)
+    if s.body.legs_dt > 0.15:
+        feet.lift_all(s.feet)
     # At rest the anchor stays put, or its small errors would add up to a drift.
     s.anchor_age_s += dt * (not at_rest)
     if s.anchor_age_s > ANCHOR_PERIOD_S:
         reanchor(s)
+    before = vec(f.x, inekf.POSITION)
     filter_step(s)
 
-    foot_speed = feet.slowest_speed(s.feet)
-    h.airborne_s = h.airborne_s + dt if foot_speed < 0 else 0.0
-    h.foot_speed = lie.follow(h.foot_speed, foot_speed, dt, 1.0) if foot_speed >= 0 else h.foot_speed
-    feet.compare_turning(s.turning, s.feet, s.body, f, dt)
-    h.settle_s = max(h.settle_s - dt, 0.0)
     sound = residual.output_is_sound(r)
-    h.network_failed_s = max(h.network_failed_s - dt, 0.0) if sound and contact_sound else 1.0
-
-    usable = r.active and _flags(s) & ~(status.BAD_SAMPLES | status.LEGS_DISAGREE) == 0
-    residual.advance(r, f, dt, usable, at_rest)
+    health.observe(s, sound and contact_sound)
+    flags = health.flags(s)
+    health.restrain(s, before, flags)
+    residual.advance(r, f, dt, r.active and flags & ~(status.BAD_SAMPLES | status.LEGS_DISAGREE) == 0, at_rest)
     if s.params.level_floor:
         residual.hold_to_floor(r, f, s.feet, s.params.geometry.foot_radius, dt)
     healthy = s.contact.healthy[contact.FORCE]
@@ -132,37 +128,15 @@ def _track(s: Record) -> int:
 
 
 @kernel
-def _flags(s: Record) -> int:
-    g, h, P = s.guard, s.health, s.filter.P
-    flags = (
-        status.BAD_SAMPLES * (g.drop_share > 0.2)
-        | status.NO_SAMPLES * (g.drops_in_a_row > 25)
-        | status.NO_JOINTS * (not s.body.legs_fresh and s.body.legs_dt > 0.15)
-    )
-    if not s.startup.done:
-        return flags | status.STARTING | s.startup.refusal
-    return (
-        flags
-        | status.SETTLING * (h.settle_s > 0)
-        | status.NO_CONTACT * (h.airborne_s > 0.3)
-        | status.LEGS_DISAGREE * (h.foot_speed > 0.3 or s.turning.misfit > 0.5)
-        | status.MODEL_MISMATCH * (h.foot_speed > 0.55 or s.turning.misfit > 1.2)
-        | status.NETWORK_FAILED * (h.network_failed_s > 0)
-        | status.REPEATING * (g.has_varied and g.unchanged_s > 0.25)
-        | status.FROZEN * h.frozen
-        | status.FALLEN * (s.filter.rotation[8] < startup.MAX_TILT_COSINE)
-        | status.UNCERTAIN * (h.airborne_s > 2 or (h.settle_s == 0 and P[3, 3] + P[4, 4] + P[5, 5] > 0.5**2))
-    )
-
-
-@kernel
 def _resume(s: Record) -> None:
-    """Nothing is known of a gap: keep the pose, plant the feet afresh, and doubt tilt and velocity."""
+    """Nothing is known of a gap: keep the pose but doubt it, plant the feet afresh, and doubt tilt and velocity."""
     reanchor(s)
     feet.lift_all(s.feet)
-    if s.health.settle_s < SETTLE_S:
+    unseen_s = lie.clamp(s.guard.dt, 0.0, 10.0)
+    health.add_doubt(s, (lie.norm(vec(s.filter.x, inekf.VELOCITY)) + 0.1) * unseen_s, 0.3 * unseen_s)
+    if s.health.settle_s < health.SETTLE_S:
         startup.loosen(s.filter, 0.05, 0.7)
-    s.health.settle_s = SETTLE_S
+    s.health.settle_s = health.SETTLE_S
 
 
 @entry
@@ -173,23 +147,21 @@ def advance(states: Array) -> int:
     fresh = s.verdict == guard.ADVANCE or s.verdict == guard.RESUME
     if fresh and not s.startup.done:
         startup.try_start(s.startup, f, b, s.rest, s.params, s.dt)
-        s.health.settle_s = 0.0 if s.rest.at_rest else SETTLE_S
+        s.health.settle_s = 0.0 if s.rest.at_rest else health.SETTLE_S
     elif fresh:
-        # A driver that has lost its robot repeats the last sample; integrating it would run away.
-        moving = lie.norm(vec(b.gyro, 0)) > rest.MAX_GYRO_BIAS_RAD_S or lie.norm(vec(f.x, inekf.VELOCITY)) > 0.1
-        s.health.frozen = s.guard.unchanged_s > 0 and s.guard.has_varied and moving
+        health.watch_for_freeze(s)
         if s.verdict == guard.RESUME or s.health.frozen:
             _resume(s)
         else:
             request = _track(s)
-    out[estimate.FLAGS], out[estimate.ACCEPTED] = _flags(s), s.verdict != guard.DROP
+    out[estimate.FLAGS], out[estimate.ACCEPTED] = health.flags(s), s.verdict != guard.DROP
     if not s.startup.done:
         return NO_ESTIMATE
     if s.verdict != guard.DROP:
         out[estimate.T], out[estimate.CONFIDENCE] = s.guard.t, s.residual.confidence
         for leg in range(4):
             out[estimate.CONTACT + leg], out[estimate.SLIP + leg] = s.contact.down[leg], s.feet.slip[leg]
-        ahead_s = 0.0 if fresh else s.guard.dt
+        ahead_s = 0.0 if fresh or out[estimate.FLAGS] >= status.STARTING else s.guard.dt
         estimate.write_motion(out, f, s.residual, vec(b.gyro, 0), vec(s.params.imu_position, 0), ahead_s)
         estimate.write_covariance(out, f, s.residual, s.scratch, 0.007**2 + 0.5 * b.gyro_change)
     return request

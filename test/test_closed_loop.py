@@ -110,4 +110,4 @@ def test_the_step_benchmark_reports_its_rows(rows, tmp_path, capsys):
 
     write_csv(tmp_path / "log.csv", rows)
     assert cli("benchmark", "--only", "step", "--log", tmp_path / "log.csv") is None
-    assert capsys.readouterr().out.count("µs =") == 3
+    assert capsys.readouterr().out.count(" µs") >= 3

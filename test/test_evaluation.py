@@ -106,6 +106,8 @@ def test_our_position_error_equals_evos_where_tilt_is_right(walk, tmp_path, monk
 
 @pytest.mark.parametrize("name", ["sr", "lc", "gtsam"])
 def test_baselines_track_the_real_log_but_read_short_on_point_feet(real, name):
+    if name == "gtsam":
+        pytest.importorskip("gtsam", reason="GTSAM 4.3 has no wheel for Python 3.10")
     rows, reference = real
     trajectory = baselines.run_filter(name, rows, baselines.config_for(name))
     assert 0.07 < metrics.position_error(reference, trajectory, 2.0) < 0.3

@@ -43,6 +43,7 @@ REAL_FAULTS = {
     "wild stamp ahead": (lambda r: changed(r, 4000, 0, 1e9), 0.08),
     "wild stamp behind": (lambda r: changed(r, 4000, 0, 0.0), 0.08),
     "stamp a little ahead": (lambda r: changed(r, 4000, 0, lambda t: t + 0.1), 0.08),
+    "gyro spike": (lambda r: changed(r, 4000, 3, 30.0), 0.08),
     "swapped order": (swapped, 0.08),
     "force zero": (lambda r: changed(r, EVERY, FORCE, 0), 0.08),
     "force sticks high": (lambda r: changed(r, LATER, sample.FORCE, 600), 0.08),
@@ -160,6 +161,36 @@ def test_repeats_are_not_counted_as_measurements(rows):
 def test_a_frozen_driver_does_not_run_away(rows):
     odom, _, out = run(changed(rows, LATER, slice(1, None), rows[4000, 1:]))
     assert np.ptp(odom.position[-3000:], axis=0).max() == 0 and (statuses(out)[-3000:] == Status.INVALID).all()
+
+
+@pytest.mark.parametrize("first", [0, 10000], ids=["from the start", "at rest"])
+def test_a_dead_link_is_invalid(real, first):
+    rows = np.r_[real[0], changed(real[0], EVERY, 0, lambda t: t + np.ptp(t) + 0.0025)]
+    odom, _, out = run(changed(rows, slice(first, None), slice(1, None), rows[first, 1:]))
+    assert (statuses(out)[-9000:] == Status.INVALID).all() and np.ptp(odom.yaw[-9000:]) < 1e-9
+
+
+@pytest.mark.parametrize("columns", [slice(3, 4), slice(1, 7)], ids=["gyro z", "whole IMU"])
+def test_a_stuck_imu_is_invalid_and_the_position_is_held(real, columns):
+    odom, _, out = run(changed(real[0], LATER, columns, real[0][4000, columns]))
+    assert (statuses(out)[4200:] == Status.INVALID).all() and np.ptp(odom.position[4200:], axis=0).max() < 1e-6
+
+
+def test_a_gyro_that_never_worked_is_reported_once_the_robot_turns(real):
+    assert (statuses(run(changed(real[0], EVERY, GYRO, 0))[2])[5000:8000] != Status.OK).mean() > 0.9
+
+
+@pytest.mark.parametrize("value", [np.nan, "frozen"])
+def test_the_pose_does_not_jump_when_the_joints_come_back(real, value):
+    odom, _, out = run(changed(real[0], slice(3000, 5000), Q, real[0][3000, Q] if value == "frozen" else value))
+    assert np.linalg.norm(np.diff(odom.position, axis=0), axis=1).max() < 0.025
+    assert statuses(out)[4700] == Status.INVALID
+
+
+def test_a_gap_widens_the_pose_covariance(real):
+    out = run(np.delete(real[0], slice(3000, 5000), 0))[2]
+    variances = out[-1, estimate.CORRECTED + estimate.POSE_COVARIANCE :][:36:7]
+    assert variances[0] > 2**2 and variances[5] > 1
 
 
 def test_lost_joints_or_imu_make_the_status_invalid(rows):

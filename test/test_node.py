@@ -85,8 +85,9 @@ def test_the_node_equals_replay_through_a_stall_and_again_after_a_reset(rows):
     rows = sample.without(rows[:2000], "dq", "tau", "force")
     rows[900, sample.GYRO] = np.nan
     odom, raw, out = run(rows)
-    with rig(base_link_frame="base") as r:
+    with rig(base_link_frame="base", **{"qos_overrides./imu.subscription.reliability": "reliable"}) as r:
         r.until(lambda: r.status_has("waiting for samples on /imu"))
+        assert r.probe.node.get_subscriptions_info_by_topic("/imu")[0].qos_profile.reliability.name == "RELIABLE"
         signals = {1000: signal.SIGSTOP, 1100: signal.SIGCONT}
         r.play(rows, each=lambda i: i in signals and r.node.process.send_signal(signals[i]))
         assert_equals_replay(r.odom, odom)

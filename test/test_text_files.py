@@ -40,6 +40,7 @@ FORMS = {
     "upper case": str.upper,
     "titled": lambda text: "Go1 walk, day 2\n\n" + text,
     "commented header": lambda text: "# " + text,
+    "numpy's savetxt": lambda text: "# " + text.replace(",", " "),
     "empty rows": lambda text: text.replace("\n", "\n\n,,,\n"),
     "no last newline": str.rstrip,
     "cut in mid-line": lambda text: text + "99.0,0.1,0.2,0.",

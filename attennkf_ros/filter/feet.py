@@ -18,7 +18,7 @@ FEET = layout(
     trust=4,  # 1 for a still foot, towards 0 for one that is rejected
     slip=4,
 )
-# `misfit` is the feet's yaw rate as a share of the gyro's: 0 if all is well, 2 if left and right are swapped.
+# `misfit` is the feet's yaw rate over the trunk's: 0 if all is well, about 1 with swapped legs or a dead gyro.
 TURNING = layout(feet_rate=float, gyro_rate=float, misfit=float)
 
 
@@ -99,5 +99,7 @@ def compare_turning(t: Record, feet: Record, b: Record, f: Record, dt: float) ->
     if inertia > 0.02:
         t.feet_rate = lie.follow(t.feet_rate, moment / inertia, dt, 0.3)
         t.gyro_rate = lie.follow(t.gyro_rate, b.gyro[2], dt, 0.3)
-        weight_s = dt * min((t.gyro_rate / 0.3) ** 2, 1.0)  # only turns are evidence
-        t.misfit = lie.follow(t.misfit, t.feet_rate * t.gyro_rate / (t.gyro_rate**2 + 0.01), weight_s, 1.5)
+        legs_rate = t.gyro_rate - t.feet_rate
+        rate = t.gyro_rate if abs(t.gyro_rate) > 0.25 * abs(legs_rate) else -legs_rate
+        weight_s = dt * lie.clamp((rate / 0.3) ** 2, 0.05, 1.0)  # turns are the evidence; without them it fades
+        t.misfit = lie.follow(t.misfit, t.feet_rate * rate / (rate**2 + 0.01), weight_s, 1.5)

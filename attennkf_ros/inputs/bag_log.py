@@ -90,7 +90,7 @@ def read_bag(path: Path, config: InputConfig, given: set[str], progress: Callabl
     total = sum(count for topic, count in bag.counts.items() if topic.name in roles)
     row, rows = sample.empty_rows(1)[0], []
     messages = MessageInput(replace(config, source=source), row, lambda _: rows.append(row.copy()))
-    has_joints = False
+    has_joints, chunks, skewed = False, 0, 0
     for count, (topic, time_ns, data) in enumerate(bag.messages(roles), 1):
         role = roles[topic.name]
         if role == "imu":
@@ -105,12 +105,15 @@ def read_bag(path: Path, config: InputConfig, given: set[str], progress: Callabl
             messages.on_state_values(*state_values(decoder.message(topic, data)), time_ns * 1e-9)
         if len(rows) >= CHUNK_ROWS:
             progress(count / total)
+            chunks, skewed = chunks + 1, skewed + bool(messages.pairer.problem)
             has_joints = has_joints or _has_joints(rows)
             yield np.array(rows)
             rows.clear()
     messages.pairer.flush()
     if not (has_joints or _has_joints(rows)) and messages.problem:
         raise LogError(f"{path}: {messages.problem}")
+    if skewed > max(1, chunks // 2):
+        log.warning("%s: JointState stamps are over 50 ms from the IMU's recorded with them; is there one clock?", path)
     for cause, count in messages.refused.items():
         log.warning("%d messages refused: %s", count, cause)
     yield np.array(rows).reshape(-1, sample.WIDTH)

@@ -41,7 +41,7 @@ def _find_header(path: Path, lines: Iterator[str], keys: set[str]) -> tuple[int,
     first = ""
     for number, line in enumerate(islice(lines, MAX_TITLE_LINES), 1):
         first = first or line.strip()
-        found = {delimiter: split(line, delimiter) for delimiter in DELIMITERS}
+        found = {delimiter: split(line.lstrip("#% "), delimiter) for delimiter in DELIMITERS}
         known = {delimiter: len(keys.intersection(map(_key, names))) for delimiter, names in found.items()}
         delimiter = max(known, key=known.__getitem__)
         if known[delimiter] >= 3:

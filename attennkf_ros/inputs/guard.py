@@ -5,11 +5,12 @@ import math
 import numpy as np
 
 from attennkf_ros import sample, status
-from attennkf_ros.filter.lie import follow
+from attennkf_ros.filter.lie import follow, norm, sub, vec
 from attennkf_ros.jit import Array, Record, kernel, layout
 
 MAX_GYRO_RAD_S = 35.0  # 2000 deg/s and 16 g: the full scale of MEMS parts
 MAX_ACCEL_M_S2 = 160.0
+SPIKE_RAD_S = 8.0
 MAX_STEP_S = 0.12  # poor loggers leave 90 ms holes; anything longer is not integrated
 MAX_REPEAT_S = 0.06  # Unitree's slowest stream refreshes every 20 ms
 CONFIRMATIONS = 3  # samples that must agree on a new clock
@@ -84,6 +85,8 @@ def check(g: Record, row: Array) -> int:
     fault = _imu_fault(row)
     if fault >= 0:
         return _drop(g, fault)
+    if g.accepted and not g.drops_in_a_row and norm(sub(vec(row, sample.GYRO), vec(g.last, sample.GYRO))) > SPIKE_RAD_S:
+        return _drop(g, status.IMU_RANGE)  # if the next sample agrees, it is taken
     t, verdict = row[sample.T], ADVANCE
     step_s = t - g.t
     if g.accepted == 0:

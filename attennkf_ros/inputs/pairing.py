@@ -85,7 +85,7 @@ class Pairer:
                 self._shared_stamps = t - self._joint_t < SAME_STAMP_S or self._joint_t == self._imu_t
             age_s = t - self._joint_t
             matched = abs(age_s) < SAME_STAMP_S
-            if not (matched or joints) and (self._shared_stamps or self.in_lockstep):
+            if not (matched or joints) and (self._shared_stamps or self._matches > 2):
                 due = self.in_lockstep or not age_s < 0.9 * self._joint_period_s
                 if due and patient and abs(waiting[-1][0] - t) < MAX_WAIT_S and len(waiting) < MAX_WAITING:
                     return

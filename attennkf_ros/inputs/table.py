@@ -83,7 +83,8 @@ class Table:
             return []  # units, a repeated header or a remark
         if len(cells) < len(self._names) and not line.endswith("\n"):
             return []  # the logger was stopped in mid-line
-        if len(wanted) < len(self._columns) or any(cells[len(self._names) :]):
+        shifted = self._delimiter == " " and len(cells) < len(self._names)  # spaces cannot show an empty cell
+        if shifted or len(wanted) < len(self._columns) or any(cells[len(self._names) :]):
             raise LogError(f"{self._path}, line {number}: {len(cells)} values where {len(self._names)} are expected")
         return [self._number(cells[column], number, column) for column in self._columns]
 

@@ -3,10 +3,12 @@
 import signal
 import sys
 from collections.abc import Callable
+from copy import copy
 from typing import Any
 
 import rclpy
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from rclpy.qos_overriding_options import QoSOverridingOptions
 from rclpy.signals import SignalHandlerOptions
 
 from attennkf_ros.errors import AttennkfError
@@ -41,6 +43,11 @@ def run_node(body: Callable[[Running], None]) -> None:
         rclpy.try_shutdown()
         for number in (signal.SIGINT, signal.SIGTERM):  # launch repeats the terminal's Ctrl-C
             signal.signal(number, signal.SIG_IGN)
+
+
+def overridable(qos: QoSProfile) -> dict[str, Any]:
+    """Arguments for a publisher or subscription whose QoS the `qos_overrides` parameters may change."""
+    return {"qos_profile": copy(qos), "qos_overriding_options": QoSOverridingOptions.with_default_policies()}
 
 
 def set_xyz(target: Any, values: Any) -> None:

@@ -57,6 +57,7 @@ class EstimatorNode:
 
         self._flags, self._last_t, self._rival_error = -1.0, -math.inf, ""
         self._answered, self._answered_at, self._stale = False, -math.inf, True
+        self._behind, self._skewed_s = False, 0.0
 
     def _on_sample(self, stamp: bytes) -> None:
         out = self._out
@@ -66,8 +67,9 @@ class EstimatorNode:
             if ready and out[T] < self._last_t and self._on_clock_step():
                 return
             self._last_t = out[T]
-        if out[FLAGS] != self._flags or self._stale and self._answered:
-            self._flags, self._stale = out[FLAGS], self._stale and not self._answered
+        behind = time.time() - self._source.received_t > self._config.sensor_timeout
+        if out[FLAGS] != self._flags or behind != self._behind or self._stale and self._answered:
+            self._flags, self._behind, self._stale = out[FLAGS], behind, self._stale and not self._answered
             self._report()  # before the estimate that it describes
         if ready and out[ACCEPTED]:
             self._outputs.publish(stamp)
@@ -120,6 +122,10 @@ class EstimatorNode:
         status, reasons = status_of(int(self._flags)), [self._estimator.problem]
         if self._stale:
             status, reasons = Status.INVALID, ["stale input", *reasons[: bool(self._estimator.dropped)]]
+        elif self._behind:
+            status, reasons = Status.INVALID, ["the estimator is behind its input"]
+        elif self._skewed_s > 2 * GRAPH_PERIOD_S and status != Status.INVALID:
+            status, reasons = Status.DEGRADED, [*reasons, "JointState and Imu stamps are over 50 ms apart"]
         if status == Status.INVALID:
             reasons += [self._messages.problem, *(f"waiting for {what}" for what in self._awaited())]
         if self._rival_error:
@@ -131,6 +137,7 @@ class EstimatorNode:
         if error != self._rival_error:
             self._rival_error = error
             self._report()
+        self._skewed_s = self._skewed_s + GRAPH_PERIOD_S if self._messages.pairer.problem else 0.0
         self._source.discover()
         self._visuals.count_subscribers()
 

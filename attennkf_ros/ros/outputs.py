@@ -8,7 +8,7 @@ from attennkf_ros import estimate, wire
 from attennkf_ros.config import NodeConfig
 from attennkf_ros.errors import LogError
 from attennkf_ros.jit import Array
-from attennkf_ros.ros.common import OUTPUT_QOS
+from attennkf_ros.ros.common import OUTPUT_QOS, overridable
 from attennkf_ros.ros.rivals import RivalWatch
 from attennkf_ros.ros.waitset import sender
 
@@ -22,7 +22,7 @@ class Outputs:
             out[b : b + estimate.VELOCITY_WORLD].data for b in (estimate.CORRECTED, estimate.RAW)
         )
         self._pose = self._corrected[: estimate.POSE_COVARIANCE]
-        odom, raw = (node.create_publisher(Odometry, name, OUTPUT_QOS) for name in ("odom", "odom_raw"))
+        odom, raw = (node.create_publisher(Odometry, name, **overridable(OUTPUT_QOS)) for name in ("odom", "odom_raw"))
         tf = node.create_publisher(TFMessage, "/tf", OUTPUT_QOS)
         self._send_odom, self._send_raw, self._send_tf = sender(odom), sender(raw), sender(tf)
         self._odom_rival = RivalWatch(node, odom, lambda _: True, presume=True)

@@ -12,18 +12,24 @@ from sensor_msgs.msg import Imu, JointState
 from attennkf_ros.config import InputConfig
 from attennkf_ros.errors import ConfigError
 from attennkf_ros.inputs.messages import MessageInput
-from attennkf_ros.ros.common import SENSOR_QOS
+from attennkf_ros.ros.common import SENSOR_QOS, overridable
 from attennkf_ros.ros.waitset import Waiter, taker
 
 WAIT_NS = 10_000_000
 
 
-def subscribe(node: Node, kind: Any, topic: str, qos: Any = SENSOR_QOS, raw: bool = True) -> Any:
+def subscribe(node: Node, kind: Any, topic: str, qos: Any = None, raw: bool = True) -> Any:
     """A subscription that its owner drains; the executor is told to leave it alone."""
+    options = {"qos_profile": qos} if qos else overridable(SENSOR_QOS)
     try:
-        return node.create_subscription(kind, topic, lambda _: None, qos, callback_group=_BY_HAND, raw=raw)
+        return node.create_subscription(kind, topic, lambda _: None, callback_group=_BY_HAND, raw=raw, **options)
     except Exception as error:  # rclpy's name errors share no base class
         raise ConfigError(f"cannot subscribe to {topic!r}: {str(error).splitlines()[0]}") from None
+
+
+def _arrival(taken: tuple[Any, dict[str, int]]) -> float:
+    """DDS's time of arrival stays true when the node falls behind. Not every middleware gives it."""
+    return taken[1]["received_timestamp"] * 1e-9 or time.time()
 
 
 class _ByHand(ReentrantCallbackGroup):
@@ -46,7 +52,7 @@ class TopicSource:
         topics = {"force": config.force_topic, "contact": config.contact_topic}
         self._undiscovered = {group: node.resolve_topic_name(topic) for group, topic in topics.items() if topic}
         self._auxiliary: list[tuple[str, Callable[[], Any]]] = []
-        self._joints_seen = False
+        self._joints_seen, self.received_t = False, 0.0
 
     def pump(self) -> None:
         """Wait for an IMU sample and handle it. Joints wake the node only when one is waiting for them."""
@@ -55,7 +61,8 @@ class TopicSource:
         for group, take in self._auxiliary:
             while taken := take():
                 messages.on_auxiliary(group, taken[0].data)
-        imu = self._take_imu()
+        if imu := self._take_imu():
+            self.received_t = _arrival(imu)
         # Even an empty take is costly. In lockstep, the pairer shows when the right joints have come.
         lazily = pairer.in_lockstep and imu is not None
         if imu and lazily:
@@ -98,20 +105,19 @@ class StateSource:
         self._node, self._messages = node, messages
         self._take, self._waiter = taker(self.subscriptions[0]), Waiter(node, self.subscriptions)
         self._take_clock: Callable[[], Any] | None = None
-        self._sim_t = 0.0
+        self._sim_t = self.received_t = 0.0
         if node.get_parameter("use_sim_time").value:
             from rosgraph_msgs.msg import Clock
 
-            self._take_clock = taker(subscribe(node, Clock, "/clock", raw=False))
+            self._take_clock = taker(subscribe(node, Clock, "/clock", SENSOR_QOS, raw=False))
 
     def pump(self) -> None:
         self._waiter.wait(WAIT_NS)
         while self._take_clock and (clock := self._take_clock()):
             self._sim_t = clock[0].clock.sec + clock[0].clock.nanosec * 1e-9
         if taken := self._take():
-            # DDS's time of arrival stays true when the node falls behind. Not every middleware gives it.
-            host_t = self._sim_t if self._take_clock else taken[1]["received_timestamp"] * 1e-9 or time.time()
-            self._messages.on_state(taken[0], host_t)
+            self.received_t = _arrival(taken)
+            self._messages.on_state(taken[0], self._sim_t if self._take_clock else self.received_t)
 
     def discover(self) -> None:
         """A state message needs no other topic."""
