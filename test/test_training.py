@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import cli, run
+from scipy.signal import lfilter
 
 from attennkf_ros import Config, Estimator, estimate
 from attennkf_ros.compensator import residual
@@ -11,7 +12,7 @@ from attennkf_ros.training import networks
 from attennkf_ros.training.contact_net import ContactNet
 from attennkf_ros.training.data import SPAN, label
 from attennkf_ros.training.export import export_compensator, export_contact, load_compensator
-from attennkf_ros.training.gate import Gated
+from attennkf_ros.training.gate import SIGNIFICANCE, Gated
 from attennkf_ros.training.loop import SAVE_EVERY, Checkpoint, optimise
 from attennkf_ros.training.stages import ERROR_UNITS
 
@@ -41,6 +42,13 @@ def test_onnx_streaming_equals_pytorch_on_the_whole_sequence(example, tmp_path, 
         export_compensator(gated, path)
     outputs, power = gated.observe(example)
     confidence = gated.confidence(gated.doubts(power, outputs[:, 8:]))
+    mean = lfilter([0.02], [1, -0.98], outputs[:, 5:7], axis=0)
+    z = np.linalg.norm(mean, axis=1, keepdims=True) / np.sqrt(
+        2 * np.exp(outputs[:, 11:13].numpy().sum(1, keepdims=True))
+    )
+    withheld = torch.from_numpy(1 / (1 + (z / SIGNIFICANCE) ** 4))
+    outputs[:, 2:4] -= withheld * torch.from_numpy(mean)
+    outputs[:, 5:7] *= 1 - withheld
     actual = streamed(path, example[:, : power.shape[1]])
     np.testing.assert_allclose(actual[:, :8], (outputs[:, :8] * ERROR_UNITS * confidence).numpy(), atol=1e-4)
     assert np.abs(actual[:, :8]).max() > 1e-3
