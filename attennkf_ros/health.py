@@ -8,6 +8,7 @@ from attennkf_ros.filter.lie import vec
 from attennkf_ros.jit import Record, kernel, layout
 
 SETTLE_S = 0.5
+LANDING_S = 0.04  # a landing foot is fast on any ground
 MAX_SPEED_M_S = 5.0
 HEALTH = layout(
     settle_s=float,
@@ -38,8 +39,8 @@ def watch_for_freeze(s: Record) -> None:
 
 @kernel
 def observe(s: Record, networks_sound: bool) -> None:
-    h, dt, foot_speed = s.health, s.dt, feet.slowest_speed(s.feet)
-    h.airborne_s = h.airborne_s + dt if foot_speed < 0 else 0.0
+    h, dt, foot_speed = s.health, s.dt, feet.slowest_speed(s.feet, LANDING_S)
+    h.airborne_s = h.airborne_s + dt if feet.slowest_speed(s.feet, 0.0) < 0 else 0.0
     h.foot_speed = lie.follow(h.foot_speed, foot_speed, dt, 1.0) if foot_speed >= 0 else h.foot_speed
     h.settle_s = max(h.settle_s - dt, 0.0)
     h.network_failed_s = max(h.network_failed_s - dt, 0.0) if networks_sound else 1.0
@@ -91,7 +92,7 @@ def restrain(s: Record, before: lie.Vec, found: int) -> None:
     """Move the origin against any jump since `before`, and against all motion while the filter is lost."""
     f = s.filter
     moved = lie.sub(vec(f.x, inekf.POSITION), before)
-    lost = found & (status.UNCERTAIN | status.FALLEN | status.IMU_STUCK) or s.health.foot_speed > 0.55
+    lost = found & (status.UNCERTAIN | status.FALLEN | status.IMU_STUCK)
     allowed_m = 0.0 if lost else 0.01 + min(lie.norm(vec(f.x, inekf.VELOCITY)) + 1, MAX_SPEED_M_S) * s.dt
     excess_m = lie.norm(moved) - allowed_m
     if excess_m > 0:

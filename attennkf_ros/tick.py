@@ -29,6 +29,7 @@ PARAMS = layout(
     contact_logit=float,
     level_floor=bool,
     force_only=bool,
+    baseline=bool,
 )
 STATE = layout(
     filter=inekf.FILTER,
@@ -116,7 +117,8 @@ def _track(s: Record) -> int:
     sound = residual.output_is_sound(r)
     health.observe(s, sound and contact_sound)
     flags = health.flags(s)
-    health.restrain(s, before, flags)
+    if not s.params.baseline:  # a baseline runs as published
+        health.restrain(s, before, flags)
     residual.advance(r, f, dt, r.active and flags & ~(status.BAD_SAMPLES | status.LEGS_DISAGREE) == 0, at_rest)
     if s.params.level_floor:
         residual.hold_to_floor(r, f, s.feet, s.params.geometry.foot_radius, dt)

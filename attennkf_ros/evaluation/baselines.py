@@ -44,7 +44,7 @@ def run_filter(name: str, rows: Array, config: Config, logits: Array | None = No
     logits = contact_logits(rows, config) if logits is None else logits
     if name == "gtsam":
         return GtsamFilter(rows, config, logits).trajectory()
-    return trace(rows, config, logits, force_only=name == "sr").raw
+    return trace(rows, config, logits, baseline="" if name == "raw" else name).raw
 
 
 class GtsamFilter:

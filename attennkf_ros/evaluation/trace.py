@@ -95,10 +95,10 @@ def contact_logits(rows: Array, config: Config) -> Array:
     return logits
 
 
-def trace(rows: Array, config: Config, logits: Array | None = None, force_only: bool = False) -> Trace:
-    """`force_only` takes contact from a force threshold, as the slip-rejection baseline does."""
+def trace(rows: Array, config: Config, logits: Array | None = None, baseline: str = "") -> Trace:
+    """`baseline` is "sr", which takes contact from a force threshold, or "lc"."""
     state = new_state(config)
-    state["params"]["force_only"] = force_only
+    state["params"]["force_only"], state["params"]["baseline"] = baseline == "sr", bool(baseline)
     motion, frames = np.empty((len(rows), len(_MOTION))), np.empty((len(rows), features.WIDTH), "f4")
     ticks = np.empty(len(rows), int)
     logits = contact_logits(rows, config) if logits is None else logits

@@ -76,11 +76,11 @@ def lift_all(feet: Record) -> None:
 
 
 @kernel
-def slowest_speed(feet: Record) -> float:
-    """Of the feet that have been down for more than one sample; -1 if there are none."""
+def slowest_speed(feet: Record, down_for_s: float) -> float:
+    """Of the feet that have been down for longer than this; -1 if there are none."""
     slowest = -1.0
     for leg in range(4):
-        if feet.planted[leg] and feet.stance_s[leg] > 0:
+        if feet.planted[leg] and feet.stance_s[leg] > down_for_s:
             speed = lie.norm(vec(feet.smooth_velocity[leg], 0))
             slowest = speed if slowest < 0 else min(slowest, speed)
     return slowest
