@@ -21,6 +21,9 @@ from attennkf_ros.robots import PROFILES, geometry_record
 Values = Array | Sequence[float]
 CONTACT_MODEL = {"kind": "contact", "rate_hz": contact.RATE_HZ, "features": contact.FEATURES}
 COMPENSATOR_MODEL = {"kind": "compensator", "rate_hz": features.RATE_HZ, "features": features.FEATURES}
+_ARGUMENTS = list(sample.GROUPS)[1:]
+_SIZES = tuple(len(sample.GROUPS[name]) for name in _ARGUMENTS)
+_NO_JOINTS, _NO_FEET = np.full(12, np.nan), np.full(4, np.nan)
 
 
 def new_state(config: Config) -> Array:
@@ -55,12 +58,8 @@ class Estimator:
         self.state = s = self._storage[0]
         self.row = s["sample"]  # a source may fill this and call step_row()
         self._out = s["out"]
-        self._slots = [
-            (name, self.row[sample.SLICES[name]], len(columns), name in sample.REQUIRED)
-            for name, columns in list(sample.GROUPS.items())[1:]
-        ]
+        self._values = self.row[sample.GYRO : sample.JOINT_T]
         self._logit, self._residual = s["contact"]["logit"], s["residual"]["output"]
-        self._optional = self.row[sample.DQ :]
 
         self._contact = contact_network(config, s["contact"]["window"], self._logit)
         self.compensator = self._load_compensator() if config.compensate else None
@@ -109,14 +108,20 @@ class Estimator:
 
         Bad values are dropped and counted. Only an argument of the wrong length raises.
         """
-        self.row[sample.T] = t
-        self._optional.fill(math.nan)
-        for (name, slot, size, required), values in zip(self._slots, (gyro, accel, q, dq, tau, force, contact)):  # noqa: B905
-            given = 0 if values is None else len(values)
-            if given == size:
-                slot[...] = values
-            elif given or required:
-                raise LogError(f"{name} must have {size} values, not {given}")
+        parts = (
+            gyro,
+            accel,
+            q,
+            _NO_JOINTS if dq is None or not len(dq) else dq,
+            _NO_JOINTS if tau is None or not len(tau) else tau,
+            _NO_FEET if force is None or not len(force) else force,
+            _NO_FEET if contact is None or not len(contact) else contact,
+        )
+        if tuple(map(len, parts)) != _SIZES:
+            name, size, part = next(x for x in zip(_ARGUMENTS, _SIZES, parts, strict=True) if len(x[2]) != x[1])
+            raise LogError(f"{name} must have {size} values, not {len(part)}")
+        self.row[sample.T], self.row[sample.JOINT_T] = t, math.nan
+        np.concatenate(parts, out=self._values)
         return self.estimate if self.step_row() else None
 
     @property

@@ -20,7 +20,7 @@ from attennkf_ros.inputs.csv_log import write_csv
 from attennkf_ros.jit import Array
 
 Row = tuple[str, str, str, str]
-BLOCK = 250  # the two sides take turns, so that both meet the same machine
+BLOCK = 2500  # the sides take turns, to meet the same machine, but seldom, since each empties the other's caches
 
 
 def simulated_samples(seed: int) -> Array:
@@ -76,12 +76,10 @@ def step_rows(rows: Array) -> Iterator[Row]:
             gtsam.append(clock() - start)
     peer_us = 1e6 * float(np.mean(gtsam)) if peer else None
     yield versus(
-        "Filter step, with contact logic and covariance", 1e6 * float(np.mean(filter_only[BLOCK:])), peer_us, "µs", 0.2
+        "Filter step, with contact logic and covariance", 1e6 * float(np.mean(filter_only[250:])), peer_us, "µs", 0.2
     )
-    yield versus("`Estimator.step`, mean", 1e6 * float(np.mean(whole[BLOCK:])), peer_us, "µs", 0.5)
-    yield versus(
-        "`Estimator.step`, 99.9th percentile", 1e6 * float(np.quantile(whole[BLOCK:], 0.999)), peer_us, "µs", 4
-    )
+    yield versus("`Estimator.step`, mean", 1e6 * float(np.mean(whole[250:])), peer_us, "µs", 0.5)
+    yield versus("`Estimator.step`, 99.9th percentile", 1e6 * float(np.quantile(whole[250:], 0.999)), peer_us, "µs", 4)
 
 
 _PEAK = """
