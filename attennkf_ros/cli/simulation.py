@@ -26,11 +26,18 @@ def simulate(args: Args) -> None:
     """Walk a simulated Go1, and write log.csv and truth.tum."""
     from attennkf_ros.sim import logs
     from attennkf_ros.sim.episode import Episode
+    from attennkf_ros.sim.splits import USER_SEEDS
 
     check_out(args, "log.csv", "truth.tum")
     gait = "policy" if args.policy else args.gait
     episode = Episode(
-        args.seed, args.terrain, gait, args.duration, antics=args.antics, slope_deg=args.slope, policy=args.policy
+        USER_SEEDS + args.seed,
+        args.terrain,
+        gait,
+        args.duration,
+        antics=args.antics,
+        slope_deg=args.slope,
+        policy=args.policy,
     )
     logs.write_logs(args.out, *logs.simulate(episode, args.rate, args.calibrated), args.without)
     say(f"wrote {args.out / 'log.csv'} and {args.out / 'truth.tum'}")

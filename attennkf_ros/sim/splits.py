@@ -11,6 +11,7 @@ from attennkf_ros.sim.episode import Episode
 from attennkf_ros.sim.terrain import TERRAINS
 
 EPISODES = 720  # for training
+USER_SEEDS = 3_000_000  # added to the seed of `attennkf simulate`, so that its logs are in no split
 TEST_SEEDS = 6
 TEST_GAIT = "bound"  # never trained on or validated with
 VALIDATION_GAIT = "canter"  # never trained on
