@@ -13,6 +13,9 @@ class LiveRobot:
     def __init__(self, episode: Episode, rate_hz: float) -> None:
         self._rng = np.random.default_rng([episode.seed, 0])
         self.simulation = build(episode, self._rng)
+        # A drawn trot can trip on Teflon by itself, which would say nothing about the estimate.
+        gait = self.simulation.world["gait"]
+        gait["harness"], gait["period_s"], gait["duty"] = 200, min(gait["period_s"], 0.42), max(gait["duty"], 0.55)
         self._sensors = sensors.draw_sensors(self._rng, rate_hz, episode.severity)
         sensors.calibrate(self._sensors, gyro_scale=True)
         self.t = 0.0
