@@ -43,7 +43,7 @@ def entry(function: Function) -> Function:
     # numba checks only the caller's file, and would run stale callees after an upgrade.
     source = b"".join(path.read_bytes() for path in sorted(_files_with(function)))
     function.__qualname__ += "_" + hashlib.sha256(source).hexdigest()[:10]
-    return cast(Function, numba.njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+    return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
 
 
 def compiled(function: Any, *argument_types: Any) -> Callable[..., Any]:
