@@ -47,7 +47,7 @@ class WaypointController(Node):
         if distance < (0.25 if len(self.waypoints) > 1 else 0.04):
             self.get_logger().info(f"reached {self.waypoints.pop(0)}")
             return twist
-        speed = min(SPEED_M_S, 0.1 + distance)
+        speed = min(SPEED_M_S, 0.3 + distance)  # learned policies stand still when asked to creep
         if distance > 0.4:  # face the waypoint; close up, step sideways instead of circling it
             speed *= max(math.cos(bearing), 0.0)
             twist.angular.z = min(max(2 * bearing, -0.8), 0.8)
