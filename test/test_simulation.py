@@ -10,7 +10,7 @@ from attennkf_ros.evaluation.metrics import position_error
 from attennkf_ros.evaluation.realism import realism
 from attennkf_ros.evaluation.trajectory import Trajectory
 from attennkf_ros.sim import splits
-from attennkf_ros.sim.episode import Episode, run_episode
+from attennkf_ros.sim.episode import Episode, build, run_episode
 from attennkf_ros.sim.gait import GAITS
 from attennkf_ros.sim.logs import sensed
 from attennkf_ros.sim.store import mirrored
@@ -44,11 +44,22 @@ def test_a_learned_policy_walks(policy):
     assert run_episode(episode(gait="policy", policy=policy))["position"][-1, 0] > 1.5
 
 
-def test_poor_ground_slides_or_sinks():
-    truths = {name: run_episode(episode(name, severity=0)) for name in ("flat", "gravel", "teflon", "soft")}
+def test_poor_ground_slides():
+    truths = {name: run_episode(episode(name, severity=0)) for name in ("flat", "gravel", "teflon")}
     slip = {name: truth["slip"][truth["force"] > 20].mean() for name, truth in truths.items()}
     assert min(slip["gravel"], slip["teflon"]) > 1.3 * slip["flat"]
-    assert truths["soft"]["position"][:, 2].mean() < truths["flat"]["position"][:, 2].mean() - 0.002
+
+
+def test_soil_yields_under_load_and_stays_down():
+    simulation = build(episode("soft"), np.random.default_rng(0))
+    feet, soil = simulation.world["footholds"], simulation.world["terrain"]
+    sunk_m = []
+    for push_n in (0, -150, 0):
+        simulation.command["push_n"][2] = push_n
+        simulation.advance(1000)
+        sunk_m.append(feet["sink_m"].mean())
+    assert sunk_m[1] == pytest.approx(soil["soil_sink_m"] * (72 / 60) ** (1 / soil["soil_exponent"]), rel=0.5)
+    assert 0 < sunk_m[0] < sunk_m[1] <= sunk_m[2]
 
 
 def test_the_test_split_is_frozen_and_apart():
