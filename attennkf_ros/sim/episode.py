@@ -1,7 +1,7 @@
 """Seeded episodes: a robot, a terrain, a gait and what the operator asks of them."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from attennkf_ros.errors import AttennkfError
 from attennkf_ros.jit import Array, Record
 from attennkf_ros.sim.body import STEP_S, Body
-from attennkf_ros.sim.gait import draw_gait
+from attennkf_ros.sim.gait import add_quirks, draw_gait
 from attennkf_ros.sim.simulation import Policy, Simulation
 from attennkf_ros.sim.terrain import draw_terrain, smooth_height
 
@@ -32,6 +32,7 @@ class Episode:
     endless_stairs: bool = False
     unseen_soil: bool = False
     policy: str = ""
+    quirks: bool = field(default=False, repr=False)  # an untidy gait and a changing posture; never in the test split
 
 
 def build(episode: Episode, rng: np.random.Generator) -> Simulation:
@@ -41,6 +42,8 @@ def build(episode: Episode, rng: np.random.Generator) -> Simulation:
     if episode.endless_stairs:
         terrain["rise_m"], terrain["flight_steps"] = abs(terrain["rise_m"]), 1000
     gait = draw_gait("trot" if episode.gait == "policy" else episode.gait, rng)
+    if episode.quirks:
+        add_quirks(gait, rng)
     if terrain["run_m"]:
         gait["top_speed_m_s"] = min(gait["top_speed_m_s"], 0.28 / gait["period_s"], 0.6)
         gait["harness"], gait["height_m"] = max(gait["harness"], 80), np.clip(gait["height_m"], 0.28, 0.3)
@@ -88,12 +91,17 @@ class Operator:
             command["push_n"] = rng.normal(0, 30, 3)
         elif self._action == "walk":
             top = w["gait"]["top_speed_m_s"]
+            if self._episode.quirks and not w["terrain"]["run_m"] and rng.random() < 0.4:
+                command["posture"] = rng.uniform(-1, 1, 4) * (0.0, 0.05, 0.08, 0.0)
+                command["posture"][0] = rng.uniform(0.23, 0.33) - w["gait"]["height_m"]
             if self._episode.straight:
                 command["velocity"][0] = top
             elif along_x:
                 command["velocity"][0], self._heading_rad = top * rng.uniform(0.6, 1), rng.normal(0, 0.15)
             elif rng.random() < 0.55:
                 command["velocity"] = top * rng.uniform(0.5, 1), 0, rng.normal(0, 0.5) * (rng.random() < 0.6)
+                if self._episode.quirks and rng.random() < 0.3:  # a corner
+                    command["velocity"] = top * rng.uniform(0, 0.5), 0, rng.choice([-1, 1]) * rng.uniform(0.6, 1.5)
             else:
                 command["velocity"] = rng.uniform(-1, 1, 3) * (0.7 * top, min(top, 0.5), 1.0) * (rng.random(3) < 0.7)
 

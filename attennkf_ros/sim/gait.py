@@ -34,6 +34,8 @@ GAIT = layout(
     damping=float,
     bounce=float,  # 0 bears the weight evenly through stance, 1 as a half sine
     harness=float,  # N m per rad of the torque that keeps the trunk upright
+    landing_speed=float,  # of the foot along its stride at touchdown, as a share of its mean swing speed
+    drag=float,  # share of stance, at its end, in which the leg stops sweeping
     phase=float,
     swinging=4,
     lift_off=12,
@@ -59,6 +61,15 @@ def draw_gait(name: str, rng: np.random.Generator) -> Record:
     g["harness"] = rng.uniform(10, 80) if name in ("trot", "run") else rng.uniform(80, 200)
     g["bounce"] = 1.0 if name == "run" else rng.uniform(-0.4, 0.4)
     return g
+
+
+def add_quirks(g: Record, rng: np.random.Generator) -> None:
+    """Habits of other controllers: feet that land moving, legs that stop early, a limp, and harder steps."""
+    g["landing_speed"], g["drag"] = rng.normal(0, 0.35), max(rng.uniform(-0.25, 0.35), 0.0)
+    g["offset"] += rng.uniform(0, 0.07, 4) * (rng.random() < 0.4)
+    g["stiffness"] *= rng.uniform(0.7, 1.8)
+    if g["bounce"] < 1:
+        g["bounce"] = rng.uniform(-0.9, 0.8)
 
 
 @kernel
@@ -109,6 +120,7 @@ def _swing_target(w: Record, leg: int, progress: float, wanted_velocity: Vec) ->
     raised = along
     if abs(climb) > 0.06:  # rise before moving on, and move on before descending
         raised = math.sin(0.5 * math.pi * min(2.5 * progress, 1.0)) if climb > 0 else along * along
+    along += g.landing_speed * progress**3 * (progress - 1)
     arc = g.lift_m * math.sin(math.pi * progress) ** g.swing_shape
     return start[0] + along * (x - start[0]), start[1] + along * (y - start[1]), start[2] + raised * climb + arc
 
@@ -147,6 +159,8 @@ def control(w: Record) -> Vec:
             arm = sub(moved, vec(g.reference, 0))
             error = rotate(rotation, sub(unrotate(wanted, arm), foot_base))
             sweep = scale(add(wanted_velocity, cross((0.0, 0.0, g.velocity[2]), arm)), -1.0)
+            if w.command.stepping and (1 - g.drag) * g.duty < phase < g.duty:
+                moved, sweep = add_scaled(moved, sweep, -0.7 * STEP_S), scale(sweep, 0.3)
             force = add_scaled(scale(error, g.stiffness), sub(sweep, leg_velocity), g.damping)
             share = 0.25
             if w.command.stepping and phase < g.duty:

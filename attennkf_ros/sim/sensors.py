@@ -23,14 +23,17 @@ SENSORS = layout(
     drop_chance=float,
     joint_delay_s=float,  # positive: the joints are older than their stamp
     imu_tilt=3,  # rotation vector, IMU to base
+    gyro_twist=3,  # the gyro's axes against the accelerometer's
     imu_position=3,
     imu_scale=6,  # gyro, then accelerometer
     imu_bias=6,
     imu_noise=6,
     vibration=6,  # amplitude of the ringing after a 100 N impact
     ring_hz=6,
+    rectified_m_s2=3,  # bias of the accelerometer while it rings after a 100 N impact
     joint_offset=12,
     flex_rad_per_nm=12,
+    give_rad_per_nm=12,  # against the ground's force, which leads the motor's torque
     backlash_rad=float,
     compliance_m_per_n=(4, 9),  # how far the encoders' foot moves beyond the real one under load
     wobble_m=float,  # error of a loaded foot that nothing explains
@@ -39,12 +42,14 @@ SENSORS = layout(
     geometry=GEOMETRY,
     force_gain=4,
     force_offset=4,
+    force_time_s=float,  # the air bladder's lag
     steps=int,
     due_s=3,  # sample, accelerometer, joints
     impact=float,
     ring=(6, 2),
     last_gyro=3,
     load_n=4,
+    bladder_n=4,
     smooth_tau=12,
     wobble=(4, 6),
     stance_s=(4, 2),  # so far, and the last whole one
@@ -56,7 +61,7 @@ SENSORS = layout(
 
 
 def draw_sensors(rng: np.random.Generator, rate_hz: float, severity: float = 1.0, rough: bool = False) -> Record:
-    """`severity` scales the fixed errors; `rough` adds poor loggers, poorly zeroed joints and skids."""
+    """`severity` scales the fixed errors; `rough` adds the faults that only training and validation see."""
     s = new_record(SENSORS)
     s["period_s"], s["stamp_jitter_s"] = 1 / rate_hz, 3e-5
     s["accel_period_s"] = 0.005 * (rng.random() < 0.5)
@@ -80,16 +85,27 @@ def draw_sensors(rng: np.random.Generator, rate_hz: float, severity: float = 1.0
     s["joint_jitter_s"] = rng.uniform(1e-4, 5e-4) * (rng.random() < 0.6)  # polling a stream of another rate
     s["force_gain"], s["force_offset"] = rng.uniform(5, 11, 4), rng.uniform(55, 125, 4) * (rng.random() < 0.5)
     if rough:
-        s["vibration"] *= rng.random() < 0.85  # other people's simulators do not ring
-        if rng.random() < 0.3:  # joint zeros that were never calibrated
-            s["joint_offset"] += rng.normal(0, 0.02, 12)
-        if rng.random() < 0.6:
-            size = rng.uniform(0.3, 1.3) * rng.normal(0, (0.35, 0.1, 0.08), (2, SKIDS, 3))
-            s["skids"] = np.dstack([rng.beta(0.6, 0.6, (2, SKIDS)), rng.uniform(0.03, 0.09, (2, SKIDS)), size])
-        s["joint_period_s"] = rng.choice([0.0, 0.01, 0.02], p=[0.88, 0.08, 0.04])
-        if rng.random() < 0.2:
-            s["stamp_jitter_s"], s["drop_chance"] = rng.uniform(0, 0.15) / rate_hz, rng.uniform(0, 0.03)
+        _roughen(s, rng)
     return s
+
+
+def _roughen(s: Record, rng: np.random.Generator) -> None:
+    s["vibration"] *= rng.random() < 0.85  # other people's simulators do not ring
+    if rng.random() < 0.5:  # a consumer IMU as it left the factory
+        s["imu_bias"][3:] += rng.uniform(0, 0.25) * rng.normal(size=3)
+        s["gyro_twist"], s["rectified_m_s2"] = rng.normal(0, 0.003, 3), rng.normal(0, (0.06, 0.06, 0.25))
+    if rng.random() < 0.35:  # joint zeros that were never calibrated
+        s["joint_offset"] += rng.uniform(0.005, 0.035) * rng.normal(size=12)
+    if rng.random() < 0.5:  # springy gears, and a knee driven through a rod: a loaded foot seems to sink and go back
+        s["give_rad_per_nm"] = np.tile(rng.uniform(0, (0.005, 0.005, 0.011)), 4) * rng.uniform(0.8, 1.2, 12)
+        s["compliance_m_per_n"] *= rng.uniform(0, 0.7)
+    if rng.random() < 0.45:
+        size = rng.uniform(0.3, 1.3) * rng.normal(0, (0.35, 0.1, 0.04), (2, SKIDS, 3))
+        s["skids"] = np.dstack([rng.beta(0.6, 0.6, (2, SKIDS)), rng.uniform(0.03, 0.09, (2, SKIDS)), size])
+    s["force_time_s"] = max(rng.uniform(-0.01, 0.025), 0.0)
+    s["joint_period_s"] = rng.choice([0.0, 0.01, 0.02], p=[0.88, 0.08, 0.04])
+    if rng.random() < 0.2:
+        s["stamp_jitter_s"], s["drop_chance"] = rng.uniform(0, 0.15) * s["period_s"], rng.uniform(0, 0.03)
 
 
 def calibrate(s: Record, gyro_scale: bool = False) -> None:
@@ -128,8 +144,10 @@ def _leg_give(s: Record, truth: Record, leg: int) -> lie.Vec:
     jacobian, wobble = foot_and_jacobian(s.geometry, leg, vec(truth.q, 3 * leg))[1], s.wobble[leg]
     loaded = min(s.load_n[leg] / 25, 1.0)
     x, y, _ = foot_force(jacobian, vec(s.smooth_tau, 3 * leg))
-    moved = lie.rotate(lie.mat(s.compliance_m_per_n[leg]), (x * loaded, y * loaded, min(s.load_n[leg], 160.0)))
-    moved = add(moved, _skid(s, truth, leg))
+    force = (x * loaded, y * loaded, min(s.load_n[leg], 160.0))
+    moved = add(lie.rotate(lie.mat(s.compliance_m_per_n[leg]), force), _skid(s, truth, leg))
+    for k in range(3):
+        moved = lie.add_scaled(moved, jacobian[k], s.give_rad_per_nm[3 * leg + k] * lie.dot(jacobian[k], force))
     agitation = min(lie.norm(vec(truth.dq, 3 * leg)) / 2, 1.0)
     for k in range(3):
         wobble[k] += (7 * agitation * np.random.standard_normal() - wobble[k]) * STEP_S / 0.025
@@ -146,14 +164,15 @@ def _record(s: Record, truth: Record) -> None:
     lie.put(s.last_gyro, 0, gyro)
     accel = add(vec(truth.accel, 0), add(cross(angular_accel, arm), cross(gyro, cross(gyro, arm))))
     mount = lie.exp(vec(s.imu_tilt, 0))
-    lie.put(row, sample.GYRO, lie.unrotate(mount, gyro))
-    lie.put(row, sample.ACCEL, lie.unrotate(mount, accel))
+    lie.put(row, sample.GYRO, lie.unrotate(mount, add(gyro, cross(vec(s.gyro_twist, 0), gyro))))
+    lie.put(row, sample.ACCEL, lie.add_scaled(lie.unrotate(mount, accel), vec(s.rectified_m_s2, 0), min(s.impact, 1.5)))
     s.impact *= 1 - STEP_S / 0.025
     for leg in range(4):
         change_n = (truth.force[leg] - s.load_n[leg]) * 0.25
         s.load_n[leg] += change_n
         s.impact += max(change_n, 0.0) / 100 * (s.steps > 20)
-        row[sample.FORCE + leg] = s.force_offset[leg] + s.force_gain[leg] * s.load_n[leg]
+        s.bladder_n[leg] = lie.follow(s.bladder_n[leg], s.load_n[leg], STEP_S, s.force_time_s)
+        row[sample.FORCE + leg] = s.force_offset[leg] + s.force_gain[leg] * s.bladder_n[leg]
     for k in range(6):  # a band-pass of unit gain: ringing moves the IMU nowhere
         last, before = s.ring[k, 0], s.ring[k, 1]
         now = 1.8 * math.cos(2 * math.pi * s.ring_hz[k] * STEP_S) * last - 0.81 * before

@@ -10,7 +10,7 @@ import numpy as np
 from attennkf_ros.sim.episode import Episode
 from attennkf_ros.sim.terrain import TERRAINS
 
-EPISODES = 720  # for training
+EPISODES = 900  # for training
 USER_SEEDS = 3_000_000  # added to the seed of `attennkf simulate`, so that its logs are in no split
 TEST_SEEDS = 6
 TEST_GAIT = "bound"  # never trained on or validated with
@@ -30,12 +30,13 @@ def _varied(seed: int, policy: str) -> Episode:
         seed,
         terrain,
         gait,
-        duration_s=20.0,
+        duration_s=25.0,
         severity=float(rng.choice([0.2, 0.6, 1.0, 1.6, 2.2], p=[0.15, 0.2, 0.35, 0.2, 0.1])),
         antics=bool(rng.random() < 0.25),
         straight=bool(rng.random() < 0.12),
         slope_deg=slope_deg,
         policy=policy if gait == "policy" else "",
+        quirks=bool(rng.random() < 0.6),
     )
 
 
