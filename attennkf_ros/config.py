@@ -36,6 +36,7 @@ class Config:
     compensate: bool = setting(True, "Apply AttenNC. When false, /odom equals /odom_raw.")
     compensator_model: str = setting("", "AttenNC's ONNX file; empty for the shipped one.")
     contact_model: str = setting("", "The contact estimator's ONNX file; empty for the shipped one.")
+    remove_leg_give: bool = setting(True, "Measure how the legs give under load, from force or torque, and undo it.")
     level_floor: bool = setting(False, "Hold the feet of /odom at one height. Wrong on stairs and slopes.")
 
     gyro_noise: float = setting(4e-4, "Gyro noise, rad/s/sqrt(Hz).", 1e-6, 1)
@@ -44,6 +45,7 @@ class Config:
     accel_roughness: float = setting(0.19, "Share of the accelerometer's change between samples that is noise.", 0, 100)
     gyro_bias_walk: float = setting(1e-5, "Gyro bias random walk, rad/s/sqrt(s).", 0, 1)
     accel_bias_walk: float = setting(1e-3, "Accelerometer bias random walk, m/s^2/sqrt(s).", 0, 1)
+    accel_bias_sigma: float = setting(0.1, "Likely size of the accelerometer's bias at start-up, m/s^2.", 1e-3, 2)
     kinematics_noise: float = setting(0.00162, "Error of a foot position from the joint angles, m.", 1e-5, 1)
     foot_noise: float = setting(0.00502, "Wander of a planted foot, m/sqrt(s).", 1e-5, 10)
     foot_vertical_share: float = setting(0.789, "A foot's vertical wander over its horizontal wander.", 0.01, 100)

@@ -30,7 +30,7 @@ def new_state(config: Config) -> Array:
     """An array of one blank state."""
     state = np.zeros(1, tick.STATE)
     params = state[0]["params"]
-    for name in (*tick.NUMBERS, "imu_position", "gyro_scale", "level_floor"):
+    for name in (*tick.NUMBERS, "imu_position", "gyro_scale", "remove_leg_give", "level_floor"):
         params[name] = getattr(config, name)
     params["geometry"] = geometry_record({name: getattr(config, name) for name in PROFILES["go1"]})
     params["imu_rotation"] = matrix_from_rpy(*config.imu_rpy).ravel()
@@ -59,13 +59,14 @@ class Estimator:
         self.row = s["sample"]  # a source may fill this and call step_row()
         self._out = s["out"]
         self._values = self.row[sample.GYRO : sample.JOINT_T]
-        self._logit, self._residual = s["contact"]["logit"], s["residual"]["output"]
+        self._logit, self._errors = s["contact"]["logit"], s["gate"]["network"]
 
         self._contact = contact_network(config, s["contact"]["window"], self._logit)
         self.compensator = self._load_compensator() if config.compensate else None
         # Compile now, not in the first callback.
         self.compiled_sense = compiled(tick.sense, tick.STATES_TYPE)
         self.compiled_advance = compiled(tick.advance, tick.STATES_TYPE)
+        compiled(tick.reanchor, tick.STATES_TYPE.dtype)
         self.reset()
 
     def _load_compensator(self) -> Network | None:
@@ -75,12 +76,14 @@ class Estimator:
             if config.compensator_model:
                 raise ModelError(f"{network.path} was trained for {network.metadata.get('robot')}, not {config.robot}")
             return None
+        network.read_record("gate", self._blank[0]["gate"]["calibration"])
+        self._blank["residual"]["active"] = True
         self._memory, self._next_memory = np.zeros((2, network.size_of("memory")), "f4")
         self.attention = np.zeros(network.metadata.get("attention_shape", 1), "f4")  # head by lag, oldest first
         network.bind(
             frame=self.state["frames"]["frame"],
             memory=self._memory,
-            residual=self._residual,
+            errors=self._errors,
             next_memory=self._next_memory,
             attention=self.attention,
         )
@@ -91,7 +94,6 @@ class Estimator:
         self._storage[:] = self._blank
         if self.compensator:
             self._next_memory[:] = 0
-            self.state["residual"]["active"] = True
 
     def step(
         self,
@@ -143,7 +145,7 @@ class Estimator:
     def run_compensator(self, forget: bool = False) -> None:
         assert self.compensator
         self._memory[...] = 0 if forget else self._next_memory
-        self._run(self.compensator, self._residual)
+        self._run(self.compensator, self._errors)
 
     @staticmethod
     def _run(network: Network, output: Array) -> None:
@@ -179,6 +181,7 @@ class Estimator:
         for name in ("last_world", "velocity", "smooth_velocity"):
             vectors = s["feet"][name].reshape(4, 3)
             vectors[:] = vectors @ turn.T
+        s["feet"]["give"]["imu_velocity"] = turn @ s["feet"]["give"]["imu_velocity"]
         r, origin = s["residual"], position + rotation @ self.config.imu_position
         r["floor_z"] += origin[2] - f["origin"][2] - r["position"][2]
         f["origin"], r["position"], r["drift_sigma"], r["raw_drift_sigma"] = origin, 0, 0, 0

@@ -6,9 +6,9 @@ from dataclasses import fields
 import numba
 
 from attennkf_ros import estimate, health, sample, status
-from attennkf_ros.compensator import features, residual
+from attennkf_ros.compensator import features, gate, residual
 from attennkf_ros.config import Config
-from attennkf_ros.filter import body, contact, feet, inekf, lie, rest, startup
+from attennkf_ros.filter import body, contact, feet, give, inekf, lie, rest, startup
 from attennkf_ros.filter.lie import vec
 from attennkf_ros.inputs import guard
 from attennkf_ros.jit import Array, Record, entry, kernel, layout
@@ -27,9 +27,9 @@ PARAMS = layout(
     imu_rotation=9,
     gyro_scale=3,
     contact_logit=float,
+    remove_leg_give=bool,
     level_floor=bool,
-    force_only=bool,
-    baseline=bool,
+    baseline=int,
 )
 STATE = layout(
     filter=inekf.FILTER,
@@ -42,12 +42,14 @@ STATE = layout(
     feet=feet.FEET,
     turning=feet.TURNING,
     frames=features.FRAMES,
+    gate=gate.GATE,
     residual=residual.RESIDUAL,
     health=health.HEALTH,
     sample=sample.WIDTH,
     out=estimate.WIDTH,
     scratch=36,
     verdict=int,
+    contact_due=bool,
     dt=float,
     anchor_age_s=float,
 )
@@ -60,7 +62,7 @@ def sense(states: Array) -> int:
     """Check the sample and run the kinematics. Asks for the contact network when its window has moved."""
     s = states[0]
     g, b = s.guard, s.body
-    s.verdict = guard.check(g, s.sample)
+    s.verdict, s.contact_due = guard.check(g, s.sample), False
     if s.verdict == guard.DROP or s.verdict == guard.REPEAT:
         return NOTHING
     s.dt = g.dt if s.verdict == guard.ADVANCE else 0.0
@@ -72,7 +74,8 @@ def sense(states: Array) -> int:
         s.rest.quiet_s, s.rest.at_rest = 0.0, False
         return NOTHING
     rest.watch(s.rest, b, s.dt)
-    return RUN_NETWORK if contact.add_to_window(s.contact, b, s.params, s.dt) else NOTHING
+    s.contact_due = contact.add_to_window(s.contact, b, s.params, s.dt)
+    return RUN_NETWORK if s.contact_due else NOTHING
 
 
 @kernel
@@ -85,8 +88,11 @@ def filter_step(s: Record) -> None:
     if dt > HOLE_S:  # a good part of a stride is missing
         gyro_density, accel_density = gyro_density + 0.25 * (dt - HOLE_S), accel_density + 9 * (dt - HOLE_S)
     density = gyro_density, accel_density, p.gyro_bias_walk**2, p.accel_bias_walk**2
+    velocity = vec(f.x, inekf.VELOCITY)
     inekf.predict(f, vec(b.mean_gyro, 0), vec(b.mean_accel, 0), dt, density)
+    give.follow_imu(s.feet.give, f, velocity, dt)
     if b.legs_fresh:
+        give.weigh(s.feet.give, b, s.contact, p, s.sample, s.rest.at_rest)
         feet.correct(f, s.feet, b, s.contact.down, p, s.rest.at_rest)
 
 
@@ -114,18 +120,21 @@ def _track(s: Record) -> int:
     before = vec(f.x, inekf.POSITION)
     filter_step(s)
 
-    sound = residual.output_is_sound(r)
-    health.observe(s, sound and contact_sound)
+    if s.gate.due:
+        gate.apply(s.gate, s.frames.frame, r)
+    health.observe(s, contact_sound and not r.failed)
     flags = health.flags(s)
-    if not s.params.baseline:  # a baseline runs as published
+    if s.params.baseline == contact.OURS:  # a baseline runs as published
         health.restrain(s, before, flags)
     residual.advance(r, f, dt, r.active and flags & ~(status.BAD_SAMPLES | status.LEGS_DISAGREE) == 0, at_rest)
     if s.params.level_floor:
         residual.hold_to_floor(r, f, s.feet, s.params.geometry.foot_radius, dt)
     healthy = s.contact.healthy[contact.FORCE]
     force_in_use = 0.25 * (healthy[0] + healthy[1] + healthy[2] + healthy[3])
-    if features.add_to_frame(s.frames, f, s.body, s.feet, force_in_use, dt):
-        return RUN_NETWORK if sound else RESET_NETWORKS
+    closed = features.add_to_frame(s.frames, f, s.body, s.feet, force_in_use, dt, s.contact_due)
+    s.gate.due = closed and r.active
+    if closed:
+        return RESET_NETWORKS if r.failed else RUN_NETWORK
     return NOTHING
 
 
@@ -134,6 +143,7 @@ def _resume(s: Record) -> None:
     """Nothing is known of a gap: keep the pose but doubt it, plant the feet afresh, and doubt tilt and velocity."""
     reanchor(s)
     feet.lift_all(s.feet)
+    contact.forget(s.contact)
     unseen_s = lie.clamp(s.guard.dt, 0.0, 10.0)
     health.add_doubt(s, (lie.norm(vec(s.filter.x, inekf.VELOCITY)) + 0.1) * unseen_s, 0.3 * unseen_s)
     if s.health.settle_s < health.SETTLE_S:

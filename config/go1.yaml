@@ -49,6 +49,9 @@
     # The contact estimator's ONNX file; empty for the shipped one.
     # contact_model: ""
 
+    # Measure how the legs give under load, from force or torque, and undo it.
+    # remove_leg_give: true
+
     # Hold the feet of /odom at one height. Wrong on stairs and slopes.
     # level_floor: false
 
@@ -69,6 +72,9 @@
 
     # Accelerometer bias random walk, m/s^2/sqrt(s).
     # accel_bias_walk: 0.001
+
+    # Likely size of the accelerometer's bias at start-up, m/s^2.
+    # accel_bias_sigma: 0.1
 
     # Error of a foot position from the joint angles, m.
     # kinematics_noise: 0.00162

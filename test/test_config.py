@@ -77,6 +77,7 @@ def test_any_value_is_taken_or_refused_by_name(name, value):
         ('"format_version": 1', '"format_version": 2', "format_version"),
         ('"rate_hz": 50', '"rate_hz": 25', "rate_hz"),
         ("body_up_x", "height", "features"),
+        ('"gate": "U', '"gate": "A', "damaged"),
         ('"go1"', '"a1"', "trained for a1"),
     ],
 )

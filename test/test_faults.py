@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from attennkf_ros import Estimator, Status, estimate, sample
-from attennkf_ros.evaluation.metrics import position_error
+from attennkf_ros.evaluation.metrics import position_error, velocity_errors
 from attennkf_ros.evaluation.trajectory import Trajectory
 from attennkf_ros.sim.episode import Episode, build
 from attennkf_ros.sim.logs import sensed
@@ -187,6 +187,13 @@ def test_the_pose_does_not_jump_when_the_joints_come_back(real, value):
     assert statuses(out)[4700] == Status.INVALID
 
 
+def test_a_gap_anywhere_in_the_stride_plants_no_swinging_foot(walk):
+    rows, truth = walk
+    for start in range(2000, 2300, 25):
+        odom = run(np.delete(rows[: start + 500], slice(start, start + 150), 0), compensate=False)[0]
+        assert np.linalg.norm(velocity_errors(truth, odom), axis=1)[-350:].max() < 0.8
+
+
 def test_a_gap_widens_the_pose_covariance(real):
     out = run(np.delete(real[0], slice(3000, 5000), 0))[2]
     variances = out[-1, estimate.CORRECTED + estimate.POSE_COVARIANCE :][:36:7]
@@ -233,7 +240,7 @@ def test_when_the_network_fails_odom_carries_on_with_the_filter(rows, failure):
     def broken():
         if failure == "raises":
             raise RuntimeError("onnxruntime failed")
-        estimator.state["residual"]["output"] = {"nan": np.nan, "huge": 1e9}[failure]
+        estimator.state["gate"]["network"] = {"nan": np.nan, "huge": 1e9}[failure]
 
     estimator.compensator.run = broken
     after = estimator.run(rows[4000:])

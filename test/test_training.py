@@ -2,19 +2,19 @@ import numpy as np
 import pytest
 import torch
 from helpers import cli, run
-from scipy.signal import lfilter
 
 from attennkf_ros import Config, Estimator, estimate
 from attennkf_ros.compensator import residual
+from attennkf_ros.compensator.features import WIDTH
 from attennkf_ros.compensator.runtime import shipped
 from attennkf_ros.evaluation.trace import contact_logits, contact_windows, trace
 from attennkf_ros.training import networks
 from attennkf_ros.training.contact_net import ContactNet
 from attennkf_ros.training.data import SPAN, label
 from attennkf_ros.training.export import export_compensator, export_contact, load_compensator
-from attennkf_ros.training.gate import SIGNIFICANCE, Gated
+from attennkf_ros.training.fast_layers import Dense, run_gru
+from attennkf_ros.training.gate import gated
 from attennkf_ros.training.loop import SAVE_EVERY, Checkpoint, optimise
-from attennkf_ros.training.stages import ERROR_UNITS
 
 
 @pytest.fixture(scope="module")
@@ -27,31 +27,45 @@ def streamed(path, frames):
     for frame in frames:
         estimator.state["frames"]["frame"] = frame
         estimator.run_compensator()
-        outputs.append(estimator.state["residual"]["output"].copy())
+        outputs.append(estimator.state["gate"]["network"].copy())
     return np.array(outputs)
 
 
 @pytest.mark.parametrize("variant", ["shipped", *networks.VARIANTS])
 def test_onnx_streaming_equals_pytorch_on_the_whole_sequence(example, tmp_path, variant):
     torch.manual_seed(0)
-    path = shipped("models", "attennc.onnx")
-    gated = load_compensator(path)
+    path, frames = shipped("models", "attennc.onnx"), example[:, :WIDTH]
+    net, calibration = load_compensator(path)
     if variant != "shipped":
-        gated, path = Gated(networks.make_network(variant)), tmp_path / "model.onnx"
-        gated.learn_familiar([example])
-        export_compensator(gated, path)
-    outputs, power = gated.observe(example)
-    confidence = gated.confidence(gated.doubts(power, outputs[:, 8:]))
-    mean = lfilter([0.02], [1, -0.98], outputs[:, 5:7], axis=0)
-    z = np.linalg.norm(mean, axis=1, keepdims=True) / np.sqrt(
-        2 * np.exp(outputs[:, 11:13].numpy().sum(1, keepdims=True))
-    )
-    withheld = torch.from_numpy(1 / (1 + (z / SIGNIFICANCE) ** 4))
-    outputs[:, 2:4] -= withheld * torch.from_numpy(mean)
-    outputs[:, 5:7] *= 1 - withheld
-    actual = streamed(path, example[:, : power.shape[1]])
-    np.testing.assert_allclose(actual[:, :8], (outputs[:, :8] * ERROR_UNITS * confidence).numpy(), atol=1e-4)
+        net, path = networks.make_network(variant), tmp_path / "model.onnx"
+        export_compensator(net, calibration, path)
+    with torch.no_grad():
+        outputs = net(net.normalised(torch.from_numpy(frames))[:, None], networks.blank_memory(net, 1))[0]
+    expected, actual = networks.in_si_units(outputs[:, 0]).numpy(), streamed(path, frames)
+    np.testing.assert_allclose(actual[:, :8], expected[:, :8], atol=1e-4)
+    np.testing.assert_allclose(actual[:, 8:], expected[:, 8:], atol=2e-3)
     assert np.abs(actual[:, :8]).max() > 1e-3
+
+
+def test_the_estimator_applies_what_training_calibrated(walk):
+    traced, out = trace(walk[0], Config()), run(walk[0])[2]
+    expected = gated(*load_compensator(shipped("models", "attennc.onnx")), [traced.frames])["output"][:-1]
+    applied = out[traced.frame_ticks[:-1] + 1]
+    correction = (applied[:, estimate.CORRECTED :][:, : estimate.BLOCK] - applied[:, estimate.RAW :])[100:]
+    np.testing.assert_allclose(applied[100:, estimate.CONFIDENCE], expected[100:, residual.CONFIDENCE], atol=2e-3)
+    np.testing.assert_allclose(correction[:, -1], expected[100:, residual.VELOCITY + 2], atol=2e-4)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_fast_layers_equal_torchs_in_value_and_gradient(seed):
+    torch.manual_seed(seed)
+    dense, gru = Dense(5, 7), torch.nn.GRU(7, 9)
+    x, state, weight = torch.randn(20, 3, 5, requires_grad=True), torch.randn(3, 9), torch.randn(20, 3, 9)
+    ours = run_gru(gru, dense(3 * x), state)
+    theirs = gru(torch.nn.functional.linear(3 * x, dense.weight, dense.bias), state[None])[0]
+    inputs = [x, *dense.parameters(), *gru.parameters()]
+    results = ([y, *torch.autograd.grad((y * weight).sum(), inputs)] for y in (ours, theirs))
+    torch.testing.assert_close(*results, atol=2e-3, rtol=1e-3)
 
 
 def test_the_contact_export_equals_pytorch(rows, tmp_path):
@@ -67,9 +81,9 @@ def test_the_contact_export_equals_pytorch(rows, tmp_path):
 
 
 def test_the_correction_fades_on_unfamiliar_input(example):
-    frames = example[:, : SPAN - 8]
+    frames, model = example[:, :WIDTH], load_compensator(shipped("models", "attennc.onnx"))
     strange = np.random.default_rng(0).permuted(frames * 3, axis=0)
-    familiar, faded = (streamed(shipped("models", "attennc.onnx"), x)[200:] for x in (frames, strange))
+    familiar, faded = (gated(*model, [x])["output"][200:] for x in (frames, strange))
     assert familiar[:, residual.CONFIDENCE].mean() > 0.8 > 0.05 > faded[:, residual.CONFIDENCE].mean()
 
 
@@ -90,7 +104,7 @@ def test_training_resumes_from_its_checkpoint(tmp_path):
                 raise KeyboardInterrupt
             return (net(torch.eye(16)) - 1).square().mean()
 
-        optimise(net, loss, SAVE_EVERY + 20, checkpoint)
+        optimise(net, loss, SAVE_EVERY + 20, checkpoint, 4e-3)
         return net.weight.detach(), len(calls)
 
     with pytest.raises(KeyboardInterrupt):

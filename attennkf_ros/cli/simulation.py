@@ -60,9 +60,7 @@ def train(args: Args) -> None:
 
     sizes = {name: getattr(args, name) for name in SIZES if getattr(args, name)}
     if args.study:
-        return pipeline.make_study(
-            pipeline.Recipe(args.data, None, args.policy, **{"steps": pipeline.STUDY_STEPS, **sizes})
-        )
+        return pipeline.make_study(pipeline.Recipe(args.data, None, args.policy, **sizes))
     if not args.out:
         raise ConfigError("train needs --out DIR")
     if args.fine_tune:

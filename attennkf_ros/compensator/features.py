@@ -7,6 +7,7 @@ import math
 
 import numpy as np
 
+from attennkf_ros.compensator import ground
 from attennkf_ros.filter import inekf, lie
 from attennkf_ros.filter.kinematics import LEGS
 from attennkf_ros.filter.lie import Mat, accumulate, add, cross, sub, unrotate, vec
@@ -21,12 +22,7 @@ RATE_HZ = 50
 FILTER_FEATURES = [
     *_xyz("body_up", "velocity", "angular_velocity", "acceleration", "accel_bias"),
     *_xyz("rotation_update", "velocity_update", "position_update"),  # posterior minus prior, per second
-    "ground_slope_x",
-    "ground_slope_y",
-    "climb_gap_fast",  # the climb that the ground's slope implies, less the filter's
-    "climb_gap_slow",
-    "mean_climb",
-    "mean_slope_x",
+    *ground.FEATURES,
     "log_accel_change",
     "log_gyro_change",
     "log_sample_period",
@@ -35,78 +31,35 @@ FILTER_FEATURES = [
     *_xyz("recent_update", "older_update"),  # fading sums; the velocity less these is what the IMU alone says
     *(f"{leg}_{name}" for leg in LEGS for name in ("contact", *_xyz("position"))),
 ]
-SLIP_FEATURES = [
-    f"{leg}_{name}" for leg in LEGS for name in ("slip_level", "trust", *_xyz("velocity", "trusted_velocity"))
-]
-FEATURES = FILTER_FEATURES + SLIP_FEATURES
-WIDTH = len(FEATURES)
+SLIP_NAMES = ("slip_level", "trust", *_xyz("velocity", "trusted_velocity", "give_velocity"))
+FEATURES = FILTER_FEATURES + [f"{leg}_{name}" for leg in LEGS for name in SLIP_NAMES]
+WIDTH, _SLIP_WIDTH = len(FEATURES), len(SLIP_NAMES)
 UPDATE_TIMES_S = (0.06, 0.3)
-_VELOCITY, _VELOCITY_UPDATE, _POSITION_UPDATE, _SCALARS, _UPDATES, _POSTURE, _SLIP = map(
-    FEATURES.index,
-    (
-        "velocity_x",
-        "velocity_update_x",
-        "position_update_x",
-        "ground_slope_x",
-        "recent_update_x",
-        "FR_contact",
-        "FR_slip_level",
-    ),
+_VELOCITY, _SPIN, _VELOCITY_UPDATE, _POSITION_UPDATE, _UPDATES = (
+    FEATURES.index(f"{name}_x")
+    for name in ("velocity", "angular_velocity", "velocity_update", "position_update", "recent_update")
 )
+_GROUND, _SCALARS, _POSTURE, _SLIP = map(FEATURES.index, ("plane_x", "log_accel_change", "FR_contact", "FR_slip_level"))
 
 FRAMES = layout(
     frame=np.dtype(("f4", WIDTH)),  # the network's input
     sums=WIDTH,
     summed_s=float,
     due_s=float,
-    plane=5,  # moments xx, xy, yy, xz, yz of the stance feet about their centre
     updates=(2, 3),
-    climb_gap=2,
-    mean_climb=float,
-    mean_slope_x=float,
-    age_s=float,
+    ground=ground.GROUND,
 )
-
-
-@kernel
-def _ground_slope(c: Record, dt: float) -> tuple[float, float]:
-    """Fit a plane to feet that are down together. Unlike the filter's height, it does not drift when they sink."""
-    centre, weight = lie.ZERO, 1e-9
-    for leg in range(4):
-        centre = lie.add_scaled(centre, vec(c.sums, _POSTURE + 4 * leg + 1), c.sums[_POSTURE + 4 * leg] / dt**2)
-        weight += c.sums[_POSTURE + 4 * leg] / dt
-    for k in range(5):
-        c.plane[k] *= 1 - min(dt / 0.5, 1.0) * min(weight / 2, 1.0)
-    for leg in range(4):
-        x, y, z = sub(lie.scale(vec(c.sums, _POSTURE + 4 * leg + 1), 1 / dt), lie.scale(centre, 1 / weight))
-        moments = (x * x, x * y, y * y, x * z, y * z)
-        for k in range(5):
-            c.plane[k] += c.sums[_POSTURE + 4 * leg] * moments[k]
-    xx, xy, yy = c.plane[0] + 2e-5, c.plane[1], c.plane[2] + 2e-5
-    determinant = xx * yy - xy * xy
-    return (yy * c.plane[3] - xy * c.plane[4]) / determinant, (xx * c.plane[4] - xy * c.plane[3]) / determinant
 
 
 @kernel
 def _close_frame(c: Record, b: Record, force_in_use: float, dt: float) -> None:
     span = c.summed_s
-    c.age_s += span
-    slope_x, slope_y = _ground_slope(c, span)
-    velocity = lie.scale(vec(c.sums, _VELOCITY), 1 / span)
-    climb = velocity[2] + c.sums[_POSITION_UPDATE + 2] / span
-    gap = slope_x * velocity[0] + slope_y * velocity[1] - climb
-    # Two low-pass stages, to see through the trunk's bounce.
-    c.climb_gap[0] = lie.follow(c.climb_gap[0], gap, span, 0.4)
-    c.climb_gap[1] = lie.follow(c.climb_gap[1], c.climb_gap[0], span, 1.5)
-    c.mean_climb = lie.follow(c.mean_climb, climb, span, 1.5)
-    c.mean_slope_x = lie.follow(c.mean_slope_x, slope_x, span, min(c.age_s, 3.0))
+    for leg in range(4):
+        c.ground.contact[leg] = c.sums[_POSTURE + 4 * leg] / span
+        lie.put(c.ground.foot, 3 * leg, lie.scale(vec(c.sums, _POSTURE + 4 * leg + 1), 1 / span))
+    velocity = lie.scale(add(vec(c.sums, _VELOCITY), vec(c.sums, _POSITION_UPDATE)), 1 / span)
+    turn_rad = c.sums[_SPIN + 2]
     scalars = (
-        slope_x,
-        slope_y,
-        c.climb_gap[0],
-        c.climb_gap[1],
-        c.mean_climb,
-        c.mean_slope_x,
         math.log(b.accel_change + 0.01),
         math.log(b.gyro_change + 1e-4),
         math.log(max(dt, 1e-3)),
@@ -122,12 +75,13 @@ def _close_frame(c: Record, b: Record, force_in_use: float, dt: float) -> None:
         c.sums[k] = 0.0
     for k in range(len(scalars)):
         c.frame[_SCALARS + k] = scalars[k]
+    ground.update(c.ground, velocity, turn_rad, span, c.frame[_GROUND:])
     c.summed_s = 0.0
 
 
 @kernel
-def add_to_frame(c: Record, f: Record, b: Record, feet: Record, force_in_use: float, dt: float) -> bool:
-    """Average in one filter step; true when `frame` is new."""
+def add_to_frame(c: Record, f: Record, b: Record, feet: Record, force_in_use: float, dt: float, busy: bool) -> bool:
+    """Average in one filter step; true when `frame` is new. At high rates that waits for a step which is not `busy`."""
     rotation = lie.mat(f.rotation)
     level: Mat = lie.heading(rotation)
     tilt = lie.compose(lie.transpose(level), rotation)
@@ -136,7 +90,7 @@ def add_to_frame(c: Record, f: Record, b: Record, feet: Record, force_in_use: fl
     amounts = (  # in the order of FILTER_FEATURES
         lie.scale(lie.transpose(tilt)[2], dt),
         lie.scale(unrotate(level, velocity), dt),
-        lie.scale(sub(vec(b.mean_gyro, 0), vec(f.x, inekf.GYRO_BIAS)), dt),
+        lie.scale(lie.rotate(tilt, sub(vec(b.mean_gyro, 0), vec(f.x, inekf.GYRO_BIAS))), dt),
         lie.scale(lie.add_scaled(accel, lie.UP, -lie.GRAVITY_M_S2), dt),
         lie.scale(vec(f.x, inekf.ACCEL_BIAS), dt),
         unrotate(level, turn),
@@ -146,8 +100,10 @@ def add_to_frame(c: Record, f: Record, b: Record, feet: Record, force_in_use: fl
     for k in range(len(amounts)):
         accumulate(c.sums, 3 * k, amounts[k], 1.0)
     for leg in range(4):
-        posture, slip = _POSTURE + 4 * leg, _SLIP + 8 * leg
-        accumulate(c.sums, posture + 1, lie.rotate(tilt, vec(b.foot, 3 * leg)), dt)
+        posture, slip = _POSTURE + 4 * leg, _SLIP + _SLIP_WIDTH * leg
+        accumulate(
+            c.sums, posture + 1, lie.rotate(tilt, sub(vec(b.foot, 3 * leg), vec(feet.give.legs[leg].sag, 0))), dt
+        )
         if feet.planted[leg]:
             foot_velocity = unrotate(level, vec(feet.velocity, 3 * leg))
             c.sums[posture] += dt
@@ -155,9 +111,11 @@ def add_to_frame(c: Record, f: Record, b: Record, feet: Record, force_in_use: fl
             c.sums[slip + 1] += dt * feet.trust[leg]
             accumulate(c.sums, slip + 2, foot_velocity, dt)
             accumulate(c.sums, slip + 5, foot_velocity, dt * feet.trust[leg])
+            sagged = lie.rotate(tilt, vec(feet.give.legs[leg].step, 0))
+            accumulate(c.sums, slip + 8, sagged, dt / max(b.legs_interval_s, dt))
     c.summed_s += dt
     c.due_s += dt
-    if c.due_s < 1 / RATE_HZ - dt / 2:
+    if c.due_s < 1 / RATE_HZ - dt / 2 or (busy and dt < 0.003):
         return False
     c.due_s = min(c.due_s - 1 / RATE_HZ, 0.5 / RATE_HZ)
     _close_frame(c, b, force_in_use, dt)

@@ -1,12 +1,10 @@
 """Applying AttenNC's output. It is kept beside the filter, which it never changes."""
 
-import numpy as np
-
 from attennkf_ros.filter import inekf, lie
 from attennkf_ros.filter.lie import accumulate, put, rotate, vec
 from attennkf_ros.jit import Record, kernel, layout
 
-# Offsets into the network's output, which is in the heading frame and already faded by its confidence.
+# Offsets into the gate's output, which is in the heading frame and already faded by its confidence.
 OUTPUTS = [
     *("tilt_x", "tilt_y"),
     *(f"{name}_{axis}" for name in ("velocity", "drift", "velocity_sigma", "drift_sigma") for axis in "xyz"),
@@ -14,13 +12,13 @@ OUTPUTS = [
 ]
 TILT, VELOCITY, DRIFT, VELOCITY_SIGMA, DRIFT_SIGMA, CONFIDENCE = 0, 2, 5, 8, 11, 14
 WIDTH = len(OUTPUTS)
-MAX_PLAUSIBLE = 3.0  # in rad or m/s; a larger output means a broken model
 TILT_TIME_S = 1.0
 FLOOR_TIME_S = 0.5
 RAW_DRIFT_SHARE = 0.025  # of distance: the filter's systematic error, which its own covariance cannot know
 
 RESIDUAL = layout(
-    output=np.dtype(("f4", WIDTH)),  # written by the network
+    output=WIDTH,  # written by the gate
+    failed=bool,
     active=bool,
     confidence=float,
     tilt=3,  # heading frame
@@ -34,33 +32,20 @@ RESIDUAL = layout(
 
 
 @kernel
-def output_is_sound(r: Record) -> bool:
-    for k in range(WIDTH):  # noqa: SIM110 (numba has no all() over a generator)
-        if not abs(r.output[k]) <= MAX_PLAUSIBLE:
-            return False
-    return True
-
-
-@kernel
-def _triple(r: Record, start: int) -> lie.Vec:
-    return np.float64(r.output[start]), np.float64(r.output[start + 1]), np.float64(r.output[start + 2])
-
-
-@kernel
 def advance(r: Record, f: Record, dt: float, usable: bool, at_rest: bool) -> None:
     """Integrate the drift. Without a usable output the sum stays, so /odom carries on with the filter's motion."""
     raw_sigma = RAW_DRIFT_SHARE * lie.norm(vec(f.x, inekf.VELOCITY)) * (not at_rest)
     r.raw_drift_sigma += raw_sigma * dt
     r.confidence = r.output[CONFIDENCE] if usable else 0.0
     velocity, sigma = lie.ZERO, (raw_sigma, raw_sigma, raw_sigma)
-    put(r.velocity_sigma, 0, _triple(r, VELOCITY_SIGMA) if usable else lie.ZERO)
+    put(r.velocity_sigma, 0, vec(r.output, VELOCITY_SIGMA) if usable else lie.ZERO)
     if usable and not at_rest:
         level = lie.heading(lie.mat(f.rotation))
-        velocity = rotate(level, _triple(r, VELOCITY))
-        sigma = lie.add_scaled(lie.scale(sigma, 1 - r.confidence), _triple(r, DRIFT_SIGMA), r.confidence)
-        accumulate(r.position, 0, rotate(level, _triple(r, DRIFT)), dt)
+        velocity = rotate(level, vec(r.output, VELOCITY))
+        sigma = lie.add_scaled(lie.scale(sigma, 1 - r.confidence), vec(r.output, DRIFT_SIGMA), r.confidence)
+        accumulate(r.position, 0, rotate(level, vec(r.output, DRIFT)), dt)
     if not at_rest:
-        x, y, _ = _triple(r, TILT) if usable else lie.ZERO
+        x, y, _ = vec(r.output, TILT) if usable else lie.ZERO
         lie.follow_vec(r.tilt, (x, y, 0.0), dt, TILT_TIME_S)
     put(r.velocity, 0, velocity)
     r.drift_sigma[0] += max(sigma[0], sigma[1]) * dt

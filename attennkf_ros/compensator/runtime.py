@@ -1,13 +1,17 @@
 """Loading ONNX models, checking that they fit, and running them on bound buffers."""
 
+import base64
+import io
 import json
+import zipfile
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnxruntime
 
 from attennkf_ros.errors import ModelError
-from attennkf_ros.jit import Array
+from attennkf_ros.jit import Array, Record
 
 FORMAT_VERSION = 1
 MAX_MODEL_BYTES = 200e6
@@ -57,6 +61,20 @@ class Network:
                 raise ModelError(f"{path} does not fit: for {key} it has {found}")
         self._binding = self._session.io_binding()
         self._buffers: dict[str, Array] = {}
+
+    def arrays(self, key: str) -> dict[str, Array]:
+        """The named arrays that the metadata holds under this key."""
+        try:
+            return dict(np.load(io.BytesIO(base64.b64decode(self.metadata[key])), allow_pickle=False))
+        except (KeyError, TypeError, ValueError, EOFError, zipfile.BadZipFile):
+            raise ModelError(f"{self.path} is damaged: its {key} cannot be read") from None
+
+    def read_record(self, key: str, record: Record) -> None:
+        arrays = self.arrays(key)
+        for name in record.dtype.names:
+            if name not in arrays or arrays[name].shape != record[name].shape or not np.isfinite(arrays[name]).all():
+                raise ModelError(f"{self.path} is damaged: its {key} has no usable {name}")
+            record[name] = arrays[name]
 
     def size_of(self, name: str) -> int:
         return next((int(port.shape[-1]) for port in self._session.get_inputs() if port.name == name), 0)

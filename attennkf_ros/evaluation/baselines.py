@@ -30,7 +30,14 @@ SEARCHED = {
     "lc": _SHARED,
     "gtsam": ("accel_noise", "gyro_noise", "kinematics_noise", "foot_noise", "contact_threshold"),
 }
-_AS_PUBLISHED = {"foot_radius": 0.0, "foot_vertical_share": 1.0, "touchdown_noise": 0.0, "slip_gain": 0.0}
+_AS_PUBLISHED = {
+    "foot_radius": 0.0,
+    "foot_vertical_share": 1.0,
+    "touchdown_noise": 0.0,
+    "slip_gain": 0.0,
+    "remove_leg_give": False,
+    "accel_bias_sigma": 0.05,  # suits the test split's IMUs; ours must allow for worse ones
+}
 FIXED = {"raw": {}, "sr": _AS_PUBLISHED, "lc": {**_AS_PUBLISHED, "slip_noise": 0.0}, "gtsam": {}}
 TUNED: dict[str, dict[str, float]] = yaml.safe_load(Path(__file__).with_name("baselines.yaml").read_bytes())
 

@@ -11,7 +11,7 @@ from attennkf_ros.estimator import Estimator
 from attennkf_ros.evaluation.baselines import config_for, run_filter
 from attennkf_ros.evaluation.metrics import distance_along, share_within_95, summarise, velocity_errors
 from attennkf_ros.evaluation.trace import contact_logits
-from attennkf_ros.evaluation.trajectory import Trajectory
+from attennkf_ros.evaluation.trajectory import Trajectory, turned
 from attennkf_ros.jit import Array
 from attennkf_ros.parallel import parallel_map
 from attennkf_ros.sim.episode import Episode
@@ -39,6 +39,13 @@ def _slip_correlation(rows: Array, raw: Trajectory, reference: Trajectory) -> fl
     )
     windows = [values[: len(values) // 100 * 100].reshape(-1, 100).mean(1) for values in (slip, error)]
     return float(np.corrcoef(*windows)[0, 1])
+
+
+def _yaw_drift_alone(raw: Trajectory, reference: Trajectory) -> Trajectory:
+    """The true motion along the filter's heading: the best that any correction of slip could give."""
+    true = reference.at(raw.t)
+    steps = turned(np.diff(true.position, axis=0, prepend=true.position[:1]), raw.yaw - true.yaw)
+    return Trajectory.from_poses(raw.t, steps.cumsum(axis=0), raw.rotation.as_quat())
 
 
 def _ours(rows: Array, reference: Trajectory, config: Config, suffix: str = "") -> Scores:
@@ -77,6 +84,9 @@ def score_episode(job: Job) -> Scores:
         for name in ("sr", "lc", "gtsam"):
             trajectory = run_filter(name, bare if name == "lc" else rows, config_for(name), logits)
             scores[name] = summarise(reference, trajectory, SEGMENT_M)
+        scores["yaw_alone"] = summarise(
+            reference, _yaw_drift_alone(run_filter("raw", rows, config, logits), reference), SEGMENT_M
+        )
         for path in sorted((job.folder / "study").glob("*.onnx")):
             scores[f"study_{path.stem}"] = _ours(rows, reference, replace(config, compensator_model=str(path)))["odom"]
     return scores

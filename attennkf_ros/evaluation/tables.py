@@ -67,6 +67,7 @@ def page(results: dict[str, list[Scores]]) -> str:
         [
             "Terrain",
             "RE_pos, of the better of SR and LC",
+            "The same for a perfect correction, which leaves only yaw drift",
             "RE_pos, of /odom_raw",
             "RE_vel, of /odom_raw",
             "RE_rot, of /odom_raw",
@@ -74,7 +75,7 @@ def page(results: dict[str, list[Scores]]) -> str:
         (
             [
                 t,
-                ratio(t, "odom", "sr", "lc"),
+                *(ratio(t, method, "sr", "lc") for method in ("odom", "yaw_alone")),
                 *(ratio(t, "odom", "raw", metric=m) for m in ("re_pos_m", "re_vel_m_s", "re_rot_deg")),
             ]
             for t in terrains
@@ -124,7 +125,7 @@ def page(results: dict[str, list[Scores]]) -> str:
         ),
     )
     trained = {f"study_{name}": title for name, title in STUDY.items() if f"study_{name}" in first}
-    sections["Networks on an equal budget: RE_pos"] = markdown_table(
+    sections["Networks with the shipped model's data and steps: RE_pos"] = markdown_table(
         ["Network", *terrains, "RE_vel, all"],
         (
             [title, *(spread(t, m) for t in terrains), f"{values('all', m, 're_vel_m_s').mean():.4f}"]

@@ -98,7 +98,9 @@ def contact_logits(rows: Array, config: Config) -> Array:
 def trace(rows: Array, config: Config, logits: Array | None = None, baseline: str = "") -> Trace:
     """`baseline` is "sr", which takes contact from a force threshold, or "lc"."""
     state = new_state(config)
-    state["params"]["force_only"], state["params"]["baseline"] = baseline == "sr", bool(baseline)
+    state["params"]["baseline"] = {"": contact.OURS, "lc": contact.LEARNED_BASELINE, "sr": contact.FORCE_BASELINE}[
+        baseline
+    ]
     motion, frames = np.empty((len(rows), len(_MOTION))), np.empty((len(rows), features.WIDTH), "f4")
     ticks = np.empty(len(rows), int)
     logits = contact_logits(rows, config) if logits is None else logits
@@ -123,7 +125,7 @@ def _legs(states: Array, rows: Array, logits: Array, feet: Array, down: Array, f
 def legs_and_contact(rows: Array, config: Config, logits: Array) -> tuple[Array, Array, Array]:
     """Each row's foot positions, its contacts by force threshold, and whether it is good and fresh."""
     state, feet, down = new_state(config), np.empty((len(rows), 4, 3)), np.empty((len(rows), 4), bool)
-    state["params"]["force_only"] = True
+    state["params"]["baseline"] = contact.FORCE_BASELINE
     fresh = np.empty(len(rows), bool)
     _legs(state, rows, logits, feet, down, fresh)
     return feet, down, fresh

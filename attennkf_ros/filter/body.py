@@ -28,7 +28,8 @@ BODY = layout(
     foot=12,
     foot_velocity=12,  # relative to the body's origin, including the body's rotation
     calf_turn=12,  # against the trunk, since the joints were last fresh
-    torque_load=4,  # upward force from the joint torques, N
+    torque_force=12,  # the ground's force on each foot according to the joint torques, N
+    knee_arc=12,  # each foot's motion per radian of its knee
 )
 
 
@@ -75,4 +76,5 @@ def read_legs(b: Record, params: Record, row: Array, dt: float, usable: bool, ch
         put(b.foot, start, foot)
         put(b.foot_velocity, start, add(unrotate(jacobian, dq), cross(vec(b.gyro, 0), foot)))
         put(b.calf_turn, start, scale(calf_rotation(knee_axis, dq), b.legs_dt))
-        b.torque_load[leg] = foot_force(jacobian, vec(row, sample.TAU + start))[2]
+        put(b.torque_force, start, foot_force(jacobian, vec(row, sample.TAU + start)))
+        put(b.knee_arc, start, jacobian[2])

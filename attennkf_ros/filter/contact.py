@@ -13,6 +13,7 @@ RATE_HZ = 100
 WINDOW = 16  # frames that the network reads
 FEATURES = [f"{name}_{axis}" for name in ("foot", "foot_velocity", "accel", "gyro") for axis in "xyz"]
 WIDTH = len(FEATURES)
+BLIND_S = 0.06  # of fresh input that the network needs after a gap
 
 SOURCES = ("force", "torque", "flags")
 FORCE, TORQUE, FLAGS = range(3)
@@ -20,6 +21,7 @@ FORCE, TORQUE, FLAGS = range(3)
 NETWORK_LIMIT = 7.0
 FOR_CONTACT = (5.0, 1.5, 1.0)  # controllers' flags come early
 AGAINST_CONTACT = (6.0, 1.5, 4.0)
+OURS, LEARNED_BASELINE, FORCE_BASELINE = range(3)  # which filter runs; the last takes contact from force alone
 FORCE_THRESHOLD = 0.18  # of a foot's usual stance reading
 
 CONTACT = layout(
@@ -29,6 +31,7 @@ CONTACT = layout(
     summed_s=float,
     due_s=float,
     frames=int,
+    blind_s=float,
     unloaded=4,  # force readings in swing and in stance
     loaded=4,
     agreement=(len(SOURCES), 4, 2),  # with the network, when it says up and when it says down
@@ -74,6 +77,12 @@ def add_to_window(c: Record, b: Record, params: Record, dt: float) -> bool:
 
 
 @kernel
+def forget(c: Record) -> None:
+    """After a gap the window shows another part of the stride, and would plant swinging feet."""
+    c.frames, c.blind_s = 0, BLIND_S
+
+
+@kernel
 def _force_vote(c: Record, leg: int, force: float, learned: float, dt: float) -> float:
     """Track this foot's own unloaded and loaded readings, so that no threshold needs setting."""
     if not abs(force) < 1e5:
@@ -91,7 +100,7 @@ def _force_vote(c: Record, leg: int, force: float, learned: float, dt: float) ->
 @kernel
 def decide(c: Record, b: Record, params: Record, row: Array, dt: float, rest: Record) -> bool:
     """Set `down` for each foot; false if the network's output was unusable."""
-    sound = True
+    sound, c.blind_s = True, max(c.blind_s - dt, 0.0)
     for leg in range(4):
         learned = clamp(c.logit[leg], -NETWORK_LIMIT, NETWORK_LIMIT)
         if not math.isfinite(c.logit[leg]):
@@ -99,7 +108,7 @@ def decide(c: Record, b: Record, params: Record, row: Array, dt: float, rest: Re
         flag = row[sample.CONTACT + leg]
         votes = (
             _force_vote(c, leg, row[sample.FORCE + leg], learned, dt),
-            b.torque_load[leg] / (0.1 * params.geometry.mass * GRAVITY_M_S2) - 1,
+            b.torque_force[3 * leg + 2] / (0.1 * params.geometry.mass * GRAVITY_M_S2) - 1,
             2 * flag - 1,
         )
         evidence = learned
@@ -114,7 +123,7 @@ def decide(c: Record, b: Record, params: Record, row: Array, dt: float, rest: Re
             c.healthy[source, leg] = min(agreement[0], agreement[1]) > (0.65 if c.healthy[source, leg] else 0.8)
             if c.healthy[source, leg]:
                 evidence += vote * (FOR_CONTACT[source] if vote > 0 else AGAINST_CONTACT[source])
-        c.down[leg] = rest.at_rest or (evidence > params.contact_logit and not rest.carried)
-        if params.force_only:  # the slip-rejection baseline
+        c.down[leg] = rest.at_rest or (evidence > params.contact_logit and not (rest.carried or c.blind_s))
+        if params.baseline == FORCE_BASELINE:
             c.down[leg] = votes[FORCE] > params.contact_logit / 4 if c.present[FORCE] else c.down[leg]
     return sound

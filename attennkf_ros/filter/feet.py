@@ -2,7 +2,7 @@
 
 import math
 
-from attennkf_ros.filter import inekf, lie
+from attennkf_ros.filter import give, inekf, lie
 from attennkf_ros.filter.lie import add_scaled, cross, put, scale, sub, vec
 from attennkf_ros.jit import Record, kernel, layout
 
@@ -17,6 +17,7 @@ FEET = layout(
     smooth_velocity=(4, 3),
     trust=4,  # 1 for a still foot, towards 0 for one that is rejected
     slip=4,
+    give=give.GIVE,
 )
 # `misfit` is the feet's yaw rate over the trunk's: 0 if all is well, about 1 with swapped legs or a dead gyro.
 TURNING = layout(feet_rate=float, gyro_rate=float, misfit=float)
@@ -45,8 +46,13 @@ def correct(f: Record, feet: Record, b: Record, down: Record, params: Record, at
         foot, start = vec(b.foot, 3 * leg), inekf.FEET + 3 * leg
         turn = lie.rotate(rotation, add_scaled(vec(b.calf_turn, 3 * leg), vec(b.mean_gyro, 0), dt * (not at_rest)))
         rolled = scale(cross(turn, lie.UP), params.geometry.foot_radius)
-        lie.accumulate(f.x, start, rolled, 1.0)
-        velocity = scale(sub(sub(inekf.foot_world(f, foot), vec(feet.last_world, 3 * leg)), rolled), 1 / dt)
+        sagged = lie.rotate(rotation, vec(feet.give.legs[leg].step, 0))
+        lie.accumulate(f.x, start, lie.add(rolled, sagged), 1.0)
+        travel = sub(sub(inekf.foot_world(f, foot), vec(feet.last_world, 3 * leg)), rolled)
+        velocity = scale(sub(travel, sagged), 1 / dt)
+        if params.remove_leg_give:
+            travel = add_scaled(travel, sub(vec(feet.give.imu_velocity, 0), vec(f.x, inekf.VELOCITY)), dt)
+            give.learn(feet.give, leg, lie.unrotate(rotation, travel), dt, at_rest or feet.stance_s[leg] == 0)
         # Joints polled off their own clock zigzag from sample to sample, which is not slip.
         lie.follow_vec(feet.smooth_velocity[leg], velocity, dt, params.slip_time * (feet.stance_s[leg] > 0))
         speed = lie.norm(vec(feet.smooth_velocity[leg], 0))

@@ -53,13 +53,14 @@ def try_start(s: Record, f: Record, b: Record, rest: Record, params: Record, dt:
         lowest = min(lowest, rotate(rotation, vec(b.foot, 3 * leg))[2])
     imu = rotate(rotation, vec(params.imu_position, 0))
     put(f.origin, 0, (imu[0], imu[1], params.geometry.foot_radius - lowest))
+    bias_variance = params.accel_bias_sigma**2
     loosen(f, 0.003 if rest.at_rest else 0.08, 0.01 if rest.at_rest else 1.0)
     inekf.add_noise(f, inekf.GYRO_BIAS, 3e-3**2, 4e-4**2)
-    inekf.add_noise(f, inekf.ACCEL_BIAS, 0.05**2, 0.1**2)
+    inekf.add_noise(f, inekf.ACCEL_BIAS, bias_variance, max(bias_variance, 0.1**2))
     if rest.at_rest:
         # Gravity cannot tell tilt from accelerometer bias, so their errors start out tied.
         for k in range(2):
-            tied = (1 - 2 * k) * 0.05**2 / lie.GRAVITY_M_S2
+            tied = (1 - 2 * k) * bias_variance / lie.GRAVITY_M_S2
             f.P[1 - k, inekf.ACCEL_BIAS + k] = f.P[inekf.ACCEL_BIAS + k, 1 - k] = tied
-            f.P[k, k] += (0.05 / lie.GRAVITY_M_S2) ** 2
+            f.P[k, k] += bias_variance / lie.GRAVITY_M_S2**2
     s.done = True

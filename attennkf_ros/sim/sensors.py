@@ -39,9 +39,14 @@ SENSORS = layout(
     wobble_m=float,  # error of a loaded foot that nothing explains
     skids=(2, SKIDS, 5),  # front and rear: stance phase, width, and velocity along, across and up per unit of speed
     joint_jitter_s=float,
+    joint_zigzag_s=float,  # polling 1 kHz at 400 Hz gives steps of 2 and 3 ms in turn
     geometry=GEOMETRY,
     force_gain=4,
     force_offset=4,
+    force_by_calf=float,  # change of gain per radian of the calf's lean
+    torque_gain=12,
+    torque_friction_nm=float,  # that the reported torque spends in the gears
+    torque_time_s=float,
     force_time_s=float,  # the air bladder's lag
     steps=int,
     due_s=3,  # sample, accelerometer, joints
@@ -51,6 +56,7 @@ SENSORS = layout(
     load_n=4,
     bladder_n=4,
     smooth_tau=12,
+    reported_tau=12,
     wobble=(4, 6),
     stance_s=(4, 2),  # so far, and the last whole one
     skid_gain=4,
@@ -84,6 +90,7 @@ def draw_sensors(rng: np.random.Generator, rate_hz: float, severity: float = 1.0
     s["wobble_m"], s["geometry"] = give * rng.uniform(0, 0.004), geometry_record(PROFILES["go1"])
     s["joint_jitter_s"] = rng.uniform(1e-4, 5e-4) * (rng.random() < 0.6)  # polling a stream of another rate
     s["force_gain"], s["force_offset"] = rng.uniform(5, 11, 4), rng.uniform(55, 125, 4) * (rng.random() < 0.5)
+    s["torque_gain"] = 1
     if rough:
         _roughen(s, rng)
     return s
@@ -97,12 +104,18 @@ def _roughen(s: Record, rng: np.random.Generator) -> None:
     if rng.random() < 0.35:  # joint zeros that were never calibrated
         s["joint_offset"] += rng.uniform(0.005, 0.035) * rng.normal(size=12)
     if rng.random() < 0.5:  # springy gears, and a knee driven through a rod: a loaded foot seems to sink and go back
-        s["give_rad_per_nm"] = np.tile(rng.uniform(0, (0.005, 0.005, 0.011)), 4) * rng.uniform(0.8, 1.2, 12)
+        give = rng.random() ** 2 * rng.uniform((0, 0, 0.005), (0.004, 0.004, 0.01))
+        s["give_rad_per_nm"] = np.tile(give, 4) * rng.uniform(0.8, 1.2, 12)
         s["compliance_m_per_n"] *= rng.uniform(0, 0.7)
     if rng.random() < 0.45:
         size = rng.uniform(0.3, 1.3) * rng.normal(0, (0.35, 0.1, 0.04), (2, SKIDS, 3))
         s["skids"] = np.dstack([rng.beta(0.6, 0.6, (2, SKIDS)), rng.uniform(0.03, 0.09, (2, SKIDS)), size])
+    if rng.random() < 0.3:
+        s["joint_zigzag_s"], s["joint_jitter_s"] = rng.uniform(2e-4, 7e-4), 0.3 * s["joint_jitter_s"]
     s["force_time_s"] = max(rng.uniform(-0.01, 0.025), 0.0)
+    if rng.random() < 0.7:  # load signals that only roughly follow the load
+        s["force_by_calf"], s["torque_gain"] = rng.normal(0, 0.3), rng.uniform(0.8, 1.2) * rng.normal(1, 0.05, 12)
+        s["torque_friction_nm"], s["torque_time_s"] = rng.uniform(0, 0.6), max(rng.uniform(-0.005, 0.01), 0.0)
     s["joint_period_s"] = rng.choice([0.0, 0.01, 0.02], p=[0.88, 0.08, 0.04])
     if rng.random() < 0.2:
         s["stamp_jitter_s"], s["drop_chance"] = rng.uniform(0, 0.15) * s["period_s"], rng.uniform(0, 0.03)
@@ -172,7 +185,8 @@ def _record(s: Record, truth: Record) -> None:
         s.load_n[leg] += change_n
         s.impact += max(change_n, 0.0) / 100 * (s.steps > 20)
         s.bladder_n[leg] = lie.follow(s.bladder_n[leg], s.load_n[leg], STEP_S, s.force_time_s)
-        row[sample.FORCE + leg] = s.force_offset[leg] + s.force_gain[leg] * s.bladder_n[leg]
+        gain = s.force_gain[leg] * math.exp(s.force_by_calf * (truth.q[3 * leg + 1] + truth.q[3 * leg + 2] + 0.8))
+        row[sample.FORCE + leg] = s.force_offset[leg] + gain * s.bladder_n[leg]
     for k in range(6):  # a band-pass of unit gain: ringing moves the IMU nowhere
         last, before = s.ring[k, 0], s.ring[k, 1]
         now = 1.8 * math.cos(2 * math.pi * s.ring_hz[k] * STEP_S) * last - 0.81 * before
@@ -183,7 +197,8 @@ def _record(s: Record, truth: Record) -> None:
         tau = s.smooth_tau[j] = lie.follow(s.smooth_tau[j], truth.tau[j], STEP_S, 0.006 * (s.steps > 0))
         play = s.flex_rad_per_nm[j] * tau + s.backlash_rad * lie.clamp(tau, -1.0, 1.0)
         row[sample.Q + j] = truth.q[j] + s.joint_offset[j] + play
-        row[sample.TAU + j] = truth.tau[j]
+        reported = s.torque_gain[j] * truth.tau[j] + s.torque_friction_nm * lie.clamp(truth.dq[j] / 0.2, -1.0, 1.0)
+        row[sample.TAU + j] = s.reported_tau[j] = lie.follow(s.reported_tau[j], reported, STEP_S, s.torque_time_s)
     for leg in range(4):
         lie.accumulate(row, sample.Q + 3 * leg, _leg_give(s, truth, leg), 1.0)
     for j in range(12):
@@ -216,14 +231,9 @@ def _measure(s: Record, truth: Array, rows: Array, seed: int) -> int:
             _read(s, t, sample.ACCEL, sample.Q, s.imu_noise[3], 1e-5)
         if t >= s.due_s[2] - 1e-9:
             s.due_s[2] = t + s.joint_period_s
-            _read(
-                s,
-                t - s.joint_delay_s + s.joint_jitter_s * np.random.uniform(-1.7, 1.7),
-                sample.Q,
-                sample.DQ,
-                2.5e-5,
-                6.1e-5,
-            )
+            joint_t = t - s.joint_delay_s + s.joint_jitter_s * np.random.uniform(-1.7, 1.7)
+            joint_t -= s.joint_zigzag_s * (count % 2 - 0.5)
+            _read(s, joint_t, sample.Q, sample.DQ, 2.5e-5, 6.1e-5)
             _read(s, t - s.joint_delay_s, sample.DQ, sample.TAU, 0.008, 1e-4)
             _read(s, t - s.joint_delay_s, sample.TAU, sample.FORCE, 0.035, 1 / 256)
             _read(s, t - s.joint_delay_s, sample.FORCE, sample.CONTACT, 1.5, 1.0)

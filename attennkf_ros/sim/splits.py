@@ -26,7 +26,7 @@ def _varied(seed: int, policy: str) -> Episode:
         gait = "trot"
     # Gentle slopes teach the network that a small, steady climb can be real.
     slope_deg = rng.normal(0, 3.5) if not stepped and terrain != "slope" and rng.random() < 0.3 else None
-    return Episode(
+    episode = Episode(
         seed,
         terrain,
         gait,
@@ -38,6 +38,10 @@ def _varied(seed: int, policy: str) -> Episode:
         policy=policy if gait == "policy" else "",
         quirks=bool(rng.random() < 0.6),
     )
+    # On a straight ramp no turn tells the slope from a tilted IMU, and the network must not guess that it is level.
+    if slope_deg is None and not stepped and terrain != "slope" and rng.random() < 0.3:
+        return replace(episode, slope_deg=float(rng.choice([-1, 1]) * rng.uniform(1.5, 6)), straight=True, antics=False)
+    return episode
 
 
 def training_split(count: int, policy: str) -> list[Episode]:

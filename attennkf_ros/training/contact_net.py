@@ -9,6 +9,7 @@ from attennkf_ros.jit import Array
 from attennkf_ros.training.loop import Checkpoint, optimise
 
 BATCH = 1024
+LEARNING_RATE = 4e-3
 
 
 class ContactNet(nn.Module):
@@ -44,7 +45,7 @@ def train_contact(windows: Array, labels: Array, steps: int, checkpoint: Checkpo
         window = window + 0.15 * net.get_buffer("spread") * torch.randn(BATCH, 1, 1, WIDTH)
         return nn.functional.binary_cross_entropy_with_logits(net(window), y[pick].float())
 
-    optimise(net, loss, steps, checkpoint.named("contact"))
+    optimise(net, loss, steps, checkpoint.named("contact"), LEARNING_RATE)
     return net
 
 

@@ -12,14 +12,14 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from attennkf_ros.compensator import features
+from attennkf_ros.compensator import features, gate
 from attennkf_ros.compensator.runtime import FORMAT_VERSION, Network
 from attennkf_ros.estimator import COMPENSATOR_MODEL, CONTACT_MODEL
 from attennkf_ros.files import replacing
 from attennkf_ros.filter import contact
+from attennkf_ros.jit import Record, new_record
 from attennkf_ros.training.contact_net import ContactNet
-from attennkf_ros.training.gate import Gated
-from attennkf_ros.training.networks import HEADS, HISTORY, make_network
+from attennkf_ros.training.networks import HEADS, HISTORY, Compensator, in_si_units, make_network
 
 
 def _export(
@@ -54,25 +54,42 @@ def export_contact(net: ContactNet, path: Path) -> None:
     _export(net, {"window": torch.zeros(4, contact.WINDOW, contact.WIDTH)}, ["logit"], CONTACT_MODEL, path)
 
 
-def export_compensator(gated: Gated, path: Path, robot: str = "go1") -> None:
-    # The graph's weights are folded and reordered, so fine-tuning needs its own copy.
-    weights = io.BytesIO()
-    arrays: dict[str, Any] = {name: value.numpy() for name, value in gated.state_dict().items()}
-    np.savez(weights, **arrays)
+class _Streaming(nn.Module):
+    """One frame and a flat memory in; the errors in SI units, the next memory and the attention out."""
+
+    def __init__(self, net: Compensator) -> None:
+        super().__init__()
+        self.net = net
+
+    def forward(self, frame: Tensor, memory: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        outputs, parts, attention, _ = self.net(self.net.normalised(frame), memory.split(self.net.memory_sizes, -1))
+        return in_si_units(outputs), torch.cat(parts, -1), attention
+
+
+def _packed(arrays: dict[str, Any]) -> str:
+    buffer = io.BytesIO()
+    np.savez(buffer, **arrays)
+    return base64.b64encode(buffer.getvalue()).decode()
+
+
+def export_compensator(net: Compensator, calibration: Record, path: Path, robot: str = "go1") -> None:
     metadata = {
         **COMPENSATOR_MODEL,
         "robot": robot,
-        "variant": gated.net.variant,
+        "variant": net.variant,
         "attention_shape": [HEADS, HISTORY],
-        "weights": base64.b64encode(weights.getvalue()).decode(),
+        "gate": _packed({name: calibration[name] for name in calibration.dtype.names}),
+        # The graph's weights are folded and reordered, so fine-tuning needs its own copy.
+        "weights": _packed({name: value.numpy() for name, value in net.state_dict().items()}),
     }
-    inputs = {"frame": torch.zeros(1, features.WIDTH), "memory": torch.zeros(1, sum(gated.memory_sizes))}
-    _export(gated, inputs, ["residual", "next_memory", "attention"], metadata, path)
+    inputs = {"frame": torch.zeros(1, features.WIDTH), "memory": torch.zeros(1, sum(net.memory_sizes))}
+    _export(_Streaming(net), inputs, ["errors", "next_memory", "attention"], metadata, path)
 
 
-def load_compensator(path: Path) -> Gated:
-    metadata = Network(path, COMPENSATOR_MODEL).metadata
-    gated = Gated(make_network(metadata["variant"]))
-    weights = np.load(io.BytesIO(base64.b64decode(metadata["weights"])), allow_pickle=False)
-    gated.load_state_dict({name: torch.from_numpy(weights[name]) for name in weights})
-    return gated
+def load_compensator(path: Path) -> tuple[Compensator, Record]:
+    """The network and its gate's calibration."""
+    file, calibration = Network(path, COMPENSATOR_MODEL), new_record(gate.CALIBRATION)
+    net = make_network(file.metadata["variant"])
+    net.load_state_dict({name: torch.from_numpy(value) for name, value in file.arrays("weights").items()})
+    file.read_record("gate", calibration)
+    return net, calibration

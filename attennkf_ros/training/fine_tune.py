@@ -15,10 +15,12 @@ from attennkf_ros.evaluation.trajectory import Trajectory
 from attennkf_ros.jit import Array
 from attennkf_ros.training.data import label
 from attennkf_ros.training.export import export_compensator, load_compensator
+from attennkf_ros.training.gate import shift_familiar
 from attennkf_ros.training.loop import Checkpoint
-from attennkf_ros.training.stages import CHUNK, Stream, fit
+from attennkf_ros.training.stages import Stream, fit
 
 STEPS = 400
+MIN_FRAMES = 480
 LEARNING_RATE = 7e-4  # low, because minutes of data are soon learned by heart
 
 
@@ -26,13 +28,13 @@ def fine_tune(walks: list[tuple[Array, Trajectory]], config: Config, path: Path,
     """Train on the first part of each walk, write the model to `path`, and judge it on the rest."""
     walks = [(rows, calibrate(rows, reference, config, FIT_SHARE).base) for rows, reference in walks]
     examples = [label(trace(rows[rows[:, 0] < split_time(rows, base)], config), base) for rows, base in walks]
-    if min(map(len, examples)) < 5 * CHUNK:
+    if min(map(len, examples)) < MIN_FRAMES:
         raise LogError("each log must be at least 15 s long; three minutes in all is a good start")
     torch.manual_seed(0)
     torch.set_num_threads(1)
-    gated = load_compensator(Path(config.compensator_model or shipped("models", "attennc.onnx")))
-    fit(gated.net, Stream(gated.net, examples, 32), steps, Checkpoint(name="fine-tuning"), rate=LEARNING_RATE)
+    net, calibration = load_compensator(Path(config.compensator_model or shipped("models", "attennc.onnx")))
+    fit(net, Stream(net, examples), steps, Checkpoint(name="fine-tuning"), rate=LEARNING_RATE)
     # It now knows this robot and this ground, so it must step aside elsewhere; its sigmas keep their scale.
-    gated.shift_familiar(examples)
-    export_compensator(gated, path, config.robot)
+    shift_familiar(net, calibration, examples)
+    export_compensator(net, calibration, path, config.robot)
     return compare(walks, config, replace(config, compensator_model=str(path), compensate=True))

@@ -1,113 +1,74 @@
-"""The streaming model that ships: a compensator, and the gate that fades it where it cannot be trusted."""
+"""Calibrating the gate that fades a trained compensator, by running the estimator's own gate over examples."""
+
+import math
 
 import numpy as np
 import torch
-from torch import Tensor, nn
 
-from attennkf_ros.compensator.features import RATE_HZ, WIDTH
+from attennkf_ros.compensator import gate, residual
+from attennkf_ros.compensator.features import WIDTH
 from attennkf_ros.evaluation.metrics import CHI2_95_3D
-from attennkf_ros.jit import Array
-from attennkf_ros.training.data import SPAN, TARGETS
-from attennkf_ros.training.networks import SIGMAS, UNIT, Compensator, blank_memory
-from attennkf_ros.training.stages import ERROR_UNITS
+from attennkf_ros.jit import Array, Record, entry, layout, new_record
+from attennkf_ros.training.networks import Compensator, blank_memory, in_si_units
 
-MEMORY_S = 1.0  # over which the input's character is judged
 FAMILIAR_QUANTILE = 0.99
 HALF_FADE = 1.5  # times the familiar limit
-STEEPNESS = 8.0
-# Horizontal drift is the part that carries over worst to other robots. It is half applied when its recent mean is
-# this many predicted standard deviations; then under 1 % of validation runs end up worse in the horizontal.
 SIGNIFICANCE = 3.0
-POWER_OFFSET = 1.2  # restores the 1, and keeps the logarithm of a silent feature finite
+SIGMA_MARGIN = 1.1  # for the error's variation within a frame, which the targets average away
+
+GATED = layout(output=residual.WIDTH, log_power=WIDTH, doubts=2)
 
 
-class Gated(nn.Module):
-    """Two doubts fade the correction: input unlike the training data, and a large predicted sigma.
+@entry
+def _run(g: Record, r: Record, frames: Array, answers: Array, out: Array) -> None:
+    for i in range(len(frames)):
+        for k in range(answers.shape[1]):
+            g.network[k] = answers[i, k]
+        gate.apply(g, frames[i], r)
+        for k in range(residual.WIDTH):
+            out[i].output[k] = r.output[k]
+        for k in range(WIDTH):
+            out[i].log_power[k] = math.log(g.power[k] + gate.POWER_OFFSET)
+        for k in range(2):
+            out[i].doubts[k] = g.doubts[k]
 
-    Unlikeness is the Mahalanobis distance of each feature's recent log power. Horizontal drift is also held
-    back while it is small beside its sigma.
-    """
 
-    def __init__(self, net: Compensator) -> None:
-        super().__init__()
-        self.net = net
-        self.whiten = nn.Linear(WIDTH, WIDTH).requires_grad_(False)
-        self.register_buffer("log_limits", torch.zeros(2))
-        self.register_buffer("sigma_scale", torch.full((SIGMAS,), UNIT))
-        self.memory_sizes = [*net.memory_sizes, WIDTH, 2]
+@torch.no_grad()
+def gated(net: Compensator, calibration: Record, examples: list[Array]) -> Array:
+    """What the gate makes of every frame, as GATED records."""
+    results = []
+    for example in examples:
+        frames, g = example[:, :WIDTH].copy(), new_record(gate.GATE)
+        outputs = net(net.normalised(torch.from_numpy(frames))[:, None], blank_memory(net, 1))[0]
+        g["calibration"] = calibration
+        results.append(np.zeros(len(frames), GATED))
+        _run(g, new_record(residual.RESIDUAL), frames, in_si_units(outputs[:, 0]).numpy(), results[-1])
+    return np.concatenate(results)
 
-    @staticmethod
-    def follow_power(power: Tensor, x: Tensor) -> Tensor:
-        """Kept as the difference from 1, so that zero memory means typical input."""
-        share = 1 / (MEMORY_S * RATE_HZ)
-        return power * (1 - share) + (x * x - 1) * share
 
-    def doubts(self, power: Tensor, log_sigma: Tensor) -> Tensor:
-        whitened = self.whiten((power + POWER_OFFSET).log())
-        unlikeness = (whitened * whitened).mean(-1, keepdim=True).log()
-        return torch.cat([unlikeness, log_sigma[..., 3:].mean(-1, keepdim=True)], -1)
+def _limits(net: Compensator, calibration: Record, familiar: list[Array]) -> Array:
+    return np.quantile(gated(net, calibration, familiar)["doubts"], FAMILIAR_QUANTILE, axis=0) + math.log(HALF_FADE)
 
-    def confidence(self, doubts: Tensor) -> Tensor:
-        return (STEEPNESS * (self.get_buffer("log_limits") - doubts)).sigmoid().prod(-1, keepdim=True)
 
-    def forward(self, frame: Tensor, memory: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """One frame in; the residual in SI units, the next memory and the attention out."""
-        *parts, power, mean_drift = memory.split(self.memory_sizes, -1)
-        x = self.net.normalised(frame)
-        outputs, parts, attention, _ = self.net(x, parts)
-        tilt, velocity, velocity_z, drift, drift_z, log_sigma = outputs.split([2, 2, 1, 2, 1, SIGMAS], -1)
-        mean_drift = mean_drift + (drift - mean_drift) / (MEMORY_S * RATE_HZ)
-        scale = log_sigma.exp()
-        variance = scale[:, 3:4] * scale[:, 4:5] * (2 * SIGNIFICANCE**2)  # a Laplace variance is 2 scale^2
-        significance = (mean_drift * mean_drift).sum(-1, keepdim=True) / variance
-        withheld = 1 / (1 + significance * significance)
-        # The velocity loses the same mean as the drift, so that the twist still integrates to the pose.
-        errors = torch.cat([tilt, velocity - withheld * mean_drift, velocity_z, drift - withheld * drift, drift_z], -1)
-        power = self.follow_power(power, x)
-        confidence = self.confidence(self.doubts(power, log_sigma))
-        sigma = (scale * self.get_buffer("sigma_scale")).clamp(max=2.0)
-        residual = torch.cat([(errors * ERROR_UNITS * confidence).clamp(-2.0, 2.0), sigma, confidence], -1)
-        return residual, torch.cat([*parts, power, mean_drift], -1), attention
+def calibrate_gate(net: Compensator, familiar: list[Array], held_out: list[Array]) -> Record:
+    """Learn what familiar input looks like, and make the 95 % bound true on data not trained on."""
+    c = new_record(gate.CALIBRATION)
+    c["mean"], c["spread"] = net.get_buffer("mean").numpy(), net.get_buffer("spread").numpy()
+    c["significance"], c["sigma_scale"] = SIGNIFICANCE, 1.0
+    log_power = gated(net, c, familiar)["log_power"]
+    variances, axes = np.linalg.eigh(np.cov(log_power.T))
+    c["whiten"] = axes / np.sqrt(variances + 0.01)
+    c["whiten_bias"] = -log_power.mean(0) @ c["whiten"]
+    c["log_limits"] = _limits(net, c, familiar)
 
-    @torch.no_grad()
-    def observe(self, example: Array) -> tuple[Tensor, Tensor]:
-        """The outputs and the running power over a whole sequence."""
-        x = self.net.normalised(torch.from_numpy(example[:, :WIDTH]))
-        memory, outputs = blank_memory(self.net, 1), []
-        for chunk in x[None].split(250, 1):
-            output, memory, _, _ = self.net(chunk, memory)
-            outputs.append(output[0])
-        powers, power = [], np.zeros(WIDTH, "f4")
-        for frame in x.numpy():
-            power = self.follow_power(power, frame)  # type: ignore[arg-type, assignment]
-            powers.append(power)
-        return torch.cat(outputs), torch.from_numpy(np.array(powers))
+    output, errors = gated(net, c, held_out)["output"], np.concatenate(held_out)[:, WIDTH:]
+    misses = (output[:, :5] - errors[:, :5])[:, residual.VELOCITY :]
+    squared = np.square(misses / output[:, residual.VELOCITY_SIGMA : residual.DRIFT_SIGMA]).sum(1)
+    c["sigma_scale"] = SIGMA_MARGIN * math.sqrt(np.quantile(squared, 0.95) / CHI2_95_3D)
+    return c
 
-    @torch.no_grad()
-    def learn_familiar(self, familiar: list[Array]) -> None:
-        outputs, powers = (torch.cat(part) for part in zip(*map(self.observe, familiar), strict=True))
-        log_power = (powers + POWER_OFFSET).log()
-        variances, axes = torch.linalg.eigh(torch.cov(log_power.T.double()))
-        self.whiten.weight.copy_((axes / (variances + 0.01).sqrt()).T)
-        self.whiten.bias.copy_(-self.whiten.weight @ log_power.mean(0))
-        self.get_buffer("log_limits").copy_(self._limits(powers, outputs))
 
-    @torch.no_grad()
-    def shift_familiar(self, familiar: list[Array]) -> None:
-        """Centre on new data. Minutes of it cannot tell how far input may vary, so that is kept."""
-        outputs, powers = (torch.cat(part) for part in zip(*map(self.observe, familiar), strict=True))
-        self.whiten.bias.copy_(-self.whiten.weight @ (powers + POWER_OFFSET).log().mean(0))
-        self.get_buffer("log_limits").clamp_(min=self._limits(powers, outputs))
-
-    def _limits(self, powers: Tensor, outputs: Tensor) -> Tensor:
-        return self.doubts(powers, outputs[:, TARGETS:]).quantile(FAMILIAR_QUANTILE, dim=0) + np.log(HALF_FADE)
-
-    @torch.no_grad()
-    def scale_sigmas(self, held_out: list[Array]) -> None:
-        """Make the 95 % bound true on data not trained on."""
-        outputs = torch.cat([self.observe(example)[0] for example in held_out])
-        errors = torch.from_numpy(np.concatenate(held_out)[:, WIDTH:SPAN]) / ERROR_UNITS
-        misses = (outputs[:, 2:5] - errors[:, 2:5]) / outputs[:, TARGETS : TARGETS + 3].exp()
-        # The margin covers the error's variation within a frame, which the targets average away.
-        scale = 1.15 * (misses.square().sum(-1).quantile(0.95) / CHI2_95_3D).sqrt()
-        self.get_buffer("sigma_scale").fill_(float(scale) * UNIT)
+def shift_familiar(net: Compensator, c: Record, familiar: list[Array]) -> None:
+    """Centre on new data. Minutes of it cannot tell how far input may vary, so that is kept."""
+    c["whiten_bias"] = -gated(net, c, familiar)["log_power"].mean(0) @ c["whiten"]
+    c["log_limits"] = np.maximum(c["log_limits"], _limits(net, c, familiar))

@@ -48,9 +48,7 @@ class Muon(torch.optim.Optimizer):
             matrix.mul_(1 - rate * WEIGHT_DECAY).sub_(update, alpha=0.2 * rate * max(matrix.shape) ** 0.5)
 
 
-def optimise(
-    module: nn.Module, loss: Callable[[], Tensor], steps: int, checkpoint: Checkpoint, rate: float = 4e-3
-) -> None:
+def optimise(module: nn.Module, loss: Callable[[], Tensor], steps: int, checkpoint: Checkpoint, rate: float) -> None:
     """Train the module's unfrozen parameters, resuming from the checkpoint if there is one."""
     parameters = [p for p in module.parameters() if p.requires_grad]
     # Muon reaches a given loss in far fewer steps than Adam, which matters on two cores.

@@ -19,14 +19,13 @@ from attennkf_ros.sim.splits import EPISODES, training_split, validation_split
 from attennkf_ros.training import data
 from attennkf_ros.training.contact_net import agreement, train_contact
 from attennkf_ros.training.export import export_compensator, export_contact
-from attennkf_ros.training.gate import Gated
+from attennkf_ros.training.gate import calibrate_gate
 from attennkf_ros.training.loop import Checkpoint
 from attennkf_ros.training.networks import VARIANTS
 from attennkf_ros.training.stages import train_compensator
 
 NO_SOFT = "no_soft"
 STUDY = (*VARIANTS, NO_SOFT)
-STUDY_STEPS = 1_000
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,7 @@ class Recipe:
     episodes: int = EPISODES
     views: int = 6
     contact_steps: int = 8_000
-    steps: int = 10_000
+    steps: int = 5_000
 
     def splits(self) -> tuple[list[Episode], list[Episode]]:
         return training_split(self.episodes, self.policy), validation_split(self.episodes, self.policy)
@@ -97,10 +96,8 @@ def make_compensator(recipe: Recipe, name: str, path: Path) -> None:
     examples, held_out = examples_of(recipe, training), examples_of(recipe, validation)
     torch.set_num_threads(1)  # the matrices are too small for threads to pay
     checkpoint = Checkpoint(recipe.feature_cache).named(f"{name}-{recipe.steps}")
-    gated = Gated(train_compensator(name if name in VARIANTS else "attennc", examples, recipe.steps, checkpoint))
-    gated.learn_familiar(examples[:: len(examples) // 500 | 1])
-    gated.scale_sigmas(held_out[::3])
-    export_compensator(gated, path)
+    net = train_compensator(name if name in VARIANTS else "attennc", examples, recipe.steps, checkpoint)
+    export_compensator(net, calibrate_gate(net, examples[:: len(examples) // 400 | 1], held_out[::5]), path)
 
 
 def make_models(recipe: Recipe, folder: Path) -> float:

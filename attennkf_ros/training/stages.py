@@ -9,13 +9,13 @@ from attennkf_ros.jit import Array
 from attennkf_ros.training import networks
 from attennkf_ros.training.data import SPAN, TARGETS
 from attennkf_ros.training.loop import Checkpoint, optimise
-from attennkf_ros.training.networks import TILT_UNIT, UNIT, AttenNC, Compensator, Decoder, Recurrent
+from attennkf_ros.training.networks import ERROR_UNITS, AttenNC, Compensator, Decoder, Recurrent
 
-BATCH, CHUNK = 64, 96
+BATCH, CHUNK = 32, 192
+LEARNING_RATE = 2e-3
 RECALL = 4  # frames; an autoencoder must also give back the input from this long ago
-HORIZONTAL_HARM, VERTICAL_HARM = 8.0, 1.5
+HORIZONTAL_HARM, VERTICAL_HARM = 3.0, 1.5
 STAGE_SHARES = 0.05, 0.1  # of the steps; the rest go to stage 3
-ERROR_UNITS = torch.tensor([TILT_UNIT] * 2 + [UNIT] * 6)
 # Each sequence gets a constant offset on these features, in units of their spread. In simulation their small
 # means betray the drift; on another robot they would mislead.
 OFFSETS = torch.tensor(
@@ -26,12 +26,12 @@ OFFSETS = torch.tensor(
 class Stream:
     """Successive chunks of many sequences, with the network's memory carried from chunk to chunk."""
 
-    def __init__(self, net: Compensator, examples: list[Array], batch: int = BATCH) -> None:
+    def __init__(self, net: Compensator, examples: list[Array]) -> None:
         self._net, self._rng = net, np.random.default_rng(0)
         self._examples = [example for example in examples if len(example) >= CHUNK]
-        self._rest = [self._examples[0][:0]] * batch
-        self._offsets = torch.zeros(batch, WIDTH)
-        self.memory = networks.blank_memory(net, batch)
+        self._rest = [self._examples[0][:0]] * BATCH
+        self._offsets = torch.zeros(BATCH, WIDTH)
+        self.memory = networks.blank_memory(net, BATCH)
 
     def next(self) -> tuple[Tensor, Tensor, Tensor]:
         """Normalised features, errors in the network's units, and each frame's weight."""
@@ -42,12 +42,12 @@ class Stream:
                 # Begin anywhere now and then, so that rows do not all start together.
                 latest = len(example) - CHUNK if self._rng.random() < 0.3 else len(example) % CHUNK
                 self._rest[row], keep[row] = example[self._rng.integers(latest + 1) :], 0
-        chunk = torch.from_numpy(np.stack([rest[:CHUNK] for rest in self._rest]))
+        chunk = torch.from_numpy(np.stack([rest[:CHUNK] for rest in self._rest], 1))
         self._rest = [rest[CHUNK:] for rest in self._rest]
         self.memory = [part.detach() * keep for part in self.memory]
         self._offsets = torch.where(keep > 0, self._offsets, OFFSETS * torch.randn(len(keep), WIDTH))
         errors = (chunk[..., WIDTH:SPAN] / ERROR_UNITS).clamp(-60, 60)
-        return self._net.normalised(chunk[..., :WIDTH]) + self._offsets[:, None], errors, chunk[..., SPAN:] * RATE_HZ
+        return self._net.normalised(chunk[..., :WIDTH]) + self._offsets, errors, chunk[..., SPAN:] * RATE_HZ
 
 
 def _length(vectors: Tensor) -> Tensor:
@@ -59,14 +59,14 @@ def state_loss(outputs: Tensor, errors: Tensor, weight: Tensor) -> Tensor:
     tilt, velocity, drift = ((outputs[..., :TARGETS] - errors) * weight).split([2, 3, 3], -1)
     loss = 0.3 * _length(tilt).mean() + _length(velocity).mean() + 0.1 * _length(drift).mean()
     for frames, importance in ((24, 0.7), (CHUNK, 2.0)):
-        mean_drift = drift.unflatten(1, (-1, frames)).mean(2)
+        mean_drift = drift.unflatten(0, (-1, frames)).mean(1)
         loss = loss + importance * (_length(mean_drift).mean() + 0.5 * _length(mean_drift[..., 2:]).mean())
     # Making things worse costs extra, so the network holds back where it is unsure of the sign.
-    uncorrected = (errors[..., 5:] * weight).mean(1)
+    uncorrected = (errors[..., 5:] * weight).mean(0)
     for axes, cost in ((slice(0, 2), HORIZONTAL_HARM), (slice(2, 3), VERTICAL_HARM)):
-        loss = loss + cost * (_length(mean_drift[:, 0, axes]) - _length(uncorrected[:, axes])).relu().mean()
-    misses = torch.cat([velocity, drift.mean(1, keepdim=True).expand_as(drift)], -1).detach()
-    log_sigma = outputs[..., TARGETS:]
+        loss = loss + cost * (_length(mean_drift[0, :, axes]) - _length(uncorrected[:, axes])).relu().mean()
+    misses = torch.cat([velocity, drift.mean(0, keepdim=True).expand_as(drift)], -1).detach()
+    log_sigma = outputs[..., TARGETS : TARGETS + networks.SIGMAS]
     # Laplace likelihood: slip is heavy-tailed. The gate rescales these to calibrated sigmas.
     return loss + 0.15 * ((log_sigma + (misses.abs() + 0.01) * (-log_sigma).exp()) * weight).mean()
 
@@ -81,11 +81,11 @@ def _autoencode(net: AttenNC, stream: Stream, steps: int, checkpoint: Checkpoint
         x, errors, weight = stream.next()
         total = state_loss(net.decoder(teacher(errors))[0], errors, weight)
         for encoder, decoder, inputs in zip(encoders, decoders, net.streams(x), strict=True):
-            wanted = torch.cat([inputs[:, RECALL:], inputs[:, :-RECALL]], -1)
-            total = total + nn.functional.smooth_l1_loss(decoder(encoder(inputs))[0][:, RECALL:], wanted)
+            wanted = torch.cat([inputs[RECALL:], inputs[:-RECALL]], -1)
+            total = total + nn.functional.smooth_l1_loss(decoder(encoder(inputs))[0][RECALL:], wanted)
         return total
 
-    optimise(nn.ModuleList([teacher, net.decoder, *encoders, *decoders]), loss, steps, checkpoint)
+    optimise(nn.ModuleList([teacher, net.decoder, *encoders, *decoders]), loss, steps, checkpoint, LEARNING_RATE)
     return teacher
 
 
@@ -95,7 +95,7 @@ def fit(
     steps: int,
     checkpoint: Checkpoint,
     teacher: Recurrent | None = None,
-    rate: float = 4e-3,
+    rate: float = LEARNING_RATE,
 ) -> None:
     """Match the true error and, in stage 2, the teacher's latent."""
 

@@ -1,0 +1,42 @@
+import numba
+import numpy as np
+import pytest
+
+from attennkf_ros.compensator import ground
+from attennkf_ros.filter.kinematics import FRONT, LEFT
+from attennkf_ros.jit import new_record
+
+DT = 0.02
+FEET_XY = np.column_stack([FRONT, LEFT]) * (0.19, 0.13)
+update = numba.njit(lambda g, velocity, turn, out: ground.update(g, velocity, turn, DT, out))
+
+
+def trot(slope, offset, yaw_rate=0.0, rise_m_s=0.0, drift_m_s=0.0, seconds=12):
+    """The features after a trot at 0.8 m/s over a plane, with a wobble of the heading."""
+    g, out, last_yaw = new_record(ground.GROUND), np.zeros(len(ground.FEATURES)), 0.0
+    for i, t in enumerate(np.arange(0, seconds, DT)):
+        yaw = yaw_rate * t + 0.04 * np.sin(4 * np.pi * t)
+        ahead = np.array([[np.cos(yaw), np.sin(yaw)], [-np.sin(yaw), np.cos(yaw)]]) @ slope
+        g["contact"] = (1, 0, 0, 1) if i // 12 % 2 else (0, 1, 1, 0)
+        g["foot"] = np.column_stack([FEET_XY, FEET_XY @ (ahead + offset) - 0.2 - rise_m_s * t]).ravel()
+        update(g, (0.8, 0.0, 0.8 * ahead[0] + rise_m_s + drift_m_s), yaw - last_yaw, out)
+        last_yaw = yaw
+    return dict(zip(ground.FEATURES, out, strict=True))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_turning_tells_the_robots_own_tilt_from_the_grounds(seed):
+    slope, offset = np.random.default_rng(seed).normal(0, (0.08, 0.02), (2, 2)).T
+    found = trot(slope, offset, yaw_rate=0.5)
+    np.testing.assert_allclose([found["plane_offset_x"], found["plane_offset_y"]], offset, atol=0.004)
+
+
+@pytest.mark.parametrize("slope_x", [-0.2, 0.02, 0.05])
+def test_a_straight_climb_is_neither_drift_nor_offset(slope_x):
+    found = trot(np.array([slope_x, 0]), 0, seconds=60)
+    assert found["ground_slope_x"] == pytest.approx(slope_x, rel=0.02)
+    assert found["climb_gap_slow"] == pytest.approx(0, abs=0.01 * abs(0.8 * slope_x))
+
+
+def test_drift_shows_and_a_rising_trunk_does_not():
+    assert trot(np.zeros(2), 0, rise_m_s=0.01, drift_m_s=0.03)["climb_gap_slow"] == pytest.approx(-0.03, abs=5e-4)
