@@ -17,8 +17,8 @@ Array = NDArray[Any]
 Record = Any  # a NumPy record; its fields are those of the dtype beside the function that takes it
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Full fastmath would let LLVM delete the NaN checks.
-_OPTIONS: dict[str, Any] = {"fastmath": {"contract"}, "error_model": "numpy", "_nrt": False}
+# Full fastmath would let LLVM delete the NaN checks. The C wrappers are never called, and take time to compile.
+_OPTIONS: dict[str, Any] = {"fastmath": {"contract"}, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _kernel_files: dict[str, set[Path]] = {}
 
 

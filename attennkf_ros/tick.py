@@ -121,7 +121,7 @@ def _track(s: Record) -> int:
     filter_step(s)
 
     if s.gate.due:
-        gate.apply(s.gate, s.frames.frame, r)
+        gate.apply(s.gate, s.frames.frame, s.frames.ground, r)
     health.observe(s, contact_sound and not r.failed)
     flags = health.flags(s)
     if s.params.baseline == contact.OURS:  # a baseline runs as published

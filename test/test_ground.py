@@ -21,7 +21,7 @@ def trot(slope, offset, yaw_rate=0.0, rise_m_s=0.0, drift_m_s=0.0, seconds=12):
         g["foot"] = np.column_stack([FEET_XY, FEET_XY @ (ahead + offset) - 0.2 - rise_m_s * t]).ravel()
         update(g, (0.8, 0.0, 0.8 * ahead[0] + rise_m_s + drift_m_s), yaw - last_yaw, out)
         last_yaw = yaw
-    return dict(zip(ground.FEATURES, out, strict=True))
+    return dict(zip(ground.FEATURES, out, strict=True), drift=g["drift_m_s"], gentle=g["gentle"])
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -36,6 +36,16 @@ def test_a_straight_climb_is_neither_drift_nor_offset(slope_x):
     found = trot(np.array([slope_x, 0]), 0, seconds=60)
     assert found["ground_slope_x"] == pytest.approx(slope_x, rel=0.02)
     assert found["climb_gap_slow"] == pytest.approx(0, abs=0.01 * abs(0.8 * slope_x))
+
+
+@pytest.mark.parametrize(("slope_x", "offset_x"), [(0.052, 0), (-0.052, 0), (0, 0.008)])
+def test_a_ramp_is_kept_and_a_slight_tilt_of_the_robot_is_not_taken_for_one(slope_x, offset_x):
+    found = trot(np.array([slope_x, 0]), np.array([offset_x, 0]), drift_m_s=0.02)
+    assert found["drift"] == pytest.approx(-0.02, abs=5e-4) and found["gentle"] > 0.9
+
+
+def test_steep_ground_is_left_to_the_network():
+    assert trot(np.array([0.2, 0]), 0)["gentle"] < 0.01
 
 
 def test_drift_shows_and_a_rising_trunk_does_not():

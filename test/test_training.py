@@ -52,8 +52,9 @@ def test_the_estimator_applies_what_training_calibrated(walk):
     expected = gated(*load_compensator(shipped("models", "attennc.onnx")), [traced.frames])["output"][:-1]
     applied = out[traced.frame_ticks[:-1] + 1]
     correction = (applied[:, estimate.CORRECTED :][:, : estimate.BLOCK] - applied[:, estimate.RAW :])[100:]
+    horizontal = (np.hypot(*v.T) for v in (correction[:, -3:-1], expected[100:, residual.VELOCITY :][:, :2]))
     np.testing.assert_allclose(applied[100:, estimate.CONFIDENCE], expected[100:, residual.CONFIDENCE], atol=2e-3)
-    np.testing.assert_allclose(correction[:, -1], expected[100:, residual.VELOCITY + 2], atol=2e-4)
+    np.testing.assert_allclose(*horizontal, atol=2e-4)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -1,7 +1,8 @@
 """Fading AttenNC's correction where it cannot be trusted.
 
 Two doubts fade all of it: input unlike the training data, and a large predicted sigma. Horizontal drift carries over
-worst to other robots, so it is also held back while it is small beside its sigma.
+worst to other robots, so it is also held back while it is small beside its sigma. On gentle ground the network reads
+real slopes short, so there the slow part of the vertical drift is taken from the plane of the feet.
 """
 
 import math
@@ -37,6 +38,7 @@ GATE = layout(
     power=features.WIDTH,  # less 1, so that zero memory means typical input
     whitened=_ROW,
     mean_drift=2,
+    plane_miss_m_s=float,
     doubts=2,
     due=bool,
 )
@@ -62,7 +64,7 @@ def _doubt(g: Record, frame: Array) -> None:
 
 
 @kernel
-def apply(g: Record, frame: Array, r: Record) -> None:
+def apply(g: Record, frame: Array, ground: Record, r: Record) -> None:
     """Turn the network's answer to a frame into the residual's input."""
     c, out = g.calibration, r.output
     r.failed = False
@@ -83,6 +85,9 @@ def apply(g: Record, frame: Array, r: Record) -> None:
         # The velocity loses the same mean as the drift, so that the twist still integrates to the pose.
         out[VELOCITY + k] -= withheld * g.mean_drift[k]
         out[DRIFT + k] *= 1 - withheld
+    g.plane_miss_m_s += SHARE * (ground.gentle * (ground.drift_m_s - g.network[DRIFT + 2]) - g.plane_miss_m_s)
+    out[VELOCITY + 2] += g.plane_miss_m_s
+    out[DRIFT + 2] += g.plane_miss_m_s
     for k in range(VELOCITY_SIGMA):
         out[k] = clamp(confidence * out[k], -MAX_OUTPUT, MAX_OUTPUT)
     for k in range(VELOCITY_SIGMA, CONFIDENCE):

@@ -21,6 +21,8 @@ PRIOR_VARIANCE = (0.3**2, 0.3**2, 0.015**2, 0.025**2)
 SLOPE_VARIANCE_PER_M = 0.005**2
 OFFSET_VARIANCE_PER_M = 0.0015**2
 WOBBLE_RAD = 0.12  # smaller turns are the gait's own, and would only mislead
+LEVEL_SLOPE = 0.008  # a smaller one is more likely the sensors' than the ground's, even after many turns
+GENTLE_SLOPE, SMOOTH_M = 0.08, 0.01
 STEP_S = 0.25  # a foot's height error lasts about this long
 
 GROUND = layout(
@@ -35,6 +37,8 @@ GROUND = layout(
     floor_z=float,  # the plane's height under the trunk, which is negative
     velocity=3,
     climbs=(2, 2),  # the filter's and the gap, each fast and slow
+    drift_m_s=float,  # the correction that the filter's height needs, going by the plane alone
+    gentle=float,  # 1 where that is better than the network's guess; 0 on stairs and steep slopes
     started=bool,
 )
 
@@ -99,6 +103,17 @@ def _separate_offset(g: Record, turn_rad: float, travel_m: float, dt: float) -> 
 
 
 @kernel
+def _judge_drift(g: Record, slope_climb: float, offset_climb: float) -> None:
+    """A slope that the offset's own uncertainty explains is taken as level. A larger one is kept whole."""
+    x, y, _ = vec(g.velocity, 0)
+    doubt = x * x * (g.P[OFFSET, OFFSET] + LEVEL_SLOPE**2) + y * y * (g.P[OFFSET + 1, OFFSET + 1] + LEVEL_SLOPE**2)
+    level = 1 / (1 + (slope_climb**2 / (doubt + 1e-12)) ** 3)
+    g.drift_m_s = g.climbs[1, 0] - offset_climb - level * slope_climb
+    steep = (g.x[SLOPE] ** 2 + g.x[SLOPE + 1] ** 2) / GENTLE_SLOPE**2
+    g.gentle = 1 / (1 + steep**3 + (g.roughness_m2 / SMOOTH_M**2) ** 3)
+
+
+@kernel
 def update(g: Record, velocity: Vec, turn_rad: float, dt: float, out: Array) -> None:
     """Take one frame, over which the filter's position moved at `velocity`, and write FEATURES."""
     plane_x, plane_y, floor_z = _fit_plane(g, dt)
@@ -114,6 +129,9 @@ def update(g: Record, velocity: Vec, turn_rad: float, dt: float, out: Array) -> 
         g.climbs[k, 0] = follow(g.climbs[k, 0], climbs[k], dt, 0.4)
         g.climbs[k, 1] = follow(g.climbs[k, 1], g.climbs[k, 0], dt, 1.5)
     lie.follow_vec(g.velocity, velocity, dt, 0.2)
+    slope_climb = g.x[SLOPE] * g.velocity[0] + g.x[SLOPE + 1] * g.velocity[1]
+    offset_climb = g.x[OFFSET] * g.velocity[0] + g.x[OFFSET + 1] * g.velocity[1]
+    _judge_drift(g, slope_climb, offset_climb)
     values = (
         plane_x,
         plane_y,
@@ -123,8 +141,8 @@ def update(g: Record, velocity: Vec, turn_rad: float, dt: float, out: Array) -> 
         g.x[OFFSET + 1],
         math.sqrt(g.P[OFFSET, OFFSET]),
         math.log(g.roughness_m2 + 1e-6),
-        g.x[SLOPE] * g.velocity[0] + g.x[SLOPE + 1] * g.velocity[1],
-        g.x[OFFSET] * g.velocity[0] + g.x[OFFSET + 1] * g.velocity[1],
+        slope_climb,
+        offset_climb,
         g.climbs[0, 0],
         g.climbs[0, 1],
         g.climbs[1, 0],

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from attennkf_ros import estimate, sample
+from attennkf_ros.compensator.residual import VELOCITY_SIGMA
 from attennkf_ros.config import Config
 from attennkf_ros.estimator import Estimator
 from attennkf_ros.evaluation.baselines import config_for, run_filter
@@ -48,8 +49,18 @@ def _yaw_drift_alone(raw: Trajectory, reference: Trajectory) -> Trajectory:
     return Trajectory.from_poses(raw.t, steps.cumsum(axis=0), raw.rotation.as_quat())
 
 
-def _ours(rows: Array, reference: Trajectory, config: Config, suffix: str = "") -> Scores:
-    estimates, scores = Estimator(config).run(rows), {}
+class _PlaneAlone(Estimator):
+    """The network's corrections are dropped, which leaves what the plane of the feet gives."""
+
+    def run_compensator(self, forget: bool = False) -> None:
+        super().run_compensator(forget)
+        self.state["gate"]["network"][:VELOCITY_SIGMA] = 0
+
+
+def _ours(
+    rows: Array, reference: Trajectory, config: Config, suffix: str = "", kind: type[Estimator] = Estimator
+) -> Scores:
+    estimates, scores = kind(config).run(rows), {}
     for name, block in (("raw", estimate.RAW), ("odom", estimate.CORRECTED)):
         trajectory = Trajectory.from_estimates(estimates, block)
         covariance = estimates[:, block + estimate.TWIST_COVARIANCE :][:, :36].reshape(-1, 6, 6)[:, :3, :3]
@@ -87,6 +98,7 @@ def score_episode(job: Job) -> Scores:
         scores["yaw_alone"] = summarise(
             reference, _yaw_drift_alone(run_filter("raw", rows, config, logits), reference), SEGMENT_M
         )
+        scores["study_plane"] = _ours(rows, reference, config, kind=_PlaneAlone)["odom"]
         for path in sorted((job.folder / "study").glob("*.onnx")):
             scores[f"study_{path.stem}"] = _ours(rows, reference, replace(config, compensator_model=str(path)))["odom"]
     return scores

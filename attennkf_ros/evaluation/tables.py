@@ -24,6 +24,7 @@ STUDY = {
     "raw_velocity": "Raw foot velocity, no slip encoder",
     "slip_level": "Slip level, no foot velocity",
     "no_soft": "AttenNC trained without soft ground",
+    "plane": "No network: the plane of the feet alone",
 }
 INTRODUCTION = """# Simulation tables
 

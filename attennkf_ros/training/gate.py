@@ -5,7 +5,7 @@ import math
 import numpy as np
 import torch
 
-from attennkf_ros.compensator import gate, residual
+from attennkf_ros.compensator import gate, ground, residual
 from attennkf_ros.compensator.features import WIDTH
 from attennkf_ros.evaluation.metrics import CHI2_95_3D
 from attennkf_ros.jit import Array, Record, entry, layout, new_record
@@ -20,11 +20,11 @@ GATED = layout(output=residual.WIDTH, log_power=WIDTH, doubts=2)
 
 
 @entry
-def _run(g: Record, r: Record, frames: Array, answers: Array, out: Array) -> None:
+def _run(g: Record, plane: Record, r: Record, frames: Array, answers: Array, out: Array) -> None:
     for i in range(len(frames)):
         for k in range(answers.shape[1]):
             g.network[k] = answers[i, k]
-        gate.apply(g, frames[i], r)
+        gate.apply(g, frames[i], plane, r)
         for k in range(residual.WIDTH):
             out[i].output[k] = r.output[k]
         for k in range(WIDTH):
@@ -35,14 +35,14 @@ def _run(g: Record, r: Record, frames: Array, answers: Array, out: Array) -> Non
 
 @torch.no_grad()
 def gated(net: Compensator, calibration: Record, examples: list[Array]) -> Array:
-    """What the gate makes of every frame, as GATED records."""
-    results = []
+    """What the gate makes of every frame, as GATED records, with no help from the plane of the feet."""
+    results, plane, r = [], new_record(ground.GROUND), new_record(residual.RESIDUAL)
     for example in examples:
         frames, g = example[:, :WIDTH].copy(), new_record(gate.GATE)
         outputs = net(net.normalised(torch.from_numpy(frames))[:, None], blank_memory(net, 1))[0]
         g["calibration"] = calibration
         results.append(np.zeros(len(frames), GATED))
-        _run(g, new_record(residual.RESIDUAL), frames, in_si_units(outputs[:, 0]).numpy(), results[-1])
+        _run(g, plane, r, frames, in_si_units(outputs[:, 0]).numpy(), results[-1])
     return np.concatenate(results)
 
 
