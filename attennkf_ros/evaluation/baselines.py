@@ -61,7 +61,7 @@ class GtsamFilter:
         import gtsam
 
         start = trace(rows[:2000], config, logits).raw
-        feet, down, _ = legs_and_contact(rows, config, logits)
+        feet, _, down, _ = legs_and_contact(rows, config, logits)
         first = int(np.searchsorted(rows[:, sample.T], start.t[0]))
         self._rows, self._feet, self._down = rows[first:], feet[first:], down[first:]
 

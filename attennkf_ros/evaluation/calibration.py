@@ -26,8 +26,8 @@ BLOCKS = 8  # errors are judged by leaving out one stretch of the walk at a time
 MAX_STANCES = 1500
 FRACTIONS = np.linspace(0.2, 0.8, 5)  # of each stance
 # The unknowns. GIVE and CREEP soak up leg flex and steady slip, which would otherwise pass for tilt or delay.
-TILT, MARKER, RADIUS, DELAY, GIVE, CREEP = slice(0, 3), slice(3, 6), 6, 7, slice(8, 11), slice(11, 14)
-PRIOR_SIGMA = np.r_[[0.1] * 3, [0.3] * 3, 0.02, 0.03, [0.01] * 3, [0.03] * 3]
+TILT, MARKER, RADIUS, DELAY, GIVE, CREEP = slice(0, 3), slice(3, 6), 6, 7, slice(8, 14), slice(14, 17)
+PRIOR_SIGMA = np.r_[[0.1] * 3, [0.3] * 3, 0.02, 0.03, [0.01] * 6, [0.03] * 3]
 NOISE_M, NOISE_RAD_S = 0.002, 0.02
 # A value counts as observed when its standard error is below this.
 ENOUGH = {"foot_radius": 0.0015, "joint_delay": 0.0015, "imu_rpy": np.radians(0.25), "gyro_scale": 0.003}
@@ -45,7 +45,7 @@ class _Stances:
     """Instants within each stance, and the kinematics around them."""
 
     def __init__(self, rows: Array, config: Config, logits: Array, reference: Trajectory, until_t: float) -> None:
-        feet, down, used = legs_and_contact(rows, config, logits)
+        feet, force, down, used = legs_and_contact(rows, config, logits)
         rows, feet, down = rows[used], feet[used] + config.imu_position, down[used]
         t = rows[:, sample.T]
         width = 0.004 / np.median(np.diff(t))  # or interpolation would favour delays that average the noise
@@ -69,7 +69,10 @@ class _Stances:
             rows[:, sample.SLICES["accel"]] @ matrix_from_rpy(*config.imu_rpy).T, 2 * width, axis=0
         )
         load = accel / 9.81 / np.maximum(gaussian_filter1d(down.sum(1).astype(float), 2 * width), 1)[:, None]
-        self._load = load[np.searchsorted(t, self.times)]
+        # Two guesses at each foot's load, in robot weights: its share of the trunk's, and its own from torque.
+        own = gaussian_filter1d(np.nan_to_num(force[used]).clip(-300, 300), 2 * width, axis=0) / (9.81 * config.mass)
+        index = np.searchsorted(t, self.times)
+        self._loads = np.stack([load[index], own[index, self._leg]], 1)
 
     def misfit(self, x: Array) -> Array:
         """How far each foot seems to move between instants half a stance apart."""
@@ -80,7 +83,7 @@ class _Stances:
                 [np.interp(self.times[mine] + x[DELAY], self._t, c) for c in self._legs[:, leg].T]
             )
         base = self._pose.rotation * Rotation.from_rotvec(-x[TILT])
-        foot = self._pose.position + base.apply(legs[:, :3] - x[MARKER] + x[GIVE] * self._load)
+        foot = self._pose.position + base.apply(legs[:, :3] - x[MARKER] + (x[GIVE].reshape(2, 3) * self._loads).sum(1))
         calf = base * Rotation.from_euler("XY", legs[:, 3:])
         first = np.flatnonzero(np.arange(len(foot)) % len(FRACTIONS) < len(FRACTIONS) - 2)
         second = first + 2

@@ -110,7 +110,7 @@ def trace(rows: Array, config: Config, logits: Array | None = None, baseline: st
 
 
 @entry
-def _legs(states: Array, rows: Array, logits: Array, feet: Array, down: Array, fresh: Array) -> None:
+def _legs(states: Array, rows: Array, logits: Array, feet: Array, force: Array, down: Array, fresh: Array) -> None:
     s, used = states[0], 0
     for i in range(len(rows)):
         used = _sense_with(states, rows[i], logits, used)
@@ -120,12 +120,13 @@ def _legs(states: Array, rows: Array, logits: Array, feet: Array, down: Array, f
             down[i, leg] = s.contact.down[leg]
             for k in range(3):
                 feet[i, leg, k] = s.body.foot[3 * leg + k]
+                force[i, leg, k] = s.body.torque_force[3 * leg + k]
 
 
-def legs_and_contact(rows: Array, config: Config, logits: Array) -> tuple[Array, Array, Array]:
-    """Each row's foot positions, its contacts by force threshold, and whether it is good and fresh."""
+def legs_and_contact(rows: Array, config: Config, logits: Array) -> tuple[Array, Array, Array, Array]:
+    """Each row's foot positions, their forces from torque, contacts by force threshold, and whether it is fresh."""
     state, feet, down = new_state(config), np.empty((len(rows), 4, 3)), np.empty((len(rows), 4), bool)
     state["params"]["baseline"] = contact.FORCE_BASELINE
-    fresh = np.empty(len(rows), bool)
-    _legs(state, rows, logits, feet, down, fresh)
-    return feet, down, fresh
+    force, fresh = np.empty_like(feet), np.empty(len(rows), bool)
+    _legs(state, rows, logits, feet, force, down, fresh)
+    return feet, force, down, fresh
