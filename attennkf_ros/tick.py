@@ -6,7 +6,7 @@ from dataclasses import fields
 import numba
 
 from attennkf_ros import estimate, health, sample, status
-from attennkf_ros.compensator import features, gate, residual
+from attennkf_ros.compensator import features, gate, ground, residual
 from attennkf_ros.config import Config
 from attennkf_ros.filter import body, contact, feet, give, inekf, lie, rest, startup
 from attennkf_ros.filter.lie import vec
@@ -92,7 +92,8 @@ def filter_step(s: Record) -> None:
     inekf.predict(f, vec(b.mean_gyro, 0), vec(b.mean_accel, 0), dt, density)
     give.follow_imu(s.feet.give, f, velocity, dt)
     if b.legs_fresh:
-        give.weigh(s.feet.give, b, s.contact, p, s.sample, s.rest.at_rest)
+        if p.remove_leg_give:
+            give.weigh(s.feet.give, b, s.contact, p, s.sample, s.rest.at_rest)
         feet.correct(f, s.feet, b, s.contact.down, p, s.rest.at_rest)
 
 
@@ -126,7 +127,10 @@ def _track(s: Record) -> int:
     flags = health.flags(s)
     if s.params.baseline == contact.OURS:  # a baseline runs as published
         health.restrain(s, before, flags)
-    residual.advance(r, f, dt, r.active and flags & ~(status.BAD_SAMPLES | status.LEGS_DISAGREE) == 0, at_rest)
+    if flags & ~(status.BAD_SAMPLES | status.LEGS_DISAGREE):
+        s.frames.ground.hold_s = ground.HOLD_S
+    held = s.frames.ground.hold_s > 0
+    residual.advance(r, f, dt, r.active and not held, at_rest)
     if s.params.level_floor:
         residual.hold_to_floor(r, f, s.feet, s.params.geometry.foot_radius, dt)
     healthy = s.contact.healthy[contact.FORCE]
@@ -134,7 +138,7 @@ def _track(s: Record) -> int:
     closed = features.add_to_frame(s.frames, f, s.body, s.feet, force_in_use, dt, s.contact_due)
     s.gate.due = closed and r.active
     if closed:
-        return RESET_NETWORKS if r.failed else RUN_NETWORK
+        return RESET_NETWORKS if held else RUN_NETWORK
     return NOTHING
 
 

@@ -194,6 +194,15 @@ def test_a_gap_anywhere_in_the_stride_plants_no_swinging_foot(walk):
         assert np.linalg.norm(velocity_errors(truth, odom), axis=1)[-350:].max() < 0.8
 
 
+def test_height_does_not_run_on_after_a_long_loss_of_joints(walk):
+    rows, truth = walk[0].copy(), walk[1]
+    rows[2000:5000, sample.Q : sample.FORCE] = np.nan
+    rows[2000:5000, sample.ACCEL + 2] += 0.15
+    odom = run(rows)[0]
+    t = rows[5000, sample.T] + np.array([0.5, 5])
+    assert abs(np.diff((odom.at(t).position - truth.at(t).position)[:, 2])[0]) < 0.06
+
+
 def test_a_gap_widens_the_pose_covariance(real):
     out = run(np.delete(real[0], slice(3000, 5000), 0))[2]
     variances = out[-1, estimate.CORRECTED + estimate.POSE_COVARIANCE :][:36:7]

@@ -11,13 +11,16 @@ FEET_XY = np.column_stack([FRONT, LEFT]) * (0.19, 0.13)
 update = numba.njit(lambda g, velocity, turn, out: ground.update(g, velocity, turn, DT, out))
 
 
-def trot(slope, offset, yaw_rate=0.0, rise_m_s=0.0, drift_m_s=0.0, seconds=12):
+TROT, LEAP = ((1, 0, 0, 1), (0, 1, 1, 0)), ((1, 1, 0, 0), (0, 0, 1, 1))
+
+
+def trot(slope, offset, yaw_rate=0.0, rise_m_s=0.0, drift_m_s=0.0, seconds=12, g=None, pairs=TROT):
     """The features after a trot at 0.8 m/s over a plane, with a wobble of the heading."""
-    g, out, last_yaw = new_record(ground.GROUND), np.zeros(len(ground.FEATURES)), 0.0
+    g, out, last_yaw = new_record(ground.GROUND) if g is None else g, np.zeros(len(ground.FEATURES)), 0.0
     for i, t in enumerate(np.arange(0, seconds, DT)):
         yaw = yaw_rate * t + 0.04 * np.sin(4 * np.pi * t)
         ahead = np.array([[np.cos(yaw), np.sin(yaw)], [-np.sin(yaw), np.cos(yaw)]]) @ slope
-        g["contact"] = (1, 0, 0, 1) if i // 12 % 2 else (0, 1, 1, 0)
+        g["contact"] = pairs[i // 12 % 2]
         g["foot"] = np.column_stack([FEET_XY, FEET_XY @ (ahead + offset) - 0.2 - rise_m_s * t]).ravel()
         update(g, (0.8, 0.0, 0.8 * ahead[0] + rise_m_s + drift_m_s), yaw - last_yaw, out)
         last_yaw = yaw
@@ -50,3 +53,24 @@ def test_steep_ground_is_left_to_the_network():
 
 def test_drift_shows_and_a_rising_trunk_does_not():
     assert trot(np.zeros(2), 0, rise_m_s=0.01, drift_m_s=0.03)["climb_gap_slow"] == pytest.approx(-0.03, abs=5e-4)
+
+
+def test_a_gait_that_hides_the_slope_keeps_its_climb():
+    g = new_record(ground.GROUND)
+    trot(np.zeros(2), 0, g=g)
+    found = trot(np.array([0.15, 0]), 0, g=g, pairs=LEAP)
+    assert abs(found["drift"]) < 0.002 and abs(found["climb_gap_slow"]) < 0.002
+
+
+def test_hills_on_a_straight_leave_no_offset():
+    g = new_record(ground.GROUND)
+    offsets = [trot(np.array([x, 0]), 0, seconds=1, g=g)["plane_offset_x"] for x in [*np.linspace(0.3, 0, 13)] * 10]
+    assert offsets[-1] == pytest.approx(offsets[12], abs=2e-4) and abs(offsets[-1]) < 0.003
+
+
+def test_being_moved_to_other_ground_leaves_no_offset():
+    g = new_record(ground.GROUND)
+    trot(np.array([0.1, 0.05]), 0, yaw_rate=0.5, g=g)
+    g["hold_s"] = ground.HOLD_S
+    found = trot(np.zeros(2), 0, g=g)
+    assert np.hypot(found["plane_offset_x"], found["plane_offset_y"]) < 0.002

@@ -86,6 +86,7 @@ def apply(g: Record, frame: Array, ground: Record, r: Record) -> None:
         out[VELOCITY + k] -= withheld * g.mean_drift[k]
         out[DRIFT + k] *= 1 - withheld
     g.plane_miss_m_s += SHARE * (ground.gentle * (ground.drift_m_s - g.network[DRIFT + 2]) - g.plane_miss_m_s)
+    g.plane_miss_m_s *= ground.hold_s == 0
     out[VELOCITY + 2] += g.plane_miss_m_s
     out[DRIFT + 2] += g.plane_miss_m_s
     for k in range(VELOCITY_SIGMA):

@@ -19,10 +19,12 @@ FEATURES = [
 SLOPE, OFFSET = 0, 2
 PRIOR_VARIANCE = (0.3**2, 0.3**2, 0.015**2, 0.025**2)
 SLOPE_VARIANCE_PER_M = 0.005**2
-OFFSET_VARIANCE_PER_M = 0.0015**2
+OFFSET_VARIANCE_PER_RAD = 0.002**2
 WOBBLE_RAD = 0.12  # smaller turns are the gait's own, and would only mislead
 LEVEL_SLOPE = 0.008  # a smaller one is more likely the sensors' than the ground's, even after many turns
 GENTLE_SLOPE, SMOOTH_M = 0.08, 0.01
+MIN_SPREAD_M2_S = 5e-4  # of the stance feet along the way; a trot has 0.03
+HOLD_S = 0.5
 STEP_S = 0.25  # a foot's height error lasts about this long
 
 GROUND = layout(
@@ -39,13 +41,14 @@ GROUND = layout(
     climbs=(2, 2),  # the filter's and the gap, each fast and slow
     drift_m_s=float,  # the correction that the filter's height needs, going by the plane alone
     gentle=float,  # 1 where that is better than the network's guess; 0 on stairs and steep slopes
+    hold_s=float,  # while the filter recovers from trouble, its motion says nothing of drift
     started=bool,
 )
 
 
 @kernel
-def _fit_plane(g: Record, dt: float) -> tuple[float, float, float]:
-    """Its slope, and its height under the trunk."""
+def _fit_plane(g: Record, dt: float) -> tuple[float, float, float, float]:
+    """Its slope, its height under the trunk, and from 0 to 1 how well the feet show the slope along the way."""
     centre, weight = lie.ZERO, 1e-9
     for leg in range(4):
         centre = lie.add_scaled(centre, vec(g.foot, 3 * leg), g.contact[leg])
@@ -60,7 +63,10 @@ def _fit_plane(g: Record, dt: float) -> tuple[float, float, float]:
             g.moments[k] += g.contact[leg] * dt * moments[k]
     xx, xy, yy, xz, yz = g.moments[0] + 2e-5, g.moments[1], g.moments[2] + 2e-5, g.moments[3], g.moments[4]
     slope_x, slope_y = (yy * xz - xy * yz) / (xx * yy - xy * xy), (xx * yz - xy * xz) / (xx * yy - xy * xy)
-    return slope_x, slope_y, centre[2] - slope_x * centre[0] - slope_y * centre[1] if weight > 0.9 else g.floor_z
+    floor_z = centre[2] - slope_x * centre[0] - slope_y * centre[1] if weight > 0.9 else g.floor_z
+    x, y, _ = vec(g.velocity, 0)
+    narrowness = (yy * x * x - 2 * xy * x * y + xx * y * y) / (xx * yy - xy * xy) / (x * x + y * y + 1e-4)
+    return slope_x, slope_y, floor_z, 1 / (1 + (MIN_SPREAD_M2_S * narrowness) ** 2)
 
 
 @kernel
@@ -82,9 +88,8 @@ def _separate_offset(g: Record, turn_rad: float, travel_m: float, dt: float) -> 
         _turn(g.P[:, k], cos, sin)
     for k in range(2):
         g.P[SLOPE + k, SLOPE + k] += (SLOPE_VARIANCE_PER_M + 2 * g.roughness_m2) * travel_m
-        # The offset is a Gauss-Markov process, so that a long straight walk cannot make it grow without bound.
-        room = 1 - g.P[OFFSET + k, OFFSET + k] / PRIOR_VARIANCE[OFFSET + k]
-        g.P[OFFSET + k, OFFSET + k] += OFFSET_VARIANCE_PER_M * (travel_m + 2 * abs(turn_rad)) * room
+        # The offset may change only while it can be seen, or on a straight it would collect part of every hill.
+        g.P[OFFSET + k, OFFSET + k] += OFFSET_VARIANCE_PER_RAD * abs(turn_rad)
     for i in range(4):
         for j in range(i):
             if min(g.contact[i], g.contact[j]) < 0.99:
@@ -103,35 +108,39 @@ def _separate_offset(g: Record, turn_rad: float, travel_m: float, dt: float) -> 
 
 
 @kernel
-def _judge_drift(g: Record, slope_climb: float, offset_climb: float) -> None:
+def _judge_drift(g: Record, slope_climb: float, offset_climb: float, seen: float) -> None:
     """A slope that the offset's own uncertainty explains is taken as level. A larger one is kept whole."""
     x, y, _ = vec(g.velocity, 0)
     doubt = x * x * (g.P[OFFSET, OFFSET] + LEVEL_SLOPE**2) + y * y * (g.P[OFFSET + 1, OFFSET + 1] + LEVEL_SLOPE**2)
     level = 1 / (1 + (slope_climb**2 / (doubt + 1e-12)) ** 3)
-    g.drift_m_s = g.climbs[1, 0] - offset_climb - level * slope_climb
+    g.drift_m_s = g.climbs[1, 0] - seen * (offset_climb + level * slope_climb)
     steep = (g.x[SLOPE] ** 2 + g.x[SLOPE + 1] ** 2) / GENTLE_SLOPE**2
-    g.gentle = 1 / (1 + steep**3 + (g.roughness_m2 / SMOOTH_M**2) ** 3)
+    g.gentle = (g.hold_s == 0) / (1 + steep**3 + (g.roughness_m2 / SMOOTH_M**2) ** 3)
 
 
 @kernel
 def update(g: Record, velocity: Vec, turn_rad: float, dt: float, out: Array) -> None:
     """Take one frame, over which the filter's position moved at `velocity`, and write FEATURES."""
-    plane_x, plane_y, floor_z = _fit_plane(g, dt)
+    plane_x, plane_y, floor_z, seen = _fit_plane(g, dt)
     if not g.started:
         g.started, g.floor_z = floor_z != 0, floor_z
         for k in range(4):
             g.P[k, k] = PRIOR_VARIANCE[k]
+    held, g.hold_s = g.hold_s > 0, max(g.hold_s - dt, 0.0)
+    if held:  # the robot may have been moved to other ground
+        for k in range(2):
+            g.P[SLOPE + k, SLOPE + k] = max(g.P[SLOPE + k, SLOPE + k], PRIOR_VARIANCE[SLOPE + k])
     _separate_offset(g, turn_rad, math.hypot(velocity[0], velocity[1]) * dt, dt)
     # Neither the trunk's bounce nor a change of ride height moves the ground.
     climb, g.floor_z = velocity[2] + (floor_z - g.floor_z) / dt, floor_z
-    climbs = (climb, plane_x * velocity[0] + plane_y * velocity[1] - climb)
+    climbs = (climb, seen * (plane_x * velocity[0] + plane_y * velocity[1] - climb))
     for k in range(2):
-        g.climbs[k, 0] = follow(g.climbs[k, 0], climbs[k], dt, 0.4)
-        g.climbs[k, 1] = follow(g.climbs[k, 1], g.climbs[k, 0], dt, 1.5)
+        g.climbs[k, 0] = follow(g.climbs[k, 0], climbs[k], dt, 0.4) * (not held)
+        g.climbs[k, 1] = follow(g.climbs[k, 1], g.climbs[k, 0], dt, 1.5) * (not held)
     lie.follow_vec(g.velocity, velocity, dt, 0.2)
     slope_climb = g.x[SLOPE] * g.velocity[0] + g.x[SLOPE + 1] * g.velocity[1]
     offset_climb = g.x[OFFSET] * g.velocity[0] + g.x[OFFSET + 1] * g.velocity[1]
-    _judge_drift(g, slope_climb, offset_climb)
+    _judge_drift(g, slope_climb, offset_climb, seen)
     values = (
         plane_x,
         plane_y,

@@ -79,7 +79,10 @@ def add_to_window(c: Record, b: Record, params: Record, dt: float) -> bool:
 @kernel
 def forget(c: Record) -> None:
     """After a gap the window shows another part of the stride, and would plant swinging feet."""
-    c.frames, c.blind_s = 0, BLIND_S
+    c.frames, c.summed_s, c.blind_s = 0, 0.0, BLIND_S
+    for leg in range(4):
+        for k in range(WIDTH):
+            c.sums[leg, k] = 0.0
 
 
 @kernel

@@ -62,6 +62,7 @@ def calibrate_gate(net: Compensator, familiar: list[Array], held_out: list[Array
     c["log_limits"] = _limits(net, c, familiar)
 
     output, errors = gated(net, c, held_out)["output"], np.concatenate(held_out)[:, WIDTH:]
+    output, errors = output[errors[:, -1] > 0], errors[errors[:, -1] > 0]
     misses = (output[:, :5] - errors[:, :5])[:, residual.VELOCITY :]
     squared = np.square(misses / output[:, residual.VELOCITY_SIGMA : residual.DRIFT_SIGMA]).sum(1)
     c["sigma_scale"] = SIGMA_MARGIN * math.sqrt(np.quantile(squared, 0.95) / CHI2_95_3D)
