@@ -17,7 +17,7 @@ TROT, LEAP = ((1, 0, 0, 1), (0, 1, 1, 0)), ((1, 1, 0, 0), (0, 0, 1, 1))
 def trot(slope, offset, yaw_rate=0.0, rise_m_s=0.0, drift_m_s=0.0, seconds=12, g=None, pairs=TROT):
     """The features after a trot at 0.8 m/s over a plane, with a wobble of the heading."""
     g, out, last_yaw = new_record(ground.GROUND) if g is None else g, np.zeros(len(ground.FEATURES)), 0.0
-    for i, t in enumerate(np.arange(0, seconds, DT)):
+    for i, t in enumerate(np.arange(1, seconds / DT + 1) * DT):
         yaw = yaw_rate * t + 0.04 * np.sin(4 * np.pi * t)
         ahead = np.array([[np.cos(yaw), np.sin(yaw)], [-np.sin(yaw), np.cos(yaw)]]) @ slope
         g["contact"] = pairs[i // 12 % 2]
