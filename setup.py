@@ -25,7 +25,7 @@ setup(
     extras_require={
         "tools": TOOLS,
         "sim": SIM,
-        "train": [*SIM, "torch>=2.5,<2.14", "onnx"],
+        "train": [*SIM, "torch>=2.5,<2.14", "onnx", "threadpoolctl"],
         "peers": ["gtsam==4.3.0; python_version >= '3.11'", "evo"],
         "sdk": ["unitree-legged-sdk==3.8.20231105"],
         "test": ["pytest", "hypothesis", "ruff", "mypy", "types-PyYAML", "types-tqdm"],

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import cli, run
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from attennkf_ros import Config, Estimator, estimate
 from attennkf_ros.compensator import residual
@@ -112,6 +113,13 @@ def test_training_resumes_from_its_checkpoint(tmp_path):
         train(Checkpoint(tmp_path), SAVE_EVERY + 5)
     resumed, calls = train(Checkpoint(tmp_path))
     assert calls == 20 and torch.equal(resumed, train(Checkpoint())[0])
+
+
+def test_training_uses_one_thread_so_that_parallel_jobs_do_not_fight():
+    net = torch.nn.Linear(16, 16)
+    threadpool_limits(2)
+    optimise(net, lambda: net(torch.eye(16)).sum(), 1, Checkpoint(), 4e-3)
+    assert {pool["num_threads"] for pool in threadpool_info()} == {1}
 
 
 def test_the_train_command_makes_models_that_run(rows, tmp_path, monkeypatch):

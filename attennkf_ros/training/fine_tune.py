@@ -31,7 +31,6 @@ def fine_tune(walks: list[tuple[Array, Trajectory]], config: Config, path: Path,
     if min(map(len, examples)) < MIN_FRAMES:
         raise LogError("each log must be at least 15 s long; three minutes in all is a good start")
     torch.manual_seed(0)
-    torch.set_num_threads(1)
     net, calibration = load_compensator(Path(config.compensator_model or shipped("models", "attennc.onnx")))
     fit(net, Stream(net, examples), steps, Checkpoint(name="fine-tuning"), rate=LEARNING_RATE)
     # It now knows this robot and this ground, so it must step aside elsewhere; its sigmas keep their scale.

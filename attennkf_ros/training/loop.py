@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
+from threadpoolctl import threadpool_limits
 from torch import Tensor, nn
 from tqdm import tqdm
 
@@ -50,6 +51,9 @@ class Muon(torch.optim.Optimizer):
 
 def optimise(module: nn.Module, loss: Callable[[], Tensor], steps: int, checkpoint: Checkpoint, rate: float) -> None:
     """Train the module's unfrozen parameters, resuming from the checkpoint if there is one."""
+    # The matrices are too small for threads to pay, and NumPy's spin: two jobs at once ran 15 times slower.
+    torch.set_num_threads(1)
+    threadpool_limits(1)
     parameters = [p for p in module.parameters() if p.requires_grad]
     # Muon reaches a given loss in far fewer steps than Adam, which matters on two cores.
     matrices = [p for p in parameters if p.ndim == 2 and min(p.shape) >= 16]

@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from attennkf_ros.compensator.runtime import shipped
 from attennkf_ros.config import Config
@@ -64,7 +63,6 @@ def make_contact(recipe: Recipe, path: Path) -> float:
         jobs = [data.Job(recipe.data, episode, min(recipe.views, 4), Config()) for episode in episodes]
         examples = parallel_map(data.contact_examples, jobs, "contact data")
         sets.append([np.concatenate(part) for part in zip(*examples, strict=True)])
-    torch.set_num_threads(1)
     net = train_contact(sets[0][0], sets[0][1], recipe.contact_steps, Checkpoint(recipe.cache()))
     export_contact(net, path)
     return agreement(net, *sets[1])
@@ -94,7 +92,6 @@ def make_compensator(recipe: Recipe, name: str, path: Path) -> None:
             [e for e in split if e.terrain not in ("soft", "mixed")] for split in (training, validation)
         )
     examples, held_out = examples_of(recipe, training), examples_of(recipe, validation)
-    torch.set_num_threads(1)  # the matrices are too small for threads to pay
     checkpoint = Checkpoint(recipe.feature_cache).named(f"{name}-{recipe.steps}")
     net = train_compensator(name if name in VARIANTS else "attennc", examples, recipe.steps, checkpoint)
     export_compensator(net, calibrate_gate(net, examples[:: len(examples) // 400 | 1], held_out[::5]), path)
