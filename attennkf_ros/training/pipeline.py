@@ -37,7 +37,7 @@ class Recipe:
     episodes: int = EPISODES
     views: int = 6
     contact_steps: int = 8_000
-    steps: int = 4_500
+    steps: int = 9_000
 
     def splits(self) -> tuple[list[Episode], list[Episode]]:
         return training_split(self.episodes, self.policy), validation_split(self.episodes, self.policy)
