@@ -7,9 +7,11 @@ import pytest
 from conftest import shared_file
 from helpers import cli, run
 
-from attennkf_ros.evaluation import baselines, metrics
+from attennkf_ros.evaluation import baselines, metrics, study, tables
 from attennkf_ros.evaluation.trajectory import Trajectory
 from attennkf_ros.inputs.csv_log import write_csv
+from attennkf_ros.sim.episode import Episode
+from attennkf_ros.sim.terrain import TERRAINS
 
 
 @pytest.fixture(scope="module")
@@ -111,3 +113,14 @@ def test_baselines_track_the_real_log_but_read_short_on_point_feet(real, name):
     rows, reference = real
     trajectory = baselines.run_filter(name, rows, baselines.config_for(name))
     assert 0.07 < metrics.position_error(reference, trajectory, 2.0) < 0.3
+
+
+def test_the_tables_set_odom_between_the_filter_and_a_perfect_correction(tmp_path):
+    pytest.importorskip("gtsam", reason="GTSAM 4.3 has no wheel for Python 3.10")
+    scores = study.score_episode(study.Job(tmp_path, "soft", Episode(2_000_001, "soft", duration_s=20)))
+    error = {method: values["re_pos_m"] for method, values in scores.items()}
+    assert error["yaw_alone"] < error["odom"] < error["raw"] < error["lc"]
+    assert error["odom"] != error["study_plane"] < error["raw"]
+    page = tables.page({terrain: [scores, scores] for terrain in TERRAINS})
+    cells = " | ".join(f"{error[method]:.3f} ± 0.000" for method in ("sr", "lc", "gtsam", "raw", "odom"))
+    assert f"| all | {cells} |" in page and "nan" not in page
