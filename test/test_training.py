@@ -50,11 +50,12 @@ def test_onnx_streaming_equals_pytorch_on_the_whole_sequence(example, tmp_path, 
 
 def test_the_estimator_applies_what_training_calibrated(walk):
     traced, out = trace(walk[0], Config()), run(walk[0])[2]
-    expected = gated(*load_compensator(shipped("models", "attennc.onnx")), [traced.frames])["output"][:-1]
-    applied = out[traced.frame_ticks[:-1] + 1]
-    correction = (applied[:, estimate.CORRECTED :][:, : estimate.BLOCK] - applied[:, estimate.RAW :])[100:]
-    horizontal = (np.hypot(*v.T) for v in (correction[:, -3:-1], expected[100:, residual.VELOCITY :][:, :2]))
-    np.testing.assert_allclose(applied[100:, estimate.CONFIDENCE], expected[100:, residual.CONFIDENCE], atol=2e-3)
+    settled = slice(350, -1)  # only the estimator blanks the network's memory while the filter starts up
+    expected = gated(*load_compensator(shipped("models", "attennc.onnx")), [traced.frames])["output"][settled]
+    applied = out[traced.frame_ticks[settled] + 1]
+    correction = applied[:, estimate.CORRECTED :][:, : estimate.BLOCK] - applied[:, estimate.RAW :]
+    horizontal = (np.hypot(*v.T) for v in (correction[:, -3:-1], expected[:, residual.VELOCITY :][:, :2]))
+    np.testing.assert_allclose(applied[:, estimate.CONFIDENCE], expected[:, residual.CONFIDENCE], atol=2e-3)
     np.testing.assert_allclose(*horizontal, atol=2e-4)
 
 
