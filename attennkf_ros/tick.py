@@ -89,7 +89,8 @@ def filter_step(s: Record) -> None:
         gyro_density, accel_density = gyro_density + 0.25 * (dt - HOLE_S), accel_density + 9 * (dt - HOLE_S)
     density = gyro_density, accel_density, p.gyro_bias_walk**2, p.accel_bias_walk**2
     velocity = vec(f.x, inekf.VELOCITY)
-    inekf.predict(f, vec(b.mean_gyro, 0), vec(b.mean_accel, 0), dt, density)
+    wobble_rad = inekf.WOBBLE_RAD if p.baseline == contact.OURS else 0.0
+    inekf.predict(f, vec(b.mean_gyro, 0), vec(b.mean_accel, 0), dt, density, wobble_rad)
     give.follow_imu(s.feet.give, f, velocity, dt)
     if b.legs_fresh:
         if p.remove_leg_give:

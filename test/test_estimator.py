@@ -116,6 +116,16 @@ def test_stairs_keep_their_height_unless_the_floor_is_declared_level():
     assert run(rows, level_floor=True)[0].position[-1, 2] < 0.55
 
 
+def test_tilt_does_not_creep_on_a_long_straight():
+    rows, truth = simulate(Episode(700_007, "soft", straight=True, duration_s=120), 500, calibrated=True)
+    reference, creep_deg = Trajectory.from_truth(truth), {}
+    for baseline in ("", "lc"):  # the published filter shows that this walk provokes it
+        raw = trace(rows, Config(), baseline=baseline).raw.between(0, reference.t[-1])
+        up, true_up = (each.rotation.apply([0, 0, 1], inverse=True) for each in (raw, reference.at(raw.t)))
+        creep_deg[baseline] = np.degrees(np.linalg.norm((up - true_up)[-2000:].mean(0) - (up - true_up)[:300].mean(0)))
+    assert creep_deg[""] < 0.6 < 1.5 < creep_deg["lc"]
+
+
 def test_an_offset_imu_does_not_make_a_twisting_base_move():
     def twist(t):
         return np.outer(0.3 * np.sin(3 * t) ** 3 * (t > np.pi / 3), [0, 0, 1])

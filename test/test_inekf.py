@@ -75,7 +75,7 @@ class Dense:
 
 @numba.njit
 def structured_step(f, gyro, accel, dt, feet, legs, landing):
-    inekf.predict(f, gyro, accel, dt, DENSITY)
+    inekf.predict(f, gyro, accel, dt, DENSITY, 0.0)
     for leg in legs:
         inekf.observe(f, leg, feet[leg], 1e-4)
     inekf.retract(f)

@@ -6,6 +6,7 @@ Feet that sink make the filter climb, but leave the plane through them level. Th
 import math
 
 from attennkf_ros.filter import lie
+from attennkf_ros.filter.inekf import WOBBLE_RAD
 from attennkf_ros.filter.lie import Vec, follow, sub, vec
 from attennkf_ros.jit import Array, Record, kernel, layout
 
@@ -20,7 +21,6 @@ SLOPE, OFFSET = 0, 2
 PRIOR_VARIANCE = (0.3**2, 0.3**2, 0.015**2, 0.025**2)
 SLOPE_VARIANCE_PER_M = 0.005**2
 OFFSET_VARIANCE_PER_RAD = 0.002**2
-WOBBLE_RAD = 0.12  # smaller turns are the gait's own, and would only mislead
 LEVEL_SLOPE = 0.008  # a smaller one is more likely the sensors' than the ground's, even after many turns
 GENTLE_SLOPE, SMOOTH_M = 0.08, 0.01
 MIN_SPREAD_M2_S = 5e-4  # of the stance feet along the way; a trot has 0.03

@@ -12,6 +12,7 @@ from attennkf_ros.jit import Record, kernel, layout
 ROTATION, VELOCITY, POSITION, FEET, GYRO_BIAS, ACCEL_BIAS, SIZE = 0, 3, 6, 9, 21, 24, 27
 YAW = 2
 PADDED = 28  # a whole number of SIMD lanes
+WOBBLE_RAD = 0.12  # smaller turns are the gait's own, and would only mislead
 
 FILTER = layout(
     P=(PADDED, PADDED),
@@ -20,6 +21,7 @@ FILTER = layout(
     x=PADDED,
     correction=PADDED,  # the error that this step's measurements found
     rotation=9,
+    wobble=3,  # the body's latest turning, up to a limit
     origin=3,  # where x's zero lies in the odom frame
     anchor_covariance=(6, 6),  # of that origin and its yaw, as an invariant rotation and position error
 )
@@ -80,14 +82,32 @@ def add_noise(f: Record, start: int, horizontal_variance: float, vertical_varian
 
 
 @kernel
-def predict(f: Record, gyro: Vec, accel: Vec, dt: float, density: tuple[float, float, float, float]) -> None:
+def _without_wobble(f: Record, rotation: Mat, turn: Vec, limit_rad: float) -> Mat:
+    """A rotation that follows the body's only once that is `limit_rad` away.
+
+    Only turning tells the accelerometer's bias from tilt. The legs' errors keep time with the trunk's wobble, so
+    a filter that counts wobble as turning learns a false bias, and its tilt creeps by degrees on a straight.
+    """
+    wobble = add(vec(f.wobble, 0), turn)
+    wobble = lie.scale(wobble, min(1.0, limit_rad / (lie.norm(wobble) + 1e-12)))
+    put(f.wobble, 0, wobble)
+    return lie.compose(rotation, lie.exp(lie.scale(wobble, -1.0)))
+
+
+@kernel
+def predict(
+    f: Record, gyro: Vec, accel: Vec, dt: float, density: tuple[float, float, float, float], wobble_rad: float
+) -> None:
     """Integrate the IMU over dt. `density`: variance per second of gyro, accelerometer and their biases."""
-    half_turn = lie.exp(lie.scale(sub(gyro, vec(f.x, GYRO_BIAS)), 0.5 * dt))
+    turn = lie.scale(sub(gyro, vec(f.x, GYRO_BIAS)), dt)
+    half_turn = lie.exp(lie.scale(turn, 0.5))
     midway = lie.compose(lie.mat(f.rotation), half_turn)
+    after = lie.compose(midway, half_turn)
+    steady = _without_wobble(f, after, turn, wobble_rad) if wobble_rad else midway
     _couple_gyro(f, midway, dt, density[0])
-    _integrate_rows(f, midway, dt)
+    _integrate_rows(f, steady, dt)
     _mirror_motion_rows(f)
-    _integrate_rows(f, midway, dt)
+    _integrate_rows(f, steady, dt)
     add_noise(f, VELOCITY, density[1] * dt, density[1] * dt)
     add_noise(f, GYRO_BIAS, density[2] * dt, density[2] * dt)
     add_noise(f, ACCEL_BIAS, density[3] * dt, density[3] * dt)
@@ -95,7 +115,7 @@ def predict(f: Record, gyro: Vec, accel: Vec, dt: float, density: tuple[float, f
     accel_world = add_scaled(rotate(midway, sub(accel, vec(f.x, ACCEL_BIAS))), lie.UP, -lie.GRAVITY_M_S2)
     lie.accumulate(f.x, POSITION, add_scaled(vec(f.x, VELOCITY), accel_world, 0.5 * dt), dt)
     lie.accumulate(f.x, VELOCITY, accel_world, dt)
-    lie.put_mat(f.rotation, lie.compose(midway, half_turn))
+    lie.put_mat(f.rotation, after)
     for j in range(PADDED):
         f.correction[j] = 0.0
 
