@@ -36,15 +36,26 @@ _GAP = FEATURES.index("climb_gap_fast")
 Prediction = tuple[Tensor, list[Tensor], Tensor, Tensor]
 
 
-class Recurrent(nn.Module):
-    """A dense layer, then a GRU."""
+class Gated(nn.Module):
+    """A gated linear unit. The filter's errors are products, such as trust times velocity, which a ReLU fits badly."""
 
     def __init__(self, inputs: int, size: int) -> None:
         super().__init__()
-        self.dense, self.gru = Dense(inputs, size), nn.GRU(size, size)
+        self.inputs, self.value, self.gate = inputs, Dense(inputs, size), Dense(inputs, size)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.value(x) * self.gate(x).sigmoid()
+
+
+class Recurrent(nn.Module):
+    """A gated dense layer, then a GRU."""
+
+    def __init__(self, inputs: int, size: int) -> None:
+        super().__init__()
+        self.dense, self.gru = Gated(inputs, size), nn.GRU(size, size)
 
     def forward(self, x: Tensor, state: Tensor | None = None) -> Tensor:
-        return run_gru(self.gru, self.dense(x).relu(), state)
+        return run_gru(self.gru, self.dense(x), state)
 
 
 class Decoder(nn.Module):
@@ -154,7 +165,7 @@ class AttenNC(Compensator):
         query_size = {"no_slip": FILTER_LATENT, "raw_velocity": len(self._leg_columns)}.get(variant, 4 * LEG_LATENT)
         self.attention = Attention(query_size)
         fused = query_size + FILTER_LATENT + (variant != "concat") * HEADS * FILTER_LATENT
-        self.fuse = nn.Sequential(Dense(fused, FUSED), nn.ReLU(), Dense(FUSED, ERROR_LATENT))
+        self.fuse = nn.Sequential(Gated(fused, FUSED), Dense(FUSED, ERROR_LATENT))
         self.decoder = Decoder(ERROR_LATENT, HEAD)
         # Much of the velocity error is linear in the filter's recent updates, which gates would only distort.
         self.linear = Dense(len(FILTER_FEATURES), HEAD)

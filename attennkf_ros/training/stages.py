@@ -75,7 +75,7 @@ def _autoencode(net: AttenNC, stream: Stream, steps: int, checkpoint: Checkpoint
     """Stage 1. Trains both encoders and the error decoder, and returns the error encoder."""
     teacher = Recurrent(TARGETS, networks.ERROR_LATENT)
     encoders = [net.filter_encoder, net.slip_encoder]
-    decoders = [Decoder(e.gru.hidden_size, 2 * e.dense.in_features) for e in encoders]
+    decoders = [Decoder(e.gru.hidden_size, 2 * e.dense.inputs) for e in encoders]
 
     def loss() -> Tensor:
         x, errors, weight = stream.next()
