@@ -1,10 +1,10 @@
 """What the estimator returns, and the compiled code that fills it in."""
 
-from attennkf_ros.compensator.residual import RAW_DRIFT_SHARE
 from attennkf_ros.filter import inekf, lie
 from attennkf_ros.filter.lie import Mat, Vec, add, add_scaled, cross, put, rotate, sub, unrotate, vec
 from attennkf_ros.jit import Array, Record, kernel
 from attennkf_ros.status import Status, reasons_of, status_of
+from attennkf_ros.trust import bound as bounds
 
 # An estimate is one row of float64: shared values, then the corrected block, then the raw one.
 T, FLAGS, ACCEPTED, CONFIDENCE, CONTACT, SLIP, CORRECTED = 0, 1, 2, 3, 4, 8, 12
@@ -13,6 +13,7 @@ POSITION, XYZW, POSE_COVARIANCE, VELOCITY_BODY, ANGULAR, TWIST_COVARIANCE, VELOC
 BLOCK = 88
 RAW = CORRECTED + BLOCK
 WIDTH = RAW + BLOCK
+AHEAD_M_S2, MAX_AHEAD_M_S, LEG_M = 4.0, 0.3, 0.3  # how a walking trunk strays from its last twist
 MIN_VARIANCE = 1e-10  # ROS reads a zero covariance as unknown
 
 
@@ -108,19 +109,33 @@ def write_motion(out: Array, f: Record, r: Record, gyro: Vec, imu_position: Vec,
 
 
 @kernel
-def write_covariance(out: Array, f: Record, r: Record, scratch: Array, gyro_variance: float) -> None:
+def write_covariance(
+    out: Array,
+    f: Record,
+    r: Record,
+    bound: bounds.Bound,
+    scratch: Array,
+    gyro_variance: float,
+    speed_m_s: float,
+    ahead_s: float,
+) -> None:
     rotation = lie.mat(f.rotation)
     inekf.pose_covariance(f, vec(f.x, inekf.POSITION), scratch)
+    bounds.add_shared(bound, scratch)
+    unseen_m_s = min(AHEAD_M_S2 * ahead_s, MAX_AHEAD_M_S)
+    for k in range(3):
+        scratch[7 * k] += (unseen_m_s * ahead_s) ** 2
+        scratch[7 * (k + 3)] += (unseen_m_s * ahead_s / LEG_M) ** 2
     for k in range(36):
         out[RAW + POSE_COVARIANCE + k] = out[CORRECTED + POSE_COVARIANCE + k] = scratch[k]
     for k in range(6):
-        out[RAW + POSE_COVARIANCE + 7 * k] += MIN_VARIANCE + (r.raw_drift_sigma**2 if k < 3 else 0.0)
-        out[CORRECTED + POSE_COVARIANCE + 7 * k] += MIN_VARIANCE + (r.drift_sigma[k // 2] ** 2 if k < 3 else 0.0)
+        out[RAW + POSE_COVARIANCE + 7 * k] += MIN_VARIANCE + bounds.drift_variance(bound.raw, k) * (k < 3)
+        out[CORRECTED + POSE_COVARIANCE + 7 * k] += MIN_VARIANCE + bounds.drift_variance(bound.corrected, k) * (k < 3)
 
     # The invariant velocity error, turned into the body frame, is exactly the error of the body velocity.
     world = (vec(f.P[3], inekf.VELOCITY), vec(f.P[4], inekf.VELOCITY), vec(f.P[5], inekf.VELOCITY))
     raw = lie.compose(lie.transpose(rotation), lie.compose(world, rotation))
-    systematic = (2 * RAW_DRIFT_SHARE * lie.norm(vec(f.x, inekf.VELOCITY))) ** 2 + MIN_VARIANCE
+    systematic = (2 * bounds.FILTER_DRIFT_SHARE * lie.norm(vec(f.x, inekf.VELOCITY))) ** 2 + MIN_VARIANCE
     tilt, sigma = lie.compose(lie.transpose(lie.heading(rotation)), rotation), vec(r.velocity_sigma, 0)
     root = (lie.scale(tilt[0], sigma[0]), lie.scale(tilt[1], sigma[1]), lie.scale(tilt[2], sigma[2]))
     learned = lie.compose(lie.transpose(root), root)
@@ -129,5 +144,7 @@ def write_covariance(out: Array, f: Record, r: Record, scratch: Array, gyro_vari
             index = TWIST_COVARIANCE + 6 * i + j
             out[RAW + index] = raw[i][j] + systematic * (i == j)
             out[CORRECTED + index] = learned[i][j] + (1 - r.confidence) * out[RAW + index]
+        for block in (RAW, CORRECTED):
+            out[block + TWIST_COVARIANCE + 7 * i] += speed_m_s**2 + unseen_m_s**2
         index, bias = TWIST_COVARIANCE + 7 * (i + 3), inekf.GYRO_BIAS + i
-        out[RAW + index] = out[CORRECTED + index] = gyro_variance + f.P[bias, bias]
+        out[RAW + index] = out[CORRECTED + index] = gyro_variance + f.P[bias, bias] + (unseen_m_s / LEG_M) ** 2

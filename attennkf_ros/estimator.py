@@ -15,8 +15,11 @@ from attennkf_ros.errors import LogError, ModelError
 from attennkf_ros.estimate import ACCEPTED, FLAGS, WIDTH, Estimate
 from attennkf_ros.filter import contact, inekf
 from attennkf_ros.filter.rotations import matrix_from_rpy
+from attennkf_ros.inputs.clock import Clock
 from attennkf_ros.jit import Array, compiled
+from attennkf_ros.records import first_of
 from attennkf_ros.robots import PROFILES, geometry_record
+from attennkf_ros.trust import bound
 
 Values = Array | Sequence[float]
 CONTACT_MODEL = {"kind": "contact", "rate_hz": contact.RATE_HZ, "features": contact.FEATURES}
@@ -184,7 +187,8 @@ class Estimator:
         s["feet"]["give"]["imu_velocity"] = turn @ s["feet"]["give"]["imu_velocity"]
         r, origin = s["residual"], position + rotation @ self.config.imu_position
         r["floor_z"] += origin[2] - f["origin"][2] - r["position"][2]
-        f["origin"], r["position"], r["drift_sigma"], r["raw_drift_sigma"] = origin, 0, 0, 0
+        f["origin"], r["position"] = origin, 0
+        bound.forget_pose(first_of(self._storage["bound"], bound.Bound))
 
     @property
     def dropped(self) -> dict[str, int]:
@@ -202,6 +206,18 @@ class Estimator:
         if dropped and flags & (status.NO_SAMPLES | status.NO_JOINTS | status.BAD_SAMPLES):
             reasons.append(f"mostly: {max(dropped, key=dropped.__getitem__)}")
         return "; ".join(reasons)
+
+    @property
+    def timing(self) -> str:
+        """How far the stamps have been from the instants of measurement."""
+        clock = first_of(self._storage["guard"]["clock"], Clock)
+        if not clock.samples:
+            return "no samples yet"
+        return (
+            f"the sensor runs at {1 / clock.period_s:.0f} Hz; {100 * clock.retimed / clock.samples:.0f} % of samples were "
+            f"retimed, {1000 * clock.total_lag_s / clock.samples:.1f} ms late on average and "
+            f"{1000 * clock.worst_lag_s:.0f} ms at worst; about {clock.lost:.0f} were lost"
+        )
 
     @property
     def contact_source(self) -> str:

@@ -1,24 +1,26 @@
 """Judging the estimate after each step, and keeping the pose still when there is nothing to move it by."""
 
-import math
-
 from attennkf_ros import sample, status
-from attennkf_ros.filter import feet, inekf, lie, rest, startup
+from attennkf_ros.filter import inekf, lie, rest, startup
 from attennkf_ros.filter.lie import vec
 from attennkf_ros.jit import Record, kernel, layout
+from attennkf_ros.trust import witness
 
 SETTLE_S = 0.5
-LANDING_S = 0.04  # a landing foot is fast on any ground
+LATE_S = 0.4
+STUCK_S = 0.3
+CHANNELS = 18  # the IMU's six, then the joint angles
 MAX_SPEED_M_S = 5.0
 HEALTH = layout(
     settle_s=float,
     airborne_s=float,
-    foot_speed=float,
+    late=bool,
+    stuck=int,
     network_failed_s=float,
     frozen=bool,
     noisy_s=float,  # for how long the gyro has shown noise; ideal synthetic input never does
-    last_imu=6,
-    stuck_s=6,
+    last_values=CHANNELS,
+    stuck_s=CHANNELS,
 )
 
 
@@ -39,17 +41,20 @@ def watch_for_freeze(s: Record) -> None:
 
 @kernel
 def observe(s: Record, networks_sound: bool) -> None:
-    h, dt, foot_speed = s.health, s.dt, feet.slowest_speed(s.feet, LANDING_S)
-    h.airborne_s = h.airborne_s + dt if feet.slowest_speed(s.feet, 0.0) < 0 else 0.0
-    h.foot_speed = lie.follow(h.foot_speed, foot_speed, dt, 1.0) if foot_speed >= 0 else h.foot_speed
+    h, dt, planted = s.health, s.dt, s.feet.planted
+    h.airborne_s = 0.0 if planted[0] + planted[1] + planted[2] + planted[3] else h.airborne_s + dt
+    h.late = s.guard.clock.lag_s > (LATE_S / 4 if h.late else LATE_S)
     h.settle_s = max(h.settle_s - dt, 0.0)
     h.network_failed_s = max(h.network_failed_s - dt, 0.0) if networks_sound else 1.0
-    h.noisy_s += dt * (s.body.gyro_change > 1e-5)
-    for k in range(6):
-        value = s.sample[sample.GYRO + k]
-        h.stuck_s[k] = h.stuck_s[k] + dt * (s.rest.leg_motion > 0.15) if value == h.last_imu[k] else 0.0
-        h.last_imu[k] = value
-    feet.compare_turning(s.turning, s.feet, s.body, s.filter, dt)
+    h.noisy_s += dt * (s.body.gyro_change > 1e-5 or s.body.accel_change > 1e-2)
+    legs_move, h.stuck = s.rest.leg_motion > 0.15, 0
+    for k in range(CHANNELS):
+        value, is_joint = s.sample[sample.GYRO + k], k >= 6
+        should_change = legs_move and (not is_joint or s.rest.trunk_motion > 0.07)
+        h.stuck_s[k] = h.stuck_s[k] + dt * should_change if value == h.last_values[k] else 0.0
+        h.last_values[k] = value
+        if h.stuck_s[k] > STUCK_S * (1 + is_joint) and h.noisy_s > 1:
+            h.stuck |= status.JOINT_STUCK if is_joint else status.IMU_STUCK
 
 
 @kernel
@@ -62,14 +67,14 @@ def flags(s: Record) -> int:
     )
     if not s.startup.done:
         return found | status.STARTING | s.startup.refusal
-    for k in range(6):
-        found |= status.IMU_STUCK * (h.stuck_s[k] > 0.3 and h.noisy_s > 1)
     return (
         found
         | status.SETTLING * (h.settle_s > 0)
         | status.NO_CONTACT * (h.airborne_s > 0.3)
-        | status.LEGS_DISAGREE * (h.foot_speed > 0.3 or s.turning.misfit > 0.5)
-        | status.MODEL_MISMATCH * (h.foot_speed > 0.55 or s.turning.misfit > 0.7)
+        | h.stuck
+        | witness.verdict(s.witness)
+        | status.LATE_SAMPLES * h.late
+        | status.RIDING * (s.ride.speed_m_s > 0)
         | status.NETWORK_FAILED * (h.network_failed_s > 0)
         | status.REPEATING * (g.unchanged_s > 0.25 and _is_measured(s))
         | status.FROZEN * h.frozen
@@ -81,10 +86,8 @@ def flags(s: Record) -> int:
 @kernel
 def add_doubt(s: Record, distance_m: float, yaw_rad: float) -> None:
     """Widen the pose's covariance for motion that the pose does not show."""
-    s.residual.raw_drift_sigma += distance_m
-    for k in range(2):
-        s.residual.drift_sigma[k] += distance_m
-    s.filter.anchor_covariance[5, 5] = (math.sqrt(s.filter.anchor_covariance[5, 5]) + yaw_rad) ** 2
+    s.bound.unseen_m += distance_m
+    s.bound.unseen_rad += yaw_rad
 
 
 @kernel

@@ -38,7 +38,14 @@ class Replay:
         if not self.estimates:
             raise LogError(f"{path} gave no estimate from {self.samples} samples: {self.estimator.problem}")
         if (
-            self.count_with(status.MODEL_MISMATCH | status.FALLEN | status.FROZEN | status.IMU_STUCK | status.NO_JOINTS)
+            self.count_with(
+                status.MISCONFIGURED
+                | status.JOINT_STUCK
+                | status.FALLEN
+                | status.FROZEN
+                | status.IMU_STUCK
+                | status.NO_JOINTS
+            )
             > self.estimates / 2
         ):
             cause = next(reason for reason, count in self.reasons().items() if count > self.estimates / 6)
@@ -57,6 +64,7 @@ class Replay:
         unfit = estimator.config.compensate and not estimator.compensator
         return [
             f"{self.estimates} estimates from {self.samples} samples; contact: {estimator.contact_source}",
+            f"timing: {estimator.timing}",
             *[f"the shipped model is not for {estimator.config.robot}, so odom equals odom_raw"] * unfit,
             *(f"{count} {what}" for what, count in counts.items() if count),
             *(f"dropped {count}: {cause}" for cause, count in estimator.dropped.items()),

@@ -8,11 +8,12 @@ import numba
 from attennkf_ros import estimate, health, sample, status
 from attennkf_ros.compensator import features, gate, ground, residual
 from attennkf_ros.config import Config
-from attennkf_ros.filter import body, contact, feet, give, inekf, lie, rest, startup
+from attennkf_ros.filter import body, contact, feet, give, inekf, lie, recent, rest, ride, startup
 from attennkf_ros.filter.lie import vec
 from attennkf_ros.inputs import guard
 from attennkf_ros.jit import Array, Record, entry, kernel, layout
 from attennkf_ros.robots import GEOMETRY
+from attennkf_ros.trust import bound, witness
 
 ANCHOR_PERIOD_S = 2.0
 HOLE_S = 0.045
@@ -40,7 +41,9 @@ STATE = layout(
     startup=startup.STARTUP,
     contact=contact.CONTACT,
     feet=feet.FEET,
-    turning=feet.TURNING,
+    witness=witness.Witness.dtype,
+    bound=bound.Bound.dtype,
+    ride=ride.Ride.dtype,
     frames=features.FRAMES,
     gate=gate.GATE,
     residual=residual.RESIDUAL,
@@ -73,7 +76,7 @@ def sense(states: Array) -> int:
     if s.dt == 0:
         s.rest.quiet_s, s.rest.at_rest = 0.0, False
         return NOTHING
-    rest.watch(s.rest, b, s.dt)
+    rest.watch(s.rest, b, vec(s.filter.x, inekf.GYRO_BIAS), s.dt)
     s.contact_due = contact.add_to_window(s.contact, b, s.params, s.dt)
     return RUN_NETWORK if s.contact_due else NOTHING
 
@@ -88,11 +91,14 @@ def filter_step(s: Record) -> None:
     if dt > HOLE_S:  # a good part of a stride is missing
         gyro_density, accel_density = gyro_density + 0.25 * (dt - HOLE_S), accel_density + 9 * (dt - HOLE_S)
     density = gyro_density, accel_density, p.gyro_bias_walk**2, p.accel_bias_walk**2
-    velocity = vec(f.x, inekf.VELOCITY)
+    velocity, position = vec(f.x, inekf.VELOCITY), vec(f.x, inekf.POSITION)
     wobble_rad = inekf.WOBBLE_RAD if p.baseline == contact.OURS else 0.0
     inekf.predict(f, vec(b.mean_gyro, 0), vec(b.mean_accel, 0), dt, density, wobble_rad)
     give.follow_imu(s.feet.give, f, velocity, dt)
+    turned = lie.scale(lie.sub(vec(b.mean_gyro, 0), vec(f.x, inekf.GYRO_BIAS)), dt)
+    recent.add_motion(b.recent, turned, lie.unrotate(lie.mat(f.rotation), lie.sub(vec(f.x, inekf.POSITION), position)))
     if b.legs_fresh:
+        body.carry_feet(b)
         if p.remove_leg_give:
             give.weigh(s.feet.give, b, s.contact, p, s.sample, s.rest.at_rest)
         feet.correct(f, s.feet, b, s.contact.down, p, s.rest.at_rest)
@@ -107,12 +113,42 @@ def reanchor(s: Record) -> None:
 
 
 @kernel
+def _cross_examine(s: Record, flags: int) -> None:
+    """Check the IMU against the legs over the last frame, and widen the bound by what may be wrong."""
+    f, stance, found = s.filter, s.frames.stance, s.witness.gyro_bias
+    if not flags & (status.SETTLING | status.NO_JOINTS | status.FALLEN | status.JOINT_STUCK | status.IMU_STUCK):
+        witness.observe(
+            s.witness,
+            stance,
+            f.x[inekf.GYRO_BIAS + 2],
+            s.rest.at_rest,
+            flags & (status.NO_CONTACT | status.RIDING) != 0,
+        )
+    if s.rest.at_rest:
+        bound.rest(s.bound, s.params.gyro_noise, f.x[inekf.GYRO_BIAS + 2], stance.span_s)
+    else:
+        bound.turn(s.bound, s.witness, stance, lie.heading(lie.mat(f.rotation)))
+        learned_m_s = vec(s.residual.output, residual.DRIFT_SIGMA)
+        bound.slip(s.bound, s.witness, stance, s.frames.ground.drift_m_s, learned_m_s, s.residual.confidence)
+        by_rad_s = witness.better_bias(s.witness, s.bound.bias_information > 0) - s.witness.bias_rad_s
+        if by_rad_s and s.params.baseline == contact.OURS:
+            f.x[inekf.GYRO_BIAS + 2] += by_rad_s
+            bound.bias_changed(s.bound, s.witness, by_rad_s)
+            s.witness.bias_rad_s, found.raised = f.x[inekf.GYRO_BIAS + 2], False
+
+
+@kernel
 def _track(s: Record) -> int:
     """Everything that a fresh sample does to the filter and the compensator."""
     f, r, dt, at_rest = s.filter, s.residual, s.dt, s.rest.at_rest
     contact_sound = contact.decide(s.contact, s.body, s.params, s.sample, dt, s.rest)
     if at_rest:
         rest.admit_gyro_bias(s.rest, f, s.params.gyro_noise)
+    spin = lie.sub(vec(s.body.mean_gyro, 0), vec(f.x, inekf.GYRO_BIAS))
+    ride.watch(s.ride, vec(s.body.mean_accel, 0), spin, s.rest.legs_still, dt)
+    if s.ride.speed_m_s or s.guard.clock.unexplained_s > guard.MAX_STEP_S:
+        unseen_s = s.guard.clock.unexplained_s
+        health.add_doubt(s, s.ride.speed_m_s * dt + lie.norm(vec(f.x, inekf.VELOCITY)) * unseen_s, 0.0)
     if s.body.legs_dt > 0.15:
         feet.lift_all(s.feet)
     # At rest the anchor stays put, or its small errors would add up to a drift.
@@ -128,7 +164,7 @@ def _track(s: Record) -> int:
     flags = health.flags(s)
     if s.params.baseline == contact.OURS:  # a baseline runs as published
         health.restrain(s, before, flags)
-    if flags & ~(status.BAD_SAMPLES | status.LEGS_DISAGREE):
+    if flags & ~status.STEADY:
         s.frames.ground.hold_s = ground.HOLD_S
     held = s.frames.ground.hold_s > 0
     residual.advance(r, f, dt, r.active and not held, at_rest)
@@ -139,6 +175,7 @@ def _track(s: Record) -> int:
     closed = features.add_to_frame(s.frames, f, s.body, s.feet, force_in_use, dt, s.contact_due)
     s.gate.due = closed and r.active
     if closed:
+        _cross_examine(s, flags)
         return RESET_NETWORKS if held else RUN_NETWORK
     return NOTHING
 
@@ -171,14 +208,18 @@ def advance(states: Array) -> int:
             _resume(s)
         else:
             request = _track(s)
-    out[estimate.FLAGS], out[estimate.ACCEPTED] = health.flags(s), s.verdict != guard.DROP
+    answered = s.verdict != guard.DROP and s.guard.stamp_is_new
+    out[estimate.FLAGS], out[estimate.ACCEPTED] = health.flags(s), answered
     if not s.startup.done:
         return NO_ESTIMATE
-    if s.verdict != guard.DROP:
+    if answered:
         out[estimate.T], out[estimate.CONFIDENCE] = s.guard.t, s.residual.confidence
         for leg in range(4):
             out[estimate.CONTACT + leg], out[estimate.SLIP + leg] = s.contact.down[leg], s.feet.slip[leg]
-        ahead_s = 0.0 if fresh or out[estimate.FLAGS] >= status.STARTING else s.guard.dt
+        ahead_s = 0.0 if out[estimate.FLAGS] >= status.STARTING else s.guard.clock.lag_s + s.guard.dt * (not fresh)
         estimate.write_motion(out, f, s.residual, vec(b.gyro, 0), vec(s.params.imu_position, 0), ahead_s)
-        estimate.write_covariance(out, f, s.residual, s.scratch, 0.007**2 + 0.5 * b.gyro_change)
+        speed_m_s = max(0.5 * s.bound.miss_m_s, s.ride.speed_m_s)
+        estimate.write_covariance(
+            out, f, s.residual, s.bound, s.scratch, 0.007**2 + 0.5 * b.gyro_change, speed_m_s, ahead_s
+        )
     return request

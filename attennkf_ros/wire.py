@@ -46,6 +46,12 @@ def stamp_bytes(t: float) -> bytes:
     return _STAMP.pack(sec % 2**31, nanosec)
 
 
+def read_stamp(data: bytes) -> float:
+    """Of a message that begins with a header; NaN if it is too short."""
+    sec, nanosec = _STAMP.unpack_from(data, STAMP.start) if len(data) >= STAMP.stop else (math.nan, 0)
+    return sec + nanosec * 1e-9
+
+
 def read_imu(data: bytes) -> tuple[float, Sequence[float]]:
     """The stamp, then gyro and acceleration."""
     try:

@@ -15,6 +15,7 @@ from attennkf_ros.errors import ConfigError
 from attennkf_ros.files import replacing, write_text
 from attennkf_ros.loopback import loopback_environment
 from attennkf_ros.parallel import parallel_map
+from attennkf_ros.sim.delivery import LINKS
 from attennkf_ros.sim.gait import GAITS
 from attennkf_ros.sim.terrain import LIVE_TERRAINS
 
@@ -39,7 +40,7 @@ def simulate(args: Args) -> None:
         slope_deg=args.slope,
         policy=args.policy,
     )
-    logs.write_logs(args.out, *logs.simulate(episode, args.rate, args.calibrated), args.without)
+    logs.write_logs(args.out, *logs.simulate(episode, args.rate, args.calibrated, args.timing), args.without)
     say(f"wrote {args.out / 'log.csv'} and {args.out / 'truth.tum'}")
 
 
@@ -163,6 +164,9 @@ def add_commands(commands: Any) -> None:
     simulating.add_argument("--slope", type=within(float, -20, 20), help="degrees uphill along x")
     simulating.add_argument(
         "--antics", action="store_true", help="also stand, lean, lie down, and be pushed and carried"
+    )
+    simulating.add_argument(
+        "--timing", type=str.lower, choices=LINKS, default="exact", help="how samples reach whoever stamps them"
     )
     simulating.add_argument("--calibrated", action="store_true", help="no error in IMU mounting or joint delay")
     simulating.add_argument(

@@ -8,6 +8,7 @@ import math
 import numpy as np
 
 from attennkf_ros.compensator import ground
+from attennkf_ros.compensator.stance import Stance
 from attennkf_ros.filter import inekf, lie
 from attennkf_ros.filter.kinematics import LEGS
 from attennkf_ros.filter.lie import Mat, accumulate, add, cross, sub, unrotate, vec
@@ -47,18 +48,22 @@ FRAMES = layout(
     summed_s=float,
     due_s=float,
     updates=(2, 3),
+    stance=Stance.dtype,
     ground=ground.GROUND,
 )
 
 
 @kernel
-def _close_frame(c: Record, b: Record, force_in_use: float, dt: float) -> None:
-    span = c.summed_s
+def _close_frame(c: Record, b: Record, feet: Record, force_in_use: float, dt: float) -> None:
+    span, stance = c.summed_s, c.stance
     for leg in range(4):
-        c.ground.contact[leg] = c.sums[_POSTURE + 4 * leg] / span
-        lie.put(c.ground.foot, 3 * leg, lie.scale(vec(c.sums, _POSTURE + 4 * leg + 1), 1 / span))
-    velocity = lie.scale(add(vec(c.sums, _VELOCITY), vec(c.sums, _POSITION_UPDATE)), 1 / span)
-    turn_rad = c.sums[_SPIN + 2]
+        foot = stance.feet[leg]
+        foot.share, foot.stance_s = c.sums[_POSTURE + 4 * leg] / span, feet.stance_s[leg]
+        lie.put(foot.position, 0, lie.scale(vec(c.sums, _POSTURE + 4 * leg + 1), 1 / span))
+        lie.put(foot.velocity, 0, lie.scale(vec(c.sums, _SLIP + _SLIP_WIDTH * leg + 2), 1 / span))
+    lie.put(stance.velocity, 0, lie.scale(add(vec(c.sums, _VELOCITY), vec(c.sums, _POSITION_UPDATE)), 1 / span))
+    lie.put(stance.spin, 0, lie.scale(vec(c.sums, _SPIN), 1 / span))
+    stance.turn_rad, stance.span_s = c.sums[_SPIN + 2], span
     scalars = (
         math.log(b.accel_change + 0.01),
         math.log(b.gyro_change + 1e-4),
@@ -75,7 +80,7 @@ def _close_frame(c: Record, b: Record, force_in_use: float, dt: float) -> None:
         c.sums[k] = 0.0
     for k in range(len(scalars)):
         c.frame[_SCALARS + k] = scalars[k]
-    ground.update(c.ground, velocity, turn_rad, span, c.frame[_GROUND:])
+    ground.update(c.ground, stance, c.frame[_GROUND:])
     c.summed_s = 0.0
 
 
@@ -118,5 +123,5 @@ def add_to_frame(c: Record, f: Record, b: Record, feet: Record, force_in_use: fl
     if c.due_s < 1 / RATE_HZ - dt / 2 or (busy and dt < 0.003):
         return False
     c.due_s = min(c.due_s - 1 / RATE_HZ, 0.5 / RATE_HZ)
-    _close_frame(c, b, force_in_use, dt)
+    _close_frame(c, b, feet, force_in_use, dt)
     return True

@@ -1,6 +1,6 @@
 """Applying AttenNC's output. It is kept beside the filter, which it never changes."""
 
-from attennkf_ros.filter import inekf, lie
+from attennkf_ros.filter import lie
 from attennkf_ros.filter.lie import accumulate, put, rotate, vec
 from attennkf_ros.jit import Record, kernel, layout
 
@@ -14,7 +14,6 @@ TILT, VELOCITY, DRIFT, VELOCITY_SIGMA, DRIFT_SIGMA, CONFIDENCE = 0, 2, 5, 8, 11,
 WIDTH = len(OUTPUTS)
 TILT_TIME_S = 1.0
 FLOOR_TIME_S = 0.5
-RAW_DRIFT_SHARE = 0.025  # of distance: the filter's systematic error, which its own covariance cannot know
 
 RESIDUAL = layout(
     output=WIDTH,  # written by the gate
@@ -25,8 +24,6 @@ RESIDUAL = layout(
     velocity=3,  # world frame
     velocity_sigma=3,
     position=3,  # the running sum of the drift
-    drift_sigma=2,  # horizontal and vertical, m
-    raw_drift_sigma=float,
     floor_z=float,
 )
 
@@ -34,22 +31,17 @@ RESIDUAL = layout(
 @kernel
 def advance(r: Record, f: Record, dt: float, usable: bool, at_rest: bool) -> None:
     """Integrate the drift. Without a usable output the sum stays, so /odom carries on with the filter's motion."""
-    raw_sigma = RAW_DRIFT_SHARE * lie.norm(vec(f.x, inekf.VELOCITY)) * (not at_rest)
-    r.raw_drift_sigma += raw_sigma * dt
     r.confidence = r.output[CONFIDENCE] if usable else 0.0
-    velocity, sigma = lie.ZERO, (raw_sigma, raw_sigma, raw_sigma)
+    velocity = lie.ZERO
     put(r.velocity_sigma, 0, vec(r.output, VELOCITY_SIGMA) if usable else lie.ZERO)
     if usable and not at_rest:
         level = lie.heading(lie.mat(f.rotation))
         velocity = rotate(level, vec(r.output, VELOCITY))
-        sigma = lie.add_scaled(lie.scale(sigma, 1 - r.confidence), vec(r.output, DRIFT_SIGMA), r.confidence)
         accumulate(r.position, 0, rotate(level, vec(r.output, DRIFT)), dt)
     if not at_rest:
         x, y, _ = vec(r.output, TILT) if usable else lie.ZERO
         lie.follow_vec(r.tilt, (x, y, 0.0), dt, TILT_TIME_S)
     put(r.velocity, 0, velocity)
-    r.drift_sigma[0] += max(sigma[0], sigma[1]) * dt
-    r.drift_sigma[1] += sigma[2] * dt
 
 
 @kernel

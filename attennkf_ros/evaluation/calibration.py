@@ -17,7 +17,7 @@ from attennkf_ros.config import Config
 from attennkf_ros.errors import LogError
 from attennkf_ros.evaluation.metrics import remounted
 from attennkf_ros.evaluation.reference import Alignment, align, increments
-from attennkf_ros.evaluation.trace import contact_logits, legs_and_contact, trace
+from attennkf_ros.evaluation.trace import contact_logits, legs_and_contact, retimed, trace
 from attennkf_ros.evaluation.trajectory import Trajectory
 from attennkf_ros.filter.rotations import matrix_from_rpy
 from attennkf_ros.jit import Array
@@ -45,13 +45,15 @@ class _Stances:
     """Instants within each stance, and the kinematics around them."""
 
     def __init__(self, rows: Array, config: Config, logits: Array, reference: Trajectory, until_t: float) -> None:
-        feet, force, down, used = legs_and_contact(rows, config, logits)
+        feet, force, down, age_s = legs_and_contact(rows, config, logits)
+        used = np.isfinite(age_s)
         rows, feet, down = rows[used], feet[used] + config.imu_position, down[used]
         t = rows[:, sample.T]
         width = 0.004 / np.median(np.diff(t))  # or interpolation would favour delays that average the noise
         q = rows[:, sample.SLICES["q"]].reshape(-1, 4, 3)
         # Per leg: the foot, and the angles through which the calf turns about x and y.
-        self._t, self._legs = t, gaussian_filter1d(np.dstack([feet, q[..., 0], q[..., 1] + q[..., 2]]), width, axis=0)
+        self._t = t - age_s[used]
+        self._legs = gaussian_filter1d(np.dstack([feet, q[..., 0], q[..., 1] + q[..., 2]]), width, axis=0)
 
         stances = []
         for leg in range(4):
@@ -117,6 +119,7 @@ def _gyro_scale(reference: Trajectory, raw: Trajectory, config: Config, until_t:
 
 def calibrate(rows: Array, reference: Trajectory, config: Config, fit_share: float = 1.0) -> Calibration:
     """Fit on the first `fit_share` of the time that the log and the reference share."""
+    rows = retimed(rows)
     logits = contact_logits(rows, config)
     raw = trace(rows, config, logits).raw
     if len(raw.t) < 2:

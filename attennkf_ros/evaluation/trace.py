@@ -77,6 +77,22 @@ def _filter(states: Array, rows: Array, logits: Array, motion: Array, frames: Ar
     return count, closed
 
 
+@entry
+def _lags(states: Array, rows: Array, lags_s: Array) -> None:
+    s = states[0]
+    for i in range(len(rows)):
+        guard.check(s.guard, rows[i])
+        lags_s[i] = s.guard.clock.lag_s
+
+
+def retimed(rows: Array) -> Array:
+    """The samples, stamped with when they were measured: for fits that compare them with a reference's instants."""
+    rows, lags_s = rows.copy(), np.empty(len(rows))
+    _lags(new_state(Config()), rows, lags_s)
+    rows[:, [sample.T, sample.JOINT_T]] -= lags_s[:, None]
+    return rows
+
+
 def contact_windows(rows: Array, config: Config) -> tuple[Array, Array]:
     """The contact network's inputs, and the row at which each was closed."""
     windows, indices = np.empty((len(rows), 4, contact.WINDOW, contact.WIDTH), "f4"), np.empty(len(rows), int)
@@ -110,11 +126,11 @@ def trace(rows: Array, config: Config, logits: Array | None = None, baseline: st
 
 
 @entry
-def _legs(states: Array, rows: Array, logits: Array, feet: Array, force: Array, down: Array, fresh: Array) -> None:
+def _legs(states: Array, rows: Array, logits: Array, feet: Array, force: Array, down: Array, age_s: Array) -> None:
     s, used = states[0], 0
     for i in range(len(rows)):
         used = _sense_with(states, rows[i], logits, used)
-        fresh[i] = s.verdict == guard.ADVANCE and s.body.legs_fresh
+        age_s[i] = s.body.joint_age_s if s.verdict == guard.ADVANCE and s.body.legs_fresh else np.nan
         contact.decide(s.contact, s.body, s.params, s.sample, s.dt, s.rest)
         for leg in range(4):
             down[i, leg] = s.contact.down[leg]
@@ -124,9 +140,9 @@ def _legs(states: Array, rows: Array, logits: Array, feet: Array, force: Array, 
 
 
 def legs_and_contact(rows: Array, config: Config, logits: Array) -> tuple[Array, Array, Array, Array]:
-    """Each row's foot positions, their forces from torque, contacts by force threshold, and whether it is fresh."""
+    """Each row's foot positions, their forces from torque, contacts by force threshold, and the joints' age if they are fresh."""
     state, feet, down = new_state(config), np.empty((len(rows), 4, 3)), np.empty((len(rows), 4), bool)
     state["params"]["baseline"] = contact.FORCE_BASELINE
-    force, fresh = np.empty_like(feet), np.empty(len(rows), bool)
-    _legs(state, rows, logits, feet, force, down, fresh)
-    return feet, force, down, fresh
+    force, age_s = np.empty_like(feet), np.empty(len(rows))
+    _legs(state, rows, logits, feet, force, down, age_s)
+    return feet, force, down, age_s

@@ -3,14 +3,13 @@
 import math
 
 from attennkf_ros import sample
-from attennkf_ros.filter import lie
+from attennkf_ros.filter import lie, recent
 from attennkf_ros.filter.kinematics import calf_rotation, foot_and_jacobian, foot_force
 from attennkf_ros.filter.lie import add, add_scaled, cross, put, rotate, scale, sub, unrotate, vec
 from attennkf_ros.jit import Array, Record, kernel, layout
 
 MAX_JOINT_HOLD_S = 0.025  # angles unchanged for longer than this are a still leg, not a held sample
 MAX_JOINT_AGE_S = 0.06
-MAX_JOINT_SPEED_RAD_S = 50.0
 
 BODY = layout(
     gyro=3,
@@ -24,6 +23,8 @@ BODY = layout(
     legs_dt=float,  # since the joints were last fresh
     legs_interval_s=float,  # between the last two fresh joint samples
     joint_t=float,
+    joint_age_s=float,
+    recent=recent.Recent.dtype,
     q=12,
     foot=12,
     foot_velocity=12,  # relative to the body's origin, including the body's rotation
@@ -50,31 +51,41 @@ def read_imu(b: Record, params: Record, row: Array, dt: float) -> None:
 
 @kernel
 def read_legs(b: Record, params: Record, row: Array, dt: float, usable: bool, changed: bool) -> None:
-    """Run the kinematics if the joints are new, after carrying them to the IMU's instant."""
+    """Run the kinematics if the joints are new."""
+    recent.add_sample(b.recent, row[sample.T], dt)
     b.legs_dt = dt if b.legs_fresh else b.legs_dt + dt
-    t = row[sample.T]
-    joint_t = row[sample.JOINT_T] if math.isfinite(row[sample.JOINT_T]) else t
+    joint_t = row[sample.JOINT_T] if math.isfinite(row[sample.JOINT_T]) else row[sample.T]
     held = not changed and (b.legs_dt < MAX_JOINT_HOLD_S or joint_t == b.joint_t)
-    b.legs_fresh = usable and not held and abs(t - joint_t) < MAX_JOINT_AGE_S
+    b.legs_fresh = usable and not held
     if not b.legs_fresh:
         return
-    interval = joint_t - b.joint_t
-    b.legs_known = b.legs_dt > 0 and 0 < interval < 0.13
-    b.legs_interval_s = b.legs_dt
-    b.joint_t, lag_s = joint_t, t - joint_t + params.joint_delay
+    age_s = recent.age_of(b.recent, joint_t)
+    b.legs_fresh = abs(age_s) < MAX_JOINT_AGE_S
+    if not b.legs_fresh:
+        return
+    age_s += params.joint_delay
+    interval = max(b.legs_dt + b.joint_age_s - age_s, 0.25 * b.legs_dt)
+    b.legs_known = 0 < interval < 0.13
+    b.legs_interval_s, b.joint_t, b.joint_age_s = b.legs_dt, joint_t, age_s
     for leg in range(4):
         start = 3 * leg
         q = vec(row, sample.Q + start)
-        dq = scale(sub(q, vec(b.q, start)), 1 / interval) if b.legs_known else lie.ZERO
+        moved = sub(q, vec(b.q, start)) if b.legs_known else lie.ZERO
         put(b.q, start, q)
-        # A reported velocity is fresher than a difference, but is used only if the two agree.
-        reported = vec(row, sample.DQ + start)
-        trusted = lie.norm(sub(reported, dq)) < 0.5 * lie.norm(dq)
-        rate = reported if trusted else scale(dq, min(1.0, MAX_JOINT_SPEED_RAD_S / (lie.norm(dq) + 1e-9)))
-        foot, jacobian, knee_axis = foot_and_jacobian(params.geometry, leg, add_scaled(q, rate, lag_s))
+        foot, jacobian, knee_axis = foot_and_jacobian(params.geometry, leg, q)
         foot = sub(foot, vec(params.imu_position, 0))
         put(b.foot, start, foot)
+        dq = scale(moved, 1 / interval) if b.legs_known else lie.ZERO
         put(b.foot_velocity, start, add(unrotate(jacobian, dq), cross(vec(b.gyro, 0), foot)))
-        put(b.calf_turn, start, scale(calf_rotation(knee_axis, dq), b.legs_dt))
+        put(b.calf_turn, start, calf_rotation(knee_axis, moved))
         put(b.torque_force, start, foot_force(jacobian, vec(row, sample.TAU + start)))
         put(b.knee_arc, start, jacobian[2])
+
+
+@kernel
+def carry_feet(b: Record) -> None:
+    """Bring fresh feet from the joints' instant to the IMU's."""
+    if b.joint_age_s:
+        turned, moved = recent.motion_since(b.recent, b.joint_age_s)
+        for leg in range(4):
+            put(b.foot, 3 * leg, recent.carried(vec(b.foot, 3 * leg), turned, moved))

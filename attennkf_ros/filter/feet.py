@@ -19,8 +19,6 @@ FEET = layout(
     slip=4,
     give=give.GIVE,
 )
-# `misfit` is the feet's yaw rate over the trunk's: 0 if all is well, about 1 with swapped legs or a dead gyro.
-TURNING = layout(feet_rate=float, gyro_rate=float, misfit=float)
 
 
 @kernel
@@ -79,33 +77,3 @@ def correct(f: Record, feet: Record, b: Record, down: Record, params: Record, at
 def lift_all(feet: Record) -> None:
     for leg in range(4):
         feet.planted[leg] = feet.slip[leg] = 0.0
-
-
-@kernel
-def slowest_speed(feet: Record, down_for_s: float) -> float:
-    """Of the feet that have been down for longer than this; -1 if there are none."""
-    slowest = -1.0
-    for leg in range(4):
-        if feet.planted[leg] and feet.stance_s[leg] > down_for_s:
-            speed = lie.norm(vec(feet.smooth_velocity[leg], 0))
-            slowest = speed if slowest < 0 else min(slowest, speed)
-    return slowest
-
-
-@kernel
-def compare_turning(t: Record, feet: Record, b: Record, f: Record, dt: float) -> None:
-    """Whether the stance feet turn with the ground. Legs in the wrong order make them turn against the gyro."""
-    moment, inertia, rotation = 0.0, 1e-3, lie.mat(f.rotation)
-    for i in range(4):
-        for j in range(i):
-            if feet.stance_s[i] > 0.02 and feet.stance_s[j] > 0.02:
-                arm = lie.rotate(rotation, sub(vec(b.foot, 3 * i), vec(b.foot, 3 * j)))
-                moment += cross(arm, sub(vec(feet.velocity, 3 * i), vec(feet.velocity, 3 * j)))[2]
-                inertia += arm[0] ** 2 + arm[1] ** 2
-    if inertia > 0.02:
-        t.feet_rate = lie.follow(t.feet_rate, moment / inertia, dt, 0.3)
-        t.gyro_rate = lie.follow(t.gyro_rate, b.gyro[2], dt, 0.3)
-        legs_rate = t.gyro_rate - t.feet_rate
-        rate = t.gyro_rate if abs(t.gyro_rate) > 0.25 * abs(legs_rate) else -legs_rate
-        weight_s = dt * lie.clamp((rate / 0.3) ** 2, 0.05, 1.0)  # turns are the evidence; without them it fades
-        t.misfit = lie.follow(t.misfit, t.feet_rate * rate / (rate**2 + 0.01), weight_s, 1.5)

@@ -9,11 +9,14 @@ from attennkf_ros.jit import Record, kernel, layout
 
 QUIET_FOR_S = 0.2
 JOINT_BAND_RAD = 0.004
+STILL_BAND_RAD = 0.015  # a lift's start loads the legs by about this much
 MAX_GYRO_BIAS_RAD_S = 0.06
 
 REST = layout(
     q=12,
     reference_q=12,
+    slow_q=12,
+    legs_still=bool,
     gyro=3,
     accel=3,
     slow_accel=3,
@@ -21,6 +24,7 @@ REST = layout(
     mean_gyro=3,
     quiet_s=float,
     at_rest=bool,
+    has_rested=bool,
     trunk_motion=float,
     leg_motion=float,
     carried=bool,
@@ -29,26 +33,32 @@ REST = layout(
 
 
 @kernel
-def watch(r: Record, b: Record, dt: float) -> None:
+def watch(r: Record, b: Record, gyro_bias: lie.Vec, dt: float) -> None:
     warm, r.warm = r.warm, True  # the first sample fills the filters
     lie.follow_vec(r.gyro, vec(b.gyro, 0), dt, 0.03 * warm)
     lie.follow_vec(r.accel, vec(b.accel, 0), dt, 0.05 * warm)
     lie.follow_vec(r.slow_accel, vec(b.accel, 0), dt, min(r.quiet_s, 1.0))
     lie.follow_vec(r.mean_gyro, vec(b.gyro, 0), dt, min(r.quiet_s, 10.0))
+    spin_rad_s = min(lie.norm(vec(r.gyro, 0)), lie.norm(sub(vec(r.gyro, 0), gyro_bias)))
+    # Until the bias is known, a larger reading may be it, if it is steady.
+    steady = not r.has_rested and lie.norm(sub(vec(r.gyro, 0), vec(r.mean_gyro, 0))) < 0.3 * MAX_GYRO_BIAS_RAD_S
     quiet = (
-        lie.norm(vec(r.gyro, 0)) < MAX_GYRO_BIAS_RAD_S
+        spin_rad_s < MAX_GYRO_BIAS_RAD_S * (1 + steady)
         and lie.norm(sub(vec(r.accel, 0), vec(r.slow_accel, 0))) < 0.35
         and abs(lie.norm(vec(r.accel, 0)) - lie.GRAVITY_M_S2) < 0.8
     )
-    fastest_rad_s = 0.0
+    fastest_rad_s, r.legs_still = 0.0, True
     for j in range(12):
         fastest_rad_s = max(fastest_rad_s, abs(b.q[j] - r.q[j]) / (0.02 + dt))
         r.q[j] = lie.follow(r.q[j], b.q[j], dt, 0.02 * warm)
         # The reference creeps, so that sagging over minutes is still rest.
         r.reference_q[j] = lie.follow(r.reference_q[j], r.q[j], dt, 2.0 * (r.quiet_s > 0))
         quiet = quiet and abs(r.q[j] - r.reference_q[j]) < JOINT_BAND_RAD
+        r.slow_q[j] = lie.follow(r.slow_q[j], r.q[j], dt, 0.3 * warm)
+        r.legs_still = r.legs_still and abs(r.q[j] - r.slow_q[j]) < STILL_BAND_RAD
     r.quiet_s = r.quiet_s + dt if quiet else 0.0
     r.at_rest = r.quiet_s >= QUIET_FOR_S
+    r.has_rested |= r.at_rest and lie.norm(sub(vec(r.mean_gyro, 0), gyro_bias)) < 0.01
 
     # Both in rough m/s. The legs' fades more slowly, so that coming to a stop is not taken for being carried.
     lie.follow_vec(r.settled_accel, vec(b.accel, 0), dt, 0.25 * warm)

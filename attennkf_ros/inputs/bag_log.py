@@ -1,6 +1,7 @@
 """Samples and reference poses from a bag's topics."""
 
 import logging
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -9,10 +10,11 @@ from typing import Any
 import numpy as np
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
-from attennkf_ros import sample
+from attennkf_ros import sample, wire
 from attennkf_ros.config import InputConfig
 from attennkf_ros.errors import LogError
 from attennkf_ros.inputs.bag_files import Bag, Topic
+from attennkf_ros.inputs.merging import Recorded, in_stamp_order
 from attennkf_ros.inputs.messages import MessageInput
 from attennkf_ros.inputs.unitree import state_values
 from attennkf_ros.jit import Array
@@ -82,6 +84,25 @@ def _find_topics(bag: Bag, config: InputConfig, given: set[str]) -> tuple[str, d
     }
 
 
+def _seconds(stamp: Any) -> float:
+    return stamp.sec + stamp.nanosec * 1e-9
+
+
+def _decoded(bag: Bag, roles: dict[str, str], decoder: _Decoder) -> Iterator[Recorded]:
+    """Bytes where the live node would get bytes, and message objects otherwise."""
+    for topic, time_ns, data in bag.messages(roles):
+        role, recorded_s = roles[topic.name], time_ns * 1e-9
+        if role in ("imu", "joint_states"):
+            data = decoder.cdr(topic, data)
+            yield Recorded(role, recorded_s, wire.read_stamp(data), data)
+        elif topic.type.startswith("ros2_unitree_legged_msgs/"):
+            yield Recorded(role, recorded_s, math.nan, data)
+        else:
+            message = decoder.message(topic, data)
+            stamp = getattr(getattr(message, "header", message), "stamp", None)  # some drivers add one to a state
+            yield Recorded(role, recorded_s, _seconds(stamp) if hasattr(stamp, "sec") else math.nan, message)
+
+
 def read_bag(path: Path, config: InputConfig, given: set[str], progress: Callable[[float], None]) -> Iterator[Array]:
     """Chunks of samples."""
     bag = Bag(path)
@@ -91,18 +112,20 @@ def read_bag(path: Path, config: InputConfig, given: set[str], progress: Callabl
     row, rows = sample.empty_rows(1)[0], []
     messages = MessageInput(replace(config, source=source), row, lambda _: rows.append(row.copy()))
     has_joints, chunks, skewed = False, 0, 0
-    for count, (topic, time_ns, data) in enumerate(bag.messages(roles), 1):
-        role = roles[topic.name]
+    recorded = _decoded(bag, roles, decoder)
+    for count, (role, recorded_s, stamp_s, content) in enumerate(
+        in_stamp_order(recorded) if source == "topics" else recorded, 1
+    ):
         if role == "imu":
-            messages.on_imu(decoder.cdr(topic, data))
+            messages.on_imu(content)
         elif role == "joint_states":
-            messages.on_joints(decoder.cdr(topic, data))
+            messages.on_joints(content)
         elif role != "state":
-            messages.on_auxiliary(role, decoder.message(topic, data).data)
-        elif topic.type.startswith("ros2_unitree_legged_msgs/"):
-            messages.on_state(data, time_ns * 1e-9)
+            messages.on_auxiliary(role, content.data)
+        elif isinstance(content, bytes):
+            messages.on_state(content, recorded_s)
         else:
-            messages.on_state_values(*state_values(decoder.message(topic, data)), time_ns * 1e-9)
+            messages.on_state_values(*state_values(content), stamp_s if stamp_s > 0 else recorded_s)
         if len(rows) >= CHUNK_ROWS:
             progress(count / total)
             chunks, skewed = chunks + 1, skewed + bool(messages.pairer.problem)
@@ -113,7 +136,7 @@ def read_bag(path: Path, config: InputConfig, given: set[str], progress: Callabl
     if not (has_joints or _has_joints(rows)) and messages.problem:
         raise LogError(f"{path}: {messages.problem}")
     if skewed > max(1, chunks // 2):
-        log.warning("%s: JointState stamps are over 50 ms from the IMU's recorded with them; is there one clock?", path)
+        log.warning("%s: timing: JointState stamps are far from the IMU's; is there one clock?", path)
     for cause, count in messages.refused.items():
         log.warning("%d messages refused: %s", count, cause)
     yield np.array(rows).reshape(-1, sample.WIDTH)
@@ -137,7 +160,5 @@ def read_poses(path: Path, name: str) -> Array:
             if hasattr(pose, "transform")
             else (pose.position, pose.orientation)
         )
-        poses.append(
-            (message.header.stamp.sec + message.header.stamp.nanosec * 1e-9, p.x, p.y, p.z, q.x, q.y, q.z, q.w)
-        )
+        poses.append((_seconds(message.header.stamp), p.x, p.y, p.z, q.x, q.y, q.z, q.w))
     return np.array(poses).reshape(-1, 8)

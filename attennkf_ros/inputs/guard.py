@@ -6,6 +6,7 @@ import numpy as np
 
 from attennkf_ros import sample, status
 from attennkf_ros.filter.lie import follow, norm, sub, vec
+from attennkf_ros.inputs import clock
 from attennkf_ros.jit import Array, Record, kernel, layout
 
 MAX_GYRO_RAD_S = 35.0  # 2000 deg/s and 16 g: the full scale of MEMS parts
@@ -13,6 +14,10 @@ MAX_ACCEL_M_S2 = 160.0
 SPIKE_RAD_S = 8.0
 MAX_STEP_S = 0.12  # poor loggers leave 90 ms holes; anything longer is not integrated
 MAX_REPEAT_S = 0.06  # Unitree's slowest stream refreshes every 20 ms
+MAX_LATE_S = 1.0  # Wi-Fi holds samples back for 0.6 s; a longer silence is a gap
+MIN_PAUSE_S = 0.03
+PAUSE_MEMORY_S = 3.0
+SAME_STAMP_S = 1e-6
 CONFIRMATIONS = 3  # samples that must agree on a new clock
 
 # Verdicts. After RESUME, time has jumped and the interval is unknown.
@@ -22,7 +27,10 @@ GUARD = layout(
     last=sample.WIDTH,  # the last sample that advanced the filter
     t=float,  # the last accepted stamp
     dt=float,  # since `last`
-    period_s=float,  # the usual step; a much longer one needs the next sample to bear it out
+    clock=clock.Clock.dtype,
+    pause_s=float,  # the longest recent step; a much longer one needs the next sample to bear it out
+    skipped=int,
+    stamp_is_new=bool,
     candidate_t=float,
     candidate_count=int,
     unchanged_s=float,
@@ -75,13 +83,22 @@ def _drop(g: Record, cause: int) -> int:
     g.dropped[cause] += 1
     if cause != status.LATE:  # duplicates lose nothing
         g.drop_share = follow(g.drop_share, 1.0, 1.0, 50.0)
+        g.skipped += 1
     g.drops_in_a_row += 1
     return DROP
 
 
 @kernel
+def _joint_travel(g: Record, row: Array) -> float:
+    squares = 0.0
+    for k in range(sample.Q, sample.DQ):
+        squares += (row[k] - g.last[k]) ** 2
+    return math.sqrt(squares)
+
+
+@kernel
 def check(g: Record, row: Array) -> int:
-    """Judge one sample. Bad joints alone do not drop it: its IMU values are still good."""
+    """Judge one sample, and find the interval that it ends. Bad joints alone do not drop it: its IMU is still good."""
     fault = _imu_fault(row)
     if fault >= 0:
         return _drop(g, fault)
@@ -89,39 +106,48 @@ def check(g: Record, row: Array) -> int:
         return _drop(g, status.IMU_RANGE)  # if the next sample agrees, it is taken
     t, verdict = row[sample.T], ADVANCE
     step_s = t - g.t
+    g.joints_changed = _differs(row, g.last, sample.Q, sample.DQ)
+    changed = g.joints_changed or _differs(row, g.last, sample.GYRO, sample.Q)
     if g.accepted == 0:
-        verdict, g.period_s = RESUME, MAX_STEP_S / 6
-    elif step_s < -MAX_STEP_S or step_s > min(max(6 * g.period_s, 0.03), MAX_STEP_S):
-        jumped = abs(step_s) > MAX_STEP_S
-        follows = g.candidate_count > 0 and 0 < t - g.candidate_t <= MAX_STEP_S
+        verdict, g.pause_s = RESUME, MAX_STEP_S / 2
+    elif step_s < -MAX_STEP_S or step_s > max(2 * g.pause_s, MIN_PAUSE_S):
+        jumped = not -MAX_STEP_S <= step_s <= MAX_LATE_S
+        follows = g.candidate_count > 0 and 0 <= t - g.candidate_t <= MAX_STEP_S
         g.candidate_t, g.candidate_count = t, g.candidate_count + 1 if follows else 1
         if g.candidate_count < (CONFIRMATIONS if jumped else 2):
             return _drop(g, status.WILD_STAMP)
-        if jumped:
-            g.gaps += step_s > 0
-            g.clock_steps += step_s < 0
-            verdict = RESUME
-    elif step_s <= 1e-6:
+        verdict = RESUME if jumped else ADVANCE
+    elif step_s < 0 or (step_s <= SAME_STAMP_S and not changed):
         return _drop(g, status.LATE)
+    # A whole burst may share one stamp. All of it is filtered, but no stamp is answered twice.
+    g.stamp_is_new = verdict == RESUME or step_s > SAME_STAMP_S
     g.t, g.candidate_count, g.drops_in_a_row = t, 0, 0
     g.accepted += 1
     g.drop_share = follow(g.drop_share, 0.0, 1.0, 50.0)
     g.dt = t - g.last[sample.T]
 
-    g.joints_changed = _differs(row, g.last, sample.Q, sample.DQ)
     if verdict == ADVANCE:
-        g.period_s = follow(g.period_s, step_s, 1.0, 10.0)
-        if g.joints_changed or _differs(row, g.last, sample.GYRO, sample.Q):
+        g.pause_s = min(max(step_s, follow(g.pause_s, 0.0, step_s, PAUSE_MEMORY_S)), MAX_LATE_S / 2)
+        if changed:
             g.unchanged_s, g.has_varied = 0.0, True
         else:
             g.unchanged_s += step_s
             if g.unchanged_s < MAX_REPEAT_S:
                 return REPEAT
     fault = _joint_fault(row)
-    g.joints_usable = fault < 0
+    comparable, g.joints_usable = g.joints_usable and fault < 0, fault < 0
     if fault >= 0:
         g.dropped[fault] += 1
-    g.fresh += g.unchanged_s == 0
+    if verdict == ADVANCE and changed:
+        g.dt = clock.interval(g.clock, g.dt, 1 + g.skipped, _joint_travel(g, row) if comparable else 0.0)
+        g.gaps += g.clock.unexplained_s > MAX_STEP_S
+    else:
+        clock.restart(g.clock)
+    if g.accepted > 1 and not 0 < g.dt <= MAX_STEP_S:
+        g.gaps += g.dt > 0
+        g.clock_steps += g.dt < 0
+        verdict = RESUME
+    g.fresh, g.skipped = g.fresh + (g.unchanged_s == 0), 0
     for k in range(sample.WIDTH):
         g.last[k] = row[k]
     return verdict

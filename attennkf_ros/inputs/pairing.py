@@ -40,7 +40,8 @@ class Pairer:
         self._joint_period_s = 0.0
         self._shared_stamps = True  # until the streams show otherwise
         self._matches = 2  # IMU samples in a row that had joints of their own stamp
-        self.in_lockstep = True
+        self.in_lockstep, self._unused = True, False
+        self._newest_joints: Values = ()
 
     def add_imu(self, t: float, gyro_accel: Values, stamp: bytes = b"") -> None:
         self.waiting.append((t, gyro_accel, stamp))
@@ -54,9 +55,9 @@ class Pairer:
             self._joint_period_s = min(period_s, 1.1 * self._joint_period_s or period_s)
         elif period_s < -MAX_WAIT_S:  # the clock stepped back, or the last stamp was wild
             self._joints.clear()
-        elif period_s <= 0:
+        elif period_s < 0 or (period_s == 0 and tuple(q_dq_tau[:12]) == tuple(self._newest_joints[:12])):
             return
-        self._newest_joint_t = t
+        self._newest_joint_t, self._newest_joints = t, q_dq_tau
         self._joints.append((t, q_dq_tau))
         if self.waiting:
             self._release()
@@ -74,24 +75,29 @@ class Pairer:
     @property
     def problem(self) -> str:
         gap_s = self._newest_joint_t - self._imu_t
-        return f"the newest JointState is stamped {gap_s:+.2f} s from the IMU" if abs(gap_s) > MAX_WAIT_S else ""
+        return (
+            f"timing: the newest JointState is stamped {gap_s:+.2f} s from the IMU" if abs(gap_s) > MAX_WAIT_S else ""
+        )
 
     def _release(self, patient: bool = True) -> None:
         waiting, joints, row = self.waiting, self._joints, self._row
         while waiting:
             t = waiting[0][0]
             while joints and joints[0][0] <= t + SAME_STAMP_S:
-                self._joint_t, self._joint_slot[...] = joints.popleft()
+                # In a burst, later samples' joints are within the tolerance too.
+                if self._unused and abs(t - self._joint_t) <= min(abs(joints[0][0] - t), SAME_STAMP_S):
+                    break
+                (self._joint_t, self._joint_slot[...]), self._unused = joints.popleft(), True
                 self._shared_stamps = t - self._joint_t < SAME_STAMP_S or self._joint_t == self._imu_t
             age_s = t - self._joint_t
-            matched = abs(age_s) < SAME_STAMP_S
+            matched = self._unused and abs(age_s) < SAME_STAMP_S
             if not (matched or joints) and (self._shared_stamps or self._matches > 2):
                 due = self.in_lockstep or not age_s < 0.9 * self._joint_period_s
                 if due and patient and abs(waiting[-1][0] - t) < MAX_WAIT_S and len(waiting) < MAX_WAITING:
                     return
                 self._shared_stamps = not due  # if they never came, do not hold up the next sample too
             self._matches = self._matches + 1 if matched else 0
-            self.in_lockstep = self._matches >= 2
+            self.in_lockstep, self._unused = self._matches >= 2, False
             self._imu_t, self._imu_slot[...], stamp = waiting.popleft()
             row[sample.T], row[sample.JOINT_T] = t, self._joint_t
             for group, received_t in self._auxiliary.items():

@@ -11,6 +11,7 @@ from attennkf_ros.inputs.tum import tum_text
 from attennkf_ros.jit import Array
 from attennkf_ros.sim import sensors
 from attennkf_ros.sim.body import STEP_S
+from attennkf_ros.sim.delivery import LINKS, deliver
 from attennkf_ros.sim.episode import Episode, run_episode
 
 
@@ -25,10 +26,11 @@ def sensed(
     return sensors.measure(drawn, truth, rng)
 
 
-def simulate(episode: Episode, rate_hz: float, calibrated: bool = False) -> tuple[Array, Array]:
+def simulate(episode: Episode, rate_hz: float, calibrated: bool = False, timing: str = "exact") -> tuple[Array, Array]:
     """The samples and the truth."""
     truth = run_episode(episode)
-    return sensed(truth, episode, rate_hz, calibrated), truth
+    rows, rng = sensed(truth, episode, rate_hz, calibrated), np.random.default_rng([episode.seed, 2])
+    return deliver(rows, LINKS[timing], rng), truth
 
 
 def write_logs(folder: Path, rows: Array, truth: Array, without: list[str]) -> None:

@@ -9,14 +9,15 @@ from scipy.ndimage import uniform_filter1d
 from attennkf_ros import sample
 from attennkf_ros.compensator import features
 from attennkf_ros.config import Config
-from attennkf_ros.evaluation.trace import Trace, contact_windows, trace
+from attennkf_ros.evaluation.trace import Trace, contact_windows, retimed, trace
 from attennkf_ros.evaluation.trajectory import Trajectory, turned
 from attennkf_ros.jit import Array
-from attennkf_ros.sim import sensors
+from attennkf_ros.sim import delivery, sensors
 from attennkf_ros.sim.episode import Episode
 from attennkf_ros.sim.store import load_truth, mirrored
 
 RATES_HZ = {50: 0.16, 100: 0.07, 200: 0.09, 250: 0.05, 400: 0.2, 500: 0.36, 1000: 0.07}
+LATE_SHARE = 0.15  # of views, which are stamped on arrival
 CONTACT_FORCE_N = 10.0
 TARGETS = 8  # tilt (2), velocity (3) and drift (3), as in the network's output
 SPAN = features.WIDTH + TARGETS  # an example's last column: the frame's length in s, or 0 to ignore it
@@ -40,7 +41,10 @@ def view(truth: Array, episode: Episode, index: int) -> tuple[Array, Array]:
     if rng.random() < 0.15:
         sensors.calibrate(drawn)
     absent = [("dq", "tau", "force"), ("dq", "tau"), ("force",), ()][rng.choice(4, p=[0.35, 0.25, 0.2, 0.2])]
-    return sample.without(sensors.measure(drawn, truth, rng), *absent), truth
+    rows = sample.without(sensors.measure(drawn, truth, rng), *absent)
+    if rng.random() < LATE_SHARE:
+        rows = retimed(delivery.deliver(rows, delivery.draw_link(rng), rng))
+    return rows, truth
 
 
 def contact_examples(job: Job) -> tuple[Array, Array]:

@@ -1,0 +1,50 @@
+"""Typed records: a class's annotated fields give the NumPy dtype in which compiled code keeps its state."""
+
+import typing
+from collections.abc import Sequence
+from typing import Annotated, Any, ClassVar, TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Floats32 = NDArray[np.float32]  # what the networks read and write
+Ints = NDArray[np.int64]
+Bools = NDArray[np.bool_]
+Vec3 = Annotated[Floats, 3]
+
+
+class Record:
+    """A field is a float, int, bool or Record, or `Annotated[Floats or Sequence[a Record], *shape]`."""
+
+    dtype: ClassVar[np.dtype[Any]]
+
+    def __init_subclass__(cls) -> None:
+        fields = typing.get_type_hints(cls, include_extras=True)
+        del fields["dtype"]
+        if hidden := [name for name in fields if hasattr(np.record, name)]:
+            raise TypeError(f"NumPy's own attributes would hide the fields {hidden} of {cls.__name__}")
+        cls.dtype = np.dtype([(name, _dtype_of(kind)) for name, kind in fields.items()], align=True)
+
+
+def _dtype_of(kind: Any) -> np.dtype[Any]:
+    if typing.get_origin(kind) is not Annotated:
+        return np.dtype(kind)
+    array, *shape = typing.get_args(kind)
+    element = typing.get_args(array)[-1]
+    if typing.get_origin(array) is not Sequence:
+        (element,) = typing.get_args(element)
+    return np.dtype((_dtype_of(element), tuple(shape)))
+
+
+Kind = TypeVar("Kind", bound=Record)
+
+
+def first_of(array: NDArray[Any], kind: type[Kind]) -> Kind:
+    """An array's first record, as a view whose fields Python too can reach as attributes."""
+    return cast(Kind, array.view((np.record, kind.dtype))[0])
+
+
+def blank(kind: type[Kind]) -> Kind:
+    """A record of zeros."""
+    return first_of(np.zeros(1, kind.dtype), kind)
