@@ -47,9 +47,9 @@ def history_figure(trajectories: dict[str, Trajectory], slip: Array, confidence:
     for name, trajectory in trajectories.items():
         for axis, values in zip(axes, [trajectory.position[:, 2], *trajectory.velocity_body.T[:2]], strict=False):
             axis.plot(trajectory.t - odom.t[0], values, color=COLOURS[name], label=name, lw=0.9)
-    axes[0].legend(ncols=3)
+    axes[0].legend(ncol=3)
     axes[3].plot(t, odom.position - raw.position, label=list("xyz"))
-    axes[3].legend(ncols=3)
+    axes[3].legend(ncol=3)
     axes[4].plot(t, confidence, color=COLOURS["/odom"])
     axes[4].set_ylim(-0.05, 1.05)
     colours = colormaps["RdYlGn_r"].with_extremes(bad="white")
