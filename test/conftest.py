@@ -1,6 +1,7 @@
 import importlib.util
 import os
 import platform
+import re
 from pathlib import Path
 
 import pytest
@@ -10,14 +11,19 @@ from attennkf_ros.evaluation.reference import load_reference
 from attennkf_ros.evaluation.trajectory import Trajectory
 from attennkf_ros.inputs.logs import Log
 from attennkf_ros.loopback import loopback_environment
-from attennkf_ros.sim.episode import Episode
-from attennkf_ros.sim.logs import simulate
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
+# What tests use beyond package.xml, and so beyond what rosdep installs.
+EXTRAS = "colcon evo gtsam matplotlib mcap mujoco onnx pip ros2_unitree_legged_msgs rosbags threadpoolctl torch"
+ABSENT = [name for name in EXTRAS.split() if not importlib.util.find_spec(name)]
 
 os.environ.update(loopback_environment())
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--require-extras", action="store_true", help="fail, not skip, a test whose library is absent")
 
 
 def pytest_configure(config):
@@ -31,6 +37,26 @@ def pytest_runtest_setup(item):
         pytest.skip("no ROS 2 is sourced, and its wheels exist only for x86_64 Linux")
 
 
+def skip_if_an_extra_was_missed(report, config):
+    """Goes by the failure's text, since the import may have failed in a command or in another process."""
+    if report.failed and not config.getoption("--require-extras"):
+        text = report.longreprtext + report.capstdout + report.capstderr
+        for name in ABSENT:
+            if re.search(rf"(No module named \W*|this needs ){name}\b", text):
+                reason = f"needs {name}, which rosdep does not install; `make test` runs this"
+                report.outcome, report.longrepr = "skipped", (report.fspath, 1, reason)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_make_collect_report(collector):
+    skip_if_an_extra_was_missed((yield).get_result(), collector.config)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item):
+    skip_if_an_extra_was_missed((yield).get_result(), item.config)
+
+
 def shared_file(name):
     if not (SHARED / name).exists():
         pytest.skip(f"../shared/data/{name} is absent")
@@ -40,6 +66,9 @@ def shared_file(name):
 @pytest.fixture(scope="session")
 def walk():
     """Samples and true trajectory of a 16 s trot on soft ground."""
+    from attennkf_ros.sim.episode import Episode
+    from attennkf_ros.sim.logs import simulate
+
     rows, truth = simulate(Episode(2_000_001, "soft", duration_s=16), 500)
     return rows, Trajectory.from_truth(truth)
 
