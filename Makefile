@@ -1,6 +1,8 @@
 # Each target does its own set-up. A sourced ROS 2 is used if there is one; otherwise ROS comes from wheels.
 PYTHON ?= python3
 VENV ?= .venv$(if $(ROS_DISTRO),-$(ROS_DISTRO))
+OLDEST_PYTHON ?= python3.10
+OLDEST ?= .venv-oldest
 DATA ?= out/data
 POLICY ?= $(wildcard ../shared/data/go1_policy.onnx)
 BIN := $(VENV)/bin
@@ -16,13 +18,17 @@ VENV_FLAGS := --system-site-packages
 ROS_WHEELS := "numpy<$(shell $(PYTHON) -c 'import numpy; print(int(numpy.__version__[0]) + 1)')"
 endif
 
-.PHONY: demo test lint data train study table benchmark
+.PHONY: demo test test-oldest lint data train study table benchmark
 
 demo: $(VENV)/.demo
 	$(BIN)/attennkf demo --out out/demo --overwrite
 
 test: lint
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --require-extras
+
+test-oldest: $(OLDEST)/.oldest
+	$(OLDEST)/bin/python -m pytest --require-extras -m "not ros" -k "not fine_tuning and not evos" \
+		$(addprefix test/test_,jit.py estimator.py evaluation.py own_robot.py bags.py text_files.py)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -54,4 +60,12 @@ $(VENV)/.dev: $(VENV)/.demo
 	$(PIP) -e ".[train,peers,test]" colcon-core colcon-ros colcon-bash colcon-python-setup-py colcon-recursive-crawl $(ROS_WHEELS)
 	$(PIP) --no-deps "unitree-legged-sdk==3.8.20231105; python_version < '3.13' and sys_platform == 'linux'"
 	$(BIN)/python dev/build_interfaces.py ros2_unitree_legged_msgs
+	touch $@
+
+# Every "name>=version" of setup.py, at that version. PyYAML 5.4 has no wheel, and builds only without Cython 3.
+$(OLDEST)/.oldest: setup.py
+	$(OLDEST_PYTHON) -m venv --clear $(OLDEST)
+	$(OLDEST)/bin/python -m pip install --quiet "setuptools<80" wheel
+	$(OLDEST)/bin/python -m pip install --quiet --no-build-isolation -e ".[sim,tools]" \
+		$$(grep -oE '"[A-Za-z]+>=[0-9.]+"' setup.py | tr -d '"' | tr '>' '=')
 	touch $@

@@ -5,6 +5,8 @@ from glob import glob
 from setuptools import find_packages, setup
 
 NAME = "attennkf_ros"
+# `make test-oldest` runs exactly these lower bounds. numba 0.55 cannot nest an array of records in a record.
+CORE = ["numpy>=1.22", "scipy>=1.8", "numba>=0.57", "onnxruntime>=1.16", "PyYAML>=5.4", "tqdm>=4.57"]
 TOOLS = ["rosbags>=0.11", "mcap>=1.1", "matplotlib>=3.5"]
 # Trajectories differ between versions, so each Python has one. The published figures are from 4.2.0.
 SIM = ["mujoco==4.2.0; python_version >= '3.11'", "mujoco==3.17.0; python_version < '3.11'"]
@@ -21,14 +23,15 @@ setup(
         (f"share/{NAME}", ["package.xml"]),
         *((f"share/{NAME}/{folder}", glob(f"{folder}/*.*")) for folder in ("launch", "config", "models")),
     ],
-    install_requires=["numpy>=1.21", "scipy>=1.8", "numba>=0.55", "onnxruntime>=1.16", "PyYAML", "tqdm"],
+    python_requires=">=3.10",
+    install_requires=CORE,
     extras_require={
         "tools": TOOLS,
         "sim": SIM,
         "train": [*SIM, "torch>=2.5,<2.14", "onnx", "threadpoolctl"],
         "peers": ["gtsam==4.3.0; python_version >= '3.11'", "evo"],
         "sdk": ["unitree-legged-sdk==3.8.20231105"],
-        "test": ["pytest", "hypothesis", "ruff", "mypy", "types-PyYAML", "types-tqdm"],
+        "test": ["pytest>=6.2.5", "hypothesis>=6.36", "ruff", "mypy", "types-PyYAML", "types-tqdm"],
     },
     entry_points={
         "console_scripts": [
