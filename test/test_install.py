@@ -1,6 +1,7 @@
 """The package as users install and start it, from outside the checkout."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -9,7 +10,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+from helpers import planted
 
+from attennkf_ros.dependencies import OLDEST
 from attennkf_ros.inputs.csv_log import write_csv
 
 ROOT = Path(__file__).parents[1]
@@ -34,6 +37,36 @@ def workspace(source):
     return ["bash", "-c", f'source {source.parents[1]}/install/setup.bash && exec "$@"', "-"]
 
 
+@pytest.mark.parametrize(("name", "version"), [("numba", "0.55.1"), ("numpy", "1.21.5"), ("onnxruntime", "1.9.0")])
+def test_a_library_that_is_too_old_is_refused_in_one_line(tmp_path, name, version):
+    (tmp_path / f"{name}.py").write_text("raise SystemError('too old even to import')")
+    (tmp_path / f"{name}-{version}.egg-info").write_text(f"Name: {name}\nVersion: {version}")
+    options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(ROOT)}}
+    result = subprocess.run([sys.executable, "-m", "attennkf_ros"], capture_output=True, text=True, **options)
+    (line,) = result.stderr.splitlines()
+    assert result.returncode == 1 and f"needs {name} {OLDEST[name]} or later, and found {version}; run: pip" in line
+    call(sys.executable, "-c", "try: import attennkf_ros\nexcept ImportError: pass", **options)
+
+
+def test_the_readme_and_the_check_on_import_keep_to_the_bounds_of_setup_py():
+    declared, shown = (
+        dict(re.findall(r'"(\w+)>=([\d.]+)"', (ROOT / name).read_text())) for name in ("setup.py", "README.md")
+    )
+    assert "numba" in shown and shown.items() <= OLDEST.items() <= declared.items()
+
+
+@pytest.mark.parametrize(
+    ("flags", "outcome"), [([], "1 failed, 2 skipped"), (["--require-extras"], "2 failed, 1 error")]
+)
+def test_an_absent_extra_skips_a_test_unless_extras_are_required(tmp_path, flags, outcome):
+    (tmp_path / "conftest.py").write_text((ROOT / "test/conftest.py").read_text() + "ABSENT.append('an_extra')")
+    (tmp_path / "test_module.py").write_text("import an_extra")
+    (tmp_path / "test_functions.py").write_text("def test_a(): import an_extra\ndef test_b(): import a_typo")
+    command = [sys.executable, "-m", "pytest", "--continue-on-collection-errors", *flags]
+    environment = os.environ | {"PYTHONPATH": str(ROOT), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_ADDOPTS": ""}
+    assert outcome in subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, env=environment).stdout
+
+
 def test_a_wheel_finds_its_own_models(source, tmp_path):
     call(sys.executable, "-m", "pip", "install", "--no-deps", "--no-build-isolation", "--target", tmp_path, source)
     code = "from attennkf_ros.compensator.runtime import *\n"
@@ -42,8 +75,8 @@ def test_a_wheel_finds_its_own_models(source, tmp_path):
 
 
 @pytest.mark.ros
-def test_replay_runs_from_a_colcon_build(workspace, source, rows, tmp_path):
-    write_csv(tmp_path / "log.csv", rows[:500])
+def test_replay_runs_from_a_colcon_build(workspace, source, tmp_path):
+    write_csv(tmp_path / "log.csv", planted(2, rate_hz=500))  # needs no simulator, so `colcon test` runs it too
     executable = source.parents[1] / "install/attennkf_ros/lib/attennkf_ros/attennkf"
     call(*workspace, executable, "replay", "log.csv", "--out", "out", cwd=tmp_path)
     assert len((tmp_path / "out/odom.tum").read_text().splitlines()) > 250
@@ -66,6 +99,8 @@ def launched(workspace, folder, *arguments, **environment):
 
 @pytest.mark.ros
 def test_ros2_launch(workspace, tmp_path):
+    import mujoco  # noqa: F401 (without it, the walk below would be awaited for minutes)
+
     from attennkf_ros.ros.harness import Probe
 
     (tmp_path / "mine.yaml").write_text("/**: {ros__parameters: {base_link_frame: base, imu_topic: /unused}}")
