@@ -214,8 +214,8 @@ class Estimator:
         if not clock.samples:
             return "no samples yet"
         return (
-            f"the sensor runs at {1 / clock.period_s:.0f} Hz; {100 * clock.retimed / clock.samples:.0f} % of samples were "
-            f"retimed, {1000 * clock.total_lag_s / clock.samples:.1f} ms late on average and "
+            f"the sensor runs at {1 / clock.period_s:.0f} Hz; {100 * clock.retimed / clock.samples:.0f} % of samples "
+            f"were retimed, {1000 * clock.total_lag_s / clock.samples:.1f} ms late on average and "
             f"{1000 * clock.worst_lag_s:.0f} ms at worst; about {clock.lost:.0f} were lost"
         )
 

@@ -4,7 +4,7 @@ from attennkf_ros import sample, status
 from attennkf_ros.filter import inekf, lie, rest, startup
 from attennkf_ros.filter.lie import vec
 from attennkf_ros.jit import Record, kernel, layout
-from attennkf_ros.trust import witness
+from attennkf_ros.trust import bound, witness
 
 SETTLE_S = 0.5
 LATE_S = 0.4
@@ -84,13 +84,6 @@ def flags(s: Record) -> int:
 
 
 @kernel
-def add_doubt(s: Record, distance_m: float, yaw_rad: float) -> None:
-    """Widen the pose's covariance for motion that the pose does not show."""
-    s.bound.unseen_m += distance_m
-    s.bound.unseen_rad += yaw_rad
-
-
-@kernel
 def restrain(s: Record, before: lie.Vec, found: int) -> None:
     """Move the origin against any jump since `before`, and against all motion while the filter is lost."""
     f = s.filter
@@ -100,4 +93,4 @@ def restrain(s: Record, before: lie.Vec, found: int) -> None:
     excess_m = lie.norm(moved) - allowed_m
     if excess_m > 0:
         lie.accumulate(f.origin, 0, moved, -excess_m / lie.norm(moved))
-        add_doubt(s, min(excess_m, 1.0), 0.0)
+        bound.add_unseen(s.bound, min(excess_m, 1.0), 0.0)

@@ -37,7 +37,7 @@ REASONS = {
     STARTING: "collecting samples to find gravity",
     FALLEN: "the robot is tilted by more than 60 degrees: it has fallen, or imu_rpy is wrong",
     UNCERTAIN: "the velocity is too uncertain",
-    TURNS_CONTRADICT: "the legs contradict the IMU's turning: check leg order, hip signs, and the gyro's scale and unit",
+    TURNS_CONTRADICT: "the legs contradict the IMU's turning: check leg order, hip signs and the gyro's scale",
     IMU_TURNED: "the legs contradict the IMU's rocking: check the yaw in imu_rpy, then leg order",
     LEGS_MISPLACED: "the feet are not under the robot: check the signs and zeros of the joints",
     JOINT_STUCK: "a joint is stuck on one value while the robot walks",

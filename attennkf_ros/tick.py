@@ -148,7 +148,7 @@ def _track(s: Record) -> int:
     ride.watch(s.ride, vec(s.body.mean_accel, 0), spin, s.rest.legs_still, dt)
     if s.ride.speed_m_s or s.guard.clock.unexplained_s > guard.MAX_STEP_S:
         unseen_s = s.guard.clock.unexplained_s
-        health.add_doubt(s, s.ride.speed_m_s * dt + lie.norm(vec(f.x, inekf.VELOCITY)) * unseen_s, 0.0)
+        bound.add_unseen(s.bound, s.ride.speed_m_s * dt + lie.norm(vec(f.x, inekf.VELOCITY)) * unseen_s, 0.0)
     if s.body.legs_dt > 0.15:
         feet.lift_all(s.feet)
     # At rest the anchor stays put, or its small errors would add up to a drift.
@@ -187,7 +187,7 @@ def _resume(s: Record) -> None:
     feet.lift_all(s.feet)
     contact.forget(s.contact)
     unseen_s = lie.clamp(s.guard.dt, 0.0, 10.0)
-    health.add_doubt(s, (lie.norm(vec(s.filter.x, inekf.VELOCITY)) + 0.1) * unseen_s, 0.3 * unseen_s)
+    bound.add_unseen(s.bound, (lie.norm(vec(s.filter.x, inekf.VELOCITY)) + 0.1) * unseen_s, 0.3 * unseen_s)
     if s.health.settle_s < health.SETTLE_S:
         startup.loosen(s.filter, 0.05, 0.7)
     s.health.settle_s = health.SETTLE_S

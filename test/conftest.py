@@ -2,6 +2,7 @@ import importlib.util
 import os
 import platform
 import re
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -79,10 +80,20 @@ def rows(walk):
 
 
 @pytest.fixture(scope="session")
-def real():
-    """Samples and motion capture of the recorded Go1."""
-    log = Log(shared_file("go1_square.csv"))
-    return log.load(), load_reference(str(shared_file("go1_square.tum")), log)
+def recorded():
+    """A function that gives a recorded log's samples, and its motion capture if it has any."""
+
+    @cache
+    def load(name):
+        log, poses = Log(shared_file(f"{name}.csv")), SHARED / f"{name.removesuffix('_500hz')}.tum"
+        return log.load(), load_reference(str(poses), log) if poses.exists() else None
+
+    return load
+
+
+@pytest.fixture(scope="session")
+def real(recorded):
+    return recorded("go1_square")
 
 
 @pytest.fixture(scope="session")

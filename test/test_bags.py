@@ -15,6 +15,7 @@ from attennkf_ros.errors import LogError
 from attennkf_ros.evaluation.reference import load_reference
 from attennkf_ros.inputs.bag_writer import STORAGES, write_bag
 from attennkf_ros.inputs.logs import Log
+from attennkf_ros.wire import split_stamp
 
 UP_TO_FORCE = slice(0, sample.FORCE)
 
@@ -72,12 +73,34 @@ def test_unknown_joint_names_are_named(bags, tmp_path):
         Log(tmp_path / "other.bag").load()
 
 
-def test_a_ros1_high_state_in_camel_case(walk, tmp_path):
+@pytest.mark.parametrize(
+    ("topic", "recorded"),
+    [
+        ("/joint_states", lambda t: t + 0.08),
+        ("/joint_states", lambda t: np.ceil(t / 0.2) * 0.2),
+        ("/imu", lambda t: np.ceil(t / 1.0) * 1.0),
+    ],
+    ids=["late joints", "batched joints", "batched IMU"],
+)
+def test_topics_are_paired_by_stamp_however_they_were_recorded(bags, tmp_path, topic, recorded):
+    with rosbag2.Reader(bags["mcap"]) as reader, rosbag2.Writer(tmp_path / "late", version=8) as writer:
+        store = get_typestore(Stores.ROS2_HUMBLE)
+        copies = {c.topic: writer.add_connection(c.topic, c.msgtype, typestore=store) for c in reader.connections}
+        messages = [
+            (round(1e9 * recorded(t / 1e9)) if c.topic == topic else t, t, c, d) for c, t, d in reader.messages()
+        ]
+        for time_ns, stamp_ns, connection, data in sorted(messages, key=lambda message: message[:2]):
+            writer.write(copies[connection.topic], time_ns + stamp_ns // 10**6, data)
+    np.testing.assert_array_equal(Log(tmp_path / "late").load(), Log(bags["mcap"]).load())
+
+
+@pytest.mark.parametrize("stamped", [False, True])
+def test_a_ros1_high_state_in_camel_case(walk, tmp_path, stamped):
     store, rows = get_typestore(Stores.ROS1_NOETIC), walk[0][:50]
     definitions = {
         "IMU": "float32[3] gyroscope\nfloat32[3] accelerometer",
         "MotorState": "float32 q\nfloat32 dq\nfloat32 tauEst",
-        "HighState": "IMU imu\nMotorState[12] motorState\nint16[4] footForce",
+        "HighState": "IMU imu\nMotorState[12] motorState\nint16[4] footForce" + "\ntime stamp" * stamped,
     }
     for name, text in definitions.items():
         store.register(get_types_from_msg(text, f"unitree_legged_msgs/msg/{name}"))
@@ -86,8 +109,11 @@ def test_a_ros1_high_state_in_camel_case(walk, tmp_path):
         connection = writer.add_connection("/high_state", state.__msgtype__, typestore=store)
         for row in rows:
             motors = [motor(*values) for values in row[sample.Q : sample.FORCE].reshape(3, 12).T]
-            message = state(imu(*row[1:7].astype("f4").reshape(2, 3)), motors, row[sample.SLICES["force"]].astype("i2"))
-            writer.write(connection, round(row[0] * 1e9), store.serialize_ros1(message, state.__msgtype__))
+            stamp = [store.types["builtin_interfaces/msg/Time"](*split_stamp(row[0]))] * stamped
+            force = row[sample.SLICES["force"]].astype("i2")
+            message = state(imu(*row[1:7].astype("f4").reshape(2, 3)), motors, force, *stamp)
+            recorded_s = np.ceil(row[0] / 0.05) * 0.05 + row[0] / 1000 if stamped else row[0]
+            writer.write(connection, round(recorded_s * 1e9), store.serialize_ros1(message, state.__msgtype__))
     np.testing.assert_allclose(Log(tmp_path / "high.bag").load(), rows, rtol=1e-6)
 
 

@@ -3,12 +3,14 @@ import numpy as np
 import pytest
 
 from attennkf_ros.compensator import ground
+from attennkf_ros.compensator.stance import Stance
 from attennkf_ros.filter.kinematics import FRONT, LEFT
 from attennkf_ros.jit import new_record
+from attennkf_ros.records import blank
 
 DT = 0.02
 FEET_XY = np.column_stack([FRONT, LEFT]) * (0.19, 0.13)
-update = numba.njit(lambda g, velocity, turn, out: ground.update(g, velocity, turn, DT, out))
+update = numba.njit(lambda g, stance, out: ground.update(g, stance, out))
 
 
 TROT, LEAP = ((1, 0, 0, 1), (0, 1, 1, 0)), ((1, 1, 0, 0), (0, 0, 1, 1))
@@ -20,9 +22,12 @@ def trot(slope, offset, yaw_rate=0.0, rise_m_s=0.0, drift_m_s=0.0, seconds=12, g
     for i, t in enumerate(np.arange(1, seconds / DT + 1) * DT):
         yaw = yaw_rate * t + 0.04 * np.sin(4 * np.pi * t)
         ahead = np.array([[np.cos(yaw), np.sin(yaw)], [-np.sin(yaw), np.cos(yaw)]]) @ slope
-        g["contact"] = pairs[i // 12 % 2]
-        g["foot"] = np.column_stack([FEET_XY, FEET_XY @ (ahead + offset) - 0.2 - rise_m_s * t]).ravel()
-        update(g, (0.8, 0.0, 0.8 * ahead[0] + rise_m_s + drift_m_s), yaw - last_yaw, out)
+        stance = blank(Stance)
+        stance.feet["share"] = pairs[i // 12 % 2]
+        stance.feet["position"] = np.column_stack([FEET_XY, FEET_XY @ (ahead + offset) - 0.2 - rise_m_s * t])
+        stance.velocity = 0.8, 0.0, 0.8 * ahead[0] + rise_m_s + drift_m_s
+        stance.turn_rad, stance.span_s = yaw - last_yaw, DT
+        update(g, stance, out)
         last_yaw = yaw
     return dict(zip(ground.FEATURES, out, strict=True), drift=g["drift_m_s"], gentle=g["gentle"])
 

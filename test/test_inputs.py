@@ -46,6 +46,19 @@ def test_messages_of_one_stamp_are_paired_whichever_comes_first(seed):
     np.testing.assert_array_equal(paired([(kind, t) for _, t, kind in events])[:, :2].T, [stamps, stamps])
 
 
+@pytest.mark.parametrize("order", [("imu", "joints"), ("joints", "imu"), "all joints first", "all IMU first"])
+@pytest.mark.parametrize("spacing_s", [3e-5, 0.0])
+def test_each_sample_of_a_burst_gets_its_own_joints(order, spacing_s):
+    stamps = 10 + 0.016 * (np.arange(64) // 8) + spacing_s * (np.arange(64) % 8)
+    row, got = sample.empty_rows(1)[0], []
+    pairer = Pairer(row, lambda _: got.append(row[[sample.GYRO, sample.Q]]))
+    kinds = order if len(order) == 2 else ("joints", "imu")[:: 1 if "joints" in order else -1]
+    events = [(k if len(order) == 2 else k // 8, place, k, kind) for k in range(64) for place, kind in enumerate(kinds)]
+    for *_, k, kind in sorted(events):
+        pairer.add_imu(stamps[k], [k] * 6) if kind == "imu" else pairer.add_joints(stamps[k], [k] * 36)
+    np.testing.assert_array_equal(np.transpose(got), [range(64)] * 2)
+
+
 @pytest.mark.parametrize("joint_period_s", [0.001, 0.01])
 def test_unrelated_stamps_take_the_newest_joints_without_waiting(joint_period_s):
     imu, joints = 10.0004 + 0.0025 * np.arange(200), 10 + np.arange(0, 0.5, joint_period_s)

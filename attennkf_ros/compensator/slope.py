@@ -6,7 +6,7 @@ A slope stays put when the robot turns. The offset, from wrong joint zeros or a 
 import math
 from typing import Annotated
 
-from attennkf_ros.compensator.stance import Stance
+from attennkf_ros.compensator.stance import WHOLE_FRAME, Stance
 from attennkf_ros.filter import lie
 from attennkf_ros.filter.inekf import WOBBLE_RAD
 from attennkf_ros.filter.lie import follow, sub, vec
@@ -81,7 +81,7 @@ def update(slope: Slope, stance: Stance, least_slope_sigma: float) -> None:
     _predict(slope, stance.turn_rad, math.hypot(stance.velocity[0], stance.velocity[1]) * stance.span_s)
     for leg in range(4):
         for other in range(leg):
-            if min(stance.feet[leg].share, stance.feet[other].share) >= 0.99:
+            if min(stance.feet[leg].share, stance.feet[other].share) > WHOLE_FRAME:
                 between_feet = sub(vec(stance.feet[leg].position, 0), vec(stance.feet[other].position, 0))
                 _observe(slope, between_feet, stance.span_s)
 

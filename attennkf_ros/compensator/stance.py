@@ -5,6 +5,8 @@ from typing import Annotated
 
 from attennkf_ros.records import Record, Vec3
 
+WHOLE_FRAME = 0.99  # of a foot's share, allowing for rounding
+
 
 class StanceFoot(Record):
     share: float  # of the frame for which it was down

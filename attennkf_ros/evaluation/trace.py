@@ -140,7 +140,7 @@ def _legs(states: Array, rows: Array, logits: Array, feet: Array, force: Array, 
 
 
 def legs_and_contact(rows: Array, config: Config, logits: Array) -> tuple[Array, Array, Array, Array]:
-    """Each row's foot positions, their forces from torque, contacts by force threshold, and the joints' age if they are fresh."""
+    """Each row's feet, their forces from torque, contacts by force threshold, and fresh joints' age."""
     state, feet, down = new_state(config), np.empty((len(rows), 4, 3)), np.empty((len(rows), 4), bool)
     state["params"]["baseline"] = contact.FORCE_BASELINE
     force, age_s = np.empty_like(feet), np.empty(len(rows))

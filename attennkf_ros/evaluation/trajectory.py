@@ -63,6 +63,12 @@ class Trajectory:
         )
         return Trajectory(t, position, xyzw / np.linalg.norm(xyzw, axis=1, keepdims=True), velocity)
 
+    def smoothed(self, span_s: float) -> "Trajectory":
+        """With velocity from differences over this span, which suits noisy motion capture."""
+        before, after = (np.clip(self.t + side * span_s / 2, self.t[0], self.t[-1]) for side in (-1, 1))
+        velocity = (self.at(after).position - self.at(before).position) / (after - before)[:, None]
+        return Trajectory(self.t, self.position, self.xyzw, velocity)
+
     def between(self, start: float, stop: float) -> "Trajectory":
         keep = (self.t >= start) & (self.t <= stop)
         return Trajectory(self.t[keep], self.position[keep], self.xyzw[keep], self.velocity_world[keep])

@@ -53,7 +53,6 @@ class Bound(Record):
     corrected: Drift
     displacement_world: Vec3
     unseen_m: float  # motion that the pose does not show
-    unseen_rad: float
     miss_m_s: float
     bias_information: float  # 1 / variance, from rest
     unconfirmed_bias_rad_s: float
@@ -130,6 +129,13 @@ def rest(bound: Bound, gyro_noise: float, bias_rad_s: float, dt: float) -> None:
 
 
 @kernel
+def add_unseen(bound: Bound, distance_m: float, yaw_rad: float) -> None:
+    """Allow for motion that the pose does not show."""
+    bound.unseen_m += distance_m
+    bound.by_bias.settled[2] += yaw_rad
+
+
+@kernel
 def forget_pose(bound: Bound) -> None:
     """The pose has been set, and is right by definition."""
     for error in (bound.by_bias, bound.by_scale):
@@ -138,7 +144,7 @@ def forget_pose(bound: Bound) -> None:
     for drift in (bound.raw, bound.corrected):
         drift.horizontal_m2 = drift.carried_over_m = drift.vertical_m = 0.0
     lie.put(bound.displacement_world, 0, lie.ZERO)
-    bound.unseen_m = bound.unseen_rad = 0.0
+    bound.unseen_m = 0.0
 
 
 @kernel
@@ -156,7 +162,7 @@ def add_shared(bound: Bound, pose_covariance: Annotated[Floats, 36]) -> None:
     crab_m2 = CRAB_SIGMA**2 * (bound.displacement_world[0] ** 2 + bound.displacement_world[1] ** 2)
     for k in range(3):
         pose_covariance[7 * k] += STRIDE_WOBBLE_M**2 + bound.unseen_m**2 + crab_m2 * (k < 2)
-    pose_covariance[35] += YAW_WOBBLE_RAD**2 + bound.unseen_rad**2
+    pose_covariance[35] += YAW_WOBBLE_RAD**2
 
 
 @kernel

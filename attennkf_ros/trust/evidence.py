@@ -75,6 +75,19 @@ def solve(fit: Regression, spread: tuple[float, float]) -> tuple[tuple[float, fl
 
 
 @kernel
+def solve_one(fit: Regression, which: int, other: float, usual: float, spread: float) -> tuple[float, float]:
+    """How far one coefficient is from `usual`, given the `other`, and its standard error."""
+    if duration_s(fit) <= MIN_EVIDENCE_S:
+        return 0.0, spread
+    moments, power = fit.moments, fit.moments[which, which] + 1e-12
+    left = moments[2, 2] - other * (2 * moments[1 - which, 2] - other * moments[1 - which, 1 - which])
+    found = (moments[which, 2] - other * moments[0, 1]) / power
+    variance = max(left / power - found**2, 0.0) * CORRELATED_S / duration_s(fit)
+    believed = spread**2 / (spread**2 + variance)
+    return believed * (found - usual), math.sqrt(believed * variance)
+
+
+@kernel
 def judge(finding: Finding, deviation: float, error: float, tolerance: float) -> None:
     """`error` is the fit's own, and `tolerance` the spread between healthy robots.
 
