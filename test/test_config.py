@@ -60,6 +60,65 @@ def test_bad_settings_are_named(tmp_path, text, cause):
         gather_settings(tmp_path / "c.yaml", [])
 
 
+FLEET = """
+/dog1/attennkf: {ros__parameters: {odom_frame: dog1/odom, robot: a1}}
+dog2: {attennkf: {ros__parameters: {odom_frame: dog2/odom}}}
+/dog2/**: {ros__parameters: {mass: 15.0}}
+/**: {ros__parameters: {robot: go2, odom_frame: any}}
+"""
+
+
+def settings_in(tmp_path, text, namespace=None):
+    (tmp_path / "c.yaml").write_text(text)
+    warnings = []
+    return read_settings(tmp_path / "c.yaml", namespace, warnings.append), " ".join(warnings)
+
+
+def test_each_robot_gets_its_own_section(tmp_path):
+    assert settings_in(tmp_path, FLEET, "/dog1") == ({"odom_frame": "dog1/odom", "robot": "a1"}, "")
+    assert settings_in(tmp_path, FLEET, "dog2/") == ({"odom_frame": "dog2/odom", "robot": "go2", "mass": 15}, "")
+    settings, warning = settings_in(tmp_path, FLEET, "/dog10")
+    assert settings == {"odom_frame": "any", "robot": "go2"} and "none for the namespace /dog10" in warning
+    with pytest.raises(ConfigError, match="/dog1/attennkf, but none for the namespace /dog2"):
+        settings_in(tmp_path, FLEET.splitlines()[1], "/dog2")
+
+
+@pytest.mark.parametrize("section", ["attennkf", "/**/attennkf", "/*/*/attennkf", "/lab/**", "lab/dog1/attennkf"])
+def test_a_section_for_one_robot_serves_live_and_offline(tmp_path, section):
+    for namespace in ("/lab/dog1", None):
+        assert settings_in(tmp_path, f"{section}: {{ros__parameters: {{robot: a1}}}}", namespace)[0] == {"robot": "a1"}
+
+
+@pytest.mark.parametrize("leaf", ["attennkf", "**"])
+def test_a_file_of_several_robots_is_ambiguous_offline(tmp_path, leaf):
+    (tmp_path / "c.yaml").write_text("".join(f"/dog{n}/{leaf}: {{ros__parameters: {{mass: {n}}}}}\n" for n in (1, 2)))
+    with pytest.raises(ConfigError, match=r"ambiguous.*/dog1/.*/dog2/"):
+        gather_settings(tmp_path / "c.yaml", [])
+
+
+@pytest.mark.parametrize(
+    "name", ["robot_ip", "odom_frame_id", "base_frame", "odom_topic", "cmd_topic", "map", "costmap"]
+)
+def test_another_nodes_parameter_is_tolerated_only_in_a_shared_section(tmp_path, name):
+    values = f"{{ros__parameters: {{{name}: {{x: 1}}, robot: a1, qos_overrides: {{/imu: 1}}}}}}"
+    settings, warning = settings_in(tmp_path, f"/**: {values}")
+    assert settings == {"robot": "a1"} and name in warning
+    with pytest.raises(ConfigError, match=f"unknown parameter {name}"):
+        settings_in(tmp_path, f"attennkf: {values}")
+
+
+def test_a_slip_in_any_name_is_caught_in_a_shared_section(tmp_path):
+    for name in (f.name for g in GROUPS for f in fields(g)):
+        for typo in (name[1:], name + "s", name[1] + name[0] + name[2:], name.upper()):
+            with pytest.raises(ConfigError, match=f"did you mean {name}"):
+                settings_in(tmp_path, f"/**: {{ros__parameters: {{{typo}: 1}}}}")
+
+
+def test_a_file_that_contains_itself_is_refused(tmp_path):
+    with pytest.raises(ConfigError):
+        settings_in(tmp_path, "a: &a {b: *a, c: *a}")
+
+
 @given(
     st.sampled_from([f.name for g in GROUPS for f in fields(g)]),
     st.recursive(st.none() | st.booleans() | st.floats() | st.integers() | st.text(), st.lists),
