@@ -64,6 +64,15 @@ def read_imu(data: bytes) -> tuple[float, Sequence[float]]:
     return sec + nanosec * 1e-9, values
 
 
+def frame_field(data: bytes) -> bytes:
+    """A readable message's frame_id with its length, as it stands after the stamp."""
+    return bytes(data[STAMP.stop : _string(data, STAMP.stop)[1]])
+
+
+def frame_name(field: bytes) -> str:
+    return field[_COUNT.size : -1].decode(errors="replace")[:80]
+
+
 class JointStateReader:
     """Reads the names once, and again only when they or the message's size change."""
 

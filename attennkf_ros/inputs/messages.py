@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from attennkf_ros import sample, wire
 from attennkf_ros.config import InputConfig
 from attennkf_ros.errors import LogError
+from attennkf_ros.inputs.imu_frames import ImuFrames
 from attennkf_ros.inputs.pairing import Pairer
 from attennkf_ros.inputs.unitree import RobotClock
 from attennkf_ros.jit import Array
@@ -19,6 +20,7 @@ class MessageInput:
     def __init__(self, config: InputConfig, row: Array, emit: Callable[[bytes], None]) -> None:
         self.pairer = Pairer(row, emit)
         self.refused: Counter[str] = Counter()
+        self.imu_frames = ImuFrames()
         self._source, self._row, self._emit = config.source, row, emit
         self._state_slot = row[sample.GYRO : sample.CONTACT]
         self._joint_reader, self._clock = wire.JointStateReader(config.joint_names), RobotClock()
@@ -37,6 +39,9 @@ class MessageInput:
             t, values = wire.read_imu(data)
         except LogError as error:
             return self._refuse(error)
+        frames = self.imu_frames
+        if not (frames.admits(data, t) or frames.challenge(data, t, float(self._row[sample.JOINT_T]))):
+            return self._refuse(LogError(frames.refusal))
         self.pairer.add_imu(t, values, data[wire.STAMP])
 
     def on_joints(self, data: bytes) -> None:

@@ -1,0 +1,73 @@
+"""Choosing one IMU where several publish on one topic, by frame_id.
+
+The first to speak is kept, unless another proves to be the robot's by sharing its stamps with the joints. A frame that
+appears only after ours has fallen silent is a driver that restarted. One that was heard beside ours is another sensor,
+so silence never hands over to it.
+"""
+
+import math
+from collections import deque
+from dataclasses import dataclass, field
+
+from attennkf_ros import wire
+
+RESTART_S = 1.0  # longer than a pause of Wi-Fi
+PROOF = 3  # joint stamps that only one of two IMUs shares
+RECENT = 256
+MAX_STRANGERS = 8
+
+
+@dataclass
+class _Stranger:
+    first_t: float
+    our_count: int  # when it was first heard
+    stamps: deque[float] = field(default_factory=lambda: deque(maxlen=RECENT))
+    joint_t: float = math.nan
+    lead: int = 0
+
+
+class ImuFrames:
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._frame, self._count = b"", 0
+        self._stamps: deque[float] = deque(maxlen=RECENT)
+        self._strangers: dict[bytes, _Stranger] = {}
+        self.refusal, self.in_doubt = "", False
+
+    def admits(self, data: bytes, t: float) -> bool:
+        """True for a message of the IMU in use. Any other goes to `challenge`."""
+        if not self._frame:
+            self._frame = wire.frame_field(data)
+        if not data.startswith(self._frame, wire.STAMP.stop):
+            return False
+        self._count += 1
+        self._stamps.append(t)
+        return True
+
+    def challenge(self, data: bytes, t: float, joint_t: float) -> bool:
+        """True if this message's IMU is used from now on; if not, `refusal` says why. `joint_t` is a recent stamp."""
+        frame = wire.frame_field(data)
+        if frame not in self._strangers:
+            if len(self._strangers) == MAX_STRANGERS:
+                self._strangers.popitem()
+            self._strangers[frame] = _Stranger(t, self._count)
+        stranger = self._strangers[frame]
+        stranger.stamps.append(t)
+        if joint_t != stranger.joint_t:
+            stranger.joint_t = joint_t
+            lead = stranger.lead + (joint_t in stranger.stamps) - (joint_t in self._stamps)
+            stranger.lead = max(lead, -PROOF)
+        restarted = stranger.our_count == self._count and abs(t - stranger.first_t) > RESTART_S
+        if restarted or stranger.lead >= PROOF:
+            del self._strangers[frame]
+            if not restarted:
+                self._strangers[self._frame] = _Stranger(t, -1, lead=-PROOF)
+            self._frame, self._stamps, self._count = frame, stranger.stamps, self._count + 1
+            self.refusal, self.in_doubt = "", False
+            return True
+        self.in_doubt = stranger.lead > -PROOF
+        theirs, ours = wire.frame_name(frame), wire.frame_name(self._frame)
+        self.refusal = f"a second IMU, frame_id {theirs!r}, is ignored in favour of {ours!r}: use two topics"
+        return False
