@@ -11,12 +11,11 @@ from launch.launch_description_sources import PythonLaunchDescriptionSource
 from launch.substitutions import LaunchConfiguration
 from launch_ros.actions import SetRemap
 
-from launch import LaunchDescription
+from attennkf_ros.ros.launch_actions import describe
 
 
 def generate_launch_description():
     driver = Path(get_package_share_directory("unitree_ros"))
-    ours = Path(get_package_share_directory("attennkf_ros"))
     # Both launch files have an argument called params_file.
     driver_params = DeclareLaunchArgument("driver_params_file", default_value=str(driver / "config" / "params.yaml"))
     moved_aside = GroupAction(
@@ -29,7 +28,4 @@ def generate_launch_description():
             ),
         ]
     )
-    estimator = IncludeLaunchDescription(
-        PythonLaunchDescriptionSource(str(ours / "launch" / "go1_estimator.launch.py"))
-    )
-    return LaunchDescription([driver_params, moved_aside, estimator])
+    return describe([driver_params, moved_aside], ["driver_params_file", "wifi"])

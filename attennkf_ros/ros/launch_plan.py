@@ -1,0 +1,90 @@
+"""From launch arguments to the processes to start. Nothing here needs the launch package."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from attennkf_ros.config_file import NoSectionError, read_settings
+from attennkf_ros.errors import ConfigError
+from attennkf_ros.loopback import exports, loopback_environment
+
+PACKAGE = "attennkf_ros"
+MAX_DOMAIN_ID = 232
+ARGUMENTS = {
+    # Empty means "as in the parameter file", so that these never override it unasked.
+    "params_file": ("", "Parameter file; config/go1.yaml by default."),
+    "source": ("", "topics (the default), low_state or high_state."),
+    "imu_topic": ("", "sensor_msgs/Imu; /imu by default."),
+    "joint_states_topic": ("", "sensor_msgs/JointState; /joint_states by default."),
+    "state_topic": ("", "LowState or HighState; /low_state or /high_state by default."),
+    "force_topic": ("", "Optional array of four foot forces."),
+    "contact_topic": ("", "Optional array of four contact flags."),
+    "use_sim_time": ("", "Follow /clock, as when playing a bag."),
+    "rviz": ("false", "Open RViz."),
+    "world_twist": ("false", "Also publish /odom_world_twist."),
+    "sim": ("false", "Start a simulated Go1, with all DDS traffic kept on this machine."),
+    "controller": ("true", "With sim, walk a waypoint course; if false, send /cmd_vel yourself."),
+    "sim_domain_id": ("77", "With sim, the ROS_DOMAIN_ID to use."),
+}
+TEXT_PARAMETERS = [name for name in ARGUMENTS if name == "source" or name.endswith("_topic")]
+
+
+@dataclass
+class Process:
+    executable: str
+    parameters: dict[str, Any] = field(default_factory=dict)
+    arguments: list[str] = field(default_factory=list)
+    package: str = PACKAGE
+    essential: bool = False  # the plan's other processes stop with it
+
+
+@dataclass
+class Plan:
+    processes: list[Process] = field(default_factory=list)
+    environment: dict[str, str] = field(default_factory=dict)  # for these processes alone
+    notes: list[str] = field(default_factory=list)
+
+
+def _flag(given: Mapping[str, str], name: str) -> bool:
+    if given[name].lower() not in ("true", "false", "1", "0"):
+        raise ConfigError(f"{name} must be true or false, not {given[name]!r}")
+    return given[name].lower() in ("true", "1")
+
+
+def make_plan(passed: Mapping[str, str], command_line: Mapping[str, str], namespace: str, config: Path) -> Plan:
+    """`passed` was addressed to our launch file. `command_line` may be that of a file which includes ours."""
+    given = {name: default for name, (default, _) in ARGUMENTS.items()} | {**command_line, **passed}
+    plan = Plan()
+    # launch_ros would only warn about a missing file, and ROS ignores a section under another node's name.
+    try:
+        path = Path(given["params_file"] or config / "go1.yaml").expanduser()
+        settings = read_settings(path, namespace, plan.notes.append)
+    except NoSectionError:
+        if "params_file" in passed:
+            raise
+        plan.notes.append(f"{path} has no section for the estimator, which keeps its defaults")
+        settings = {}
+    settings |= {name: given[name] for name in TEXT_PARAMETERS if given[name]}
+    if given["use_sim_time"]:
+        settings["use_sim_time"] = _flag(given, "use_sim_time")
+    if _flag(given, "sim"):
+        settings.setdefault("use_sim_time", False)  # whatever an including file sets for all nodes
+    clock = {name: value for name, value in settings.items() if name == "use_sim_time"}
+
+    if _flag(given, "sim"):
+        domain = given["sim_domain_id"]
+        if not (domain.isdecimal() and int(domain) <= MAX_DOMAIN_ID):
+            raise ConfigError(f"sim_domain_id must be from 0 to {MAX_DOMAIN_ID}, not {domain!r}")
+        plan.environment = loopback_environment(int(domain))
+        plan.notes.append(f"Simulating on loopback. To join from another terminal: {exports(plan.environment)}")
+        plan.processes.append(Process("sim_node", clock, essential=True))
+        if _flag(given, "controller"):
+            plan.processes.append(Process("waypoint_controller"))
+    if _flag(given, "rviz"):
+        view = ["-d", str(config / "go1.rviz"), "-f", settings.get("odom_frame", "odom")]
+        plan.processes.append(Process("rviz2", clock, view, package="rviz2"))
+    if _flag(given, "world_twist"):
+        plan.processes.append(Process("world_twist_node"))
+    plan.processes.append(Process("estimator_node", settings, essential=True))
+    return plan
