@@ -10,7 +10,7 @@ from rcl_interfaces.msg import SetParametersResult
 from rclpy.executors import SingleThreadedExecutor
 from std_srvs.srv import Empty
 
-from attennkf_ros.config import make_configs
+from attennkf_ros.config import GROUPS, make_configs
 from attennkf_ros.errors import LogError
 from attennkf_ros.estimate import ACCEPTED, FLAGS, T
 from attennkf_ros.estimator import Estimator
@@ -18,6 +18,7 @@ from attennkf_ros.filter.rotations import yaw_of
 from attennkf_ros.inputs.messages import MessageInput
 from attennkf_ros.ros import parameters
 from attennkf_ros.ros.common import Running, run_node
+from attennkf_ros.ros.freshness import Pace
 from attennkf_ros.ros.health import Health
 from attennkf_ros.ros.outputs import Outputs
 from attennkf_ros.ros.sources import StateSource, TopicSource
@@ -28,11 +29,12 @@ from attennkf_ros.status import STARTING, Status, status_of
 SERVICE_PERIOD_S = 0.02
 GRAPH_PERIOD_S = 0.2
 DIAGNOSTICS_PERIOD_S = 1.0
+LISTEN_FIRST_S = 1.0
 
 
 class EstimatorNode:
     def __init__(self) -> None:
-        self._node, given = parameters.open_node("attennkf")
+        self._node, given = parameters.open_node("attennkf", *GROUPS)
         node = self._node
         config, inputs, self._config = make_configs(given)
         parameters.declare(node, config, inputs, self._config)
@@ -50,14 +52,25 @@ class EstimatorNode:
         node.create_subscription(PoseWithCovarianceStamped, "set_pose", self._on_set_pose, 1)
         node.add_on_set_parameters_callback(self._on_parameters)
         # The executor serves these, but is woken only when one is ready.
-        self._chores = Waiter(node, list(node.subscriptions), list(node.services))
+        subscriptions, services = list(node.subscriptions), list(node.services)
+        self._chores = Waiter(node, subscriptions, services)
         self._executor = SingleThreadedExecutor()
         self._executor.add_node(node)
+        self._listen_first()
         self._source = (TopicSource if inputs.source == "topics" else StateSource)(node, inputs, self._messages)
+        self._chores_or_input = Waiter(node, [*subscriptions, self._source.subscriptions[0]], services)
 
         self._flags, self._last_t, self._rival_error = -1.0, -math.inf, ""
         self._answered, self._answered_at, self._stale = False, -math.inf, True
-        self._behind, self._skewed_s = False, 0.0
+        self._behind, self._skewed_s, self._pace = False, 0.0, Pace()
+        self._imu_doubt, self._imu_refusals = "", set[str]()
+
+    def _listen_first(self) -> None:
+        """If /odom is taken, find out before sending anything: its owner may be walking a robot."""
+        rival, deadline = self._outputs.odom_rival, time.monotonic() + LISTEN_FIRST_S
+        while rival.shared and not rival.seen and time.monotonic() < deadline:
+            time.sleep(SERVICE_PERIOD_S)
+            self._outputs.look_for_rivals(time.monotonic(), beside_estimator=False)
 
     def _on_sample(self, stamp: bytes) -> None:
         out = self._out
@@ -67,7 +80,7 @@ class EstimatorNode:
             if ready and out[T] < self._last_t and self._on_clock_step():
                 return
             self._last_t = out[T]
-        behind = time.time() - self._source.received_t > self._config.sensor_timeout
+        behind = self._source.backlog.exceeds(self._config.sensor_timeout)
         if out[FLAGS] != self._flags or behind != self._behind or self._stale and self._answered:
             self._flags, self._behind, self._stale = out[FLAGS], behind, self._stale and not self._answered
             self._report()  # before the estimate that it describes
@@ -93,6 +106,7 @@ class EstimatorNode:
 
     def _on_reset(self, _: Any, response: Any) -> Any:
         self._messages.reset()
+        self._messages.imu_frames.reset()
         self._restart()
         return response
 
@@ -126,6 +140,8 @@ class EstimatorNode:
             status, reasons = Status.INVALID, ["the estimator is behind its input"]
         elif self._skewed_s > 2 * GRAPH_PERIOD_S and status != Status.INVALID:
             status, reasons = Status.DEGRADED, [*reasons, "JointState and Imu stamps are over 50 ms apart"]
+        if self._imu_doubt and status != Status.INVALID:
+            status, reasons = Status.DEGRADED, [*reasons, self._imu_doubt]
         if status == Status.INVALID:
             reasons += [self._messages.problem, *(f"waiting for {what}" for what in self._awaited())]
         if self._rival_error:
@@ -133,22 +149,40 @@ class EstimatorNode:
         self._health.set_status(status, "; ".join(filter(None, reasons)))
 
     def _watch_graph(self, now: float) -> None:
-        error = self._outputs.look_for_rivals(now)
+        error = self._outputs.look_for_rivals(now, beside_estimator=self._health.count_other_estimators() > 0)
         if error != self._rival_error:
             self._rival_error = error
             self._report()
+        self._health.share_status_topic(self._outputs.odom_rival.seen)
         self._skewed_s = self._skewed_s + GRAPH_PERIOD_S if self._messages.pairer.problem else 0.0
         self._source.discover()
         self._visuals.count_subscribers()
 
+    def _name_second_imu(self) -> None:
+        frames = self._messages.imu_frames
+        refusal, frames.refusal = frames.refusal, ""  # so it lasts only while that IMU is heard
+        self._imu_doubt = refusal if frames.in_doubt else ""
+        if refusal in self._messages.refused and refusal not in self._imu_refusals:
+            self._imu_refusals.add(refusal)
+            self._node.get_logger().warning(refusal)
+
     def _diagnose(self) -> None:
+        self._name_second_imu()
         latency_s = self._node.get_clock().now().nanoseconds * 1e-9 - self._guard["t"]
         self._report()
         self._health.log_status()
         self._health.publish_diagnostics(self._awaited(), math.nan if self._stale else latency_s)
 
+    def _do_chores(self) -> None:
+        if self._chores_or_input.count_ready():
+            for _ in range(self._chores.count_ready()):
+                self._executor.spin_once(0)
+        else:
+            self._source.backlog.found_empty()  # which saves it a look of its own
+
     def spin(self, running: Running) -> None:
         self._report()
+        self._watch_graph(time.monotonic())
         gc.collect()
         gc.freeze()  # later collections then have next to nothing to walk
         service_due = graph_due = now = time.monotonic()
@@ -158,17 +192,18 @@ class EstimatorNode:
             now = time.monotonic()
             if self._answered:
                 self._answered, self._answered_at = False, now
-            elif not self._stale and now - self._answered_at > self._config.sensor_timeout:
+            elif not self._stale and now - self._answered_at > self._config.sensor_timeout * self._pace.slowdown:
                 self._stale = True
                 self._report()
             if now < service_due:
                 continue
             service_due = now + SERVICE_PERIOD_S
+            if self._use_sim_time and self._answered_at > -math.inf:
+                self._pace.add(float(self._guard["t"]), self._answered_at)
             if now >= diagnostics_due:
                 diagnostics_due = now + DIAGNOSTICS_PERIOD_S
                 self._diagnose()
-            for _ in range(self._chores.count_ready()):
-                self._executor.spin_once(0)
+            self._do_chores()
             if self._visuals.watched and not self._stale and not int(self._flags) & STARTING:
                 self._visuals.publish()
             if now >= graph_due:

@@ -15,7 +15,8 @@ from attennkf_ros.status import LATE, Status
 class Health:
     def __init__(self, node: Node, estimator: Estimator, messages: MessageInput) -> None:
         self._node, self._estimator, self._messages = node, estimator, messages
-        self._status_publisher = node.create_publisher(DiagnosticStatus, "odom_status", LATCHED_QOS)
+        self._status_topic, self._other_publishers = node.resolve_topic_name("odom_status"), 0
+        self._status_publisher: Any = None
         self._diagnostics_publisher = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self._status, self._reason = Status.INVALID, ""
         self._logged = ""
@@ -32,7 +33,28 @@ class Health:
     def set_status(self, status: Status, reason: str) -> None:
         if (status, reason) != (self._status, self._reason):
             self._status, self._reason = status, reason
-            self._status_publisher.publish(self._message(status, reason))
+            self._send_status()
+
+    def _send_status(self) -> None:
+        if self._status_publisher:
+            self._status_publisher.publish(self._message(self._status, self._reason))
+
+    def count_other_estimators(self) -> int:
+        return max(int(self._node.count_publishers(self._status_topic)) - bool(self._status_publisher), 0)
+
+    def share_status_topic(self, odom_is_anothers: bool) -> None:
+        """Where two estimators run, the last word on the topic must be that of the one whose /odom is heard."""
+        others = self.count_other_estimators()
+        if others and odom_is_anothers:
+            if self._status_publisher:  # merely falling silent would leave our status latched
+                self._node.destroy_publisher(self._status_publisher)
+                self._status_publisher = None
+        elif not self._status_publisher:
+            self._status_publisher = self._node.create_publisher(DiagnosticStatus, "odom_status", LATCHED_QOS)
+            self._send_status()
+        elif others != self._other_publishers:
+            self._send_status()
+        self._other_publishers = others
 
     def log_status(self) -> None:
         text, logger = self._message(self._status, self._reason).message, self._node.get_logger()
@@ -47,6 +69,7 @@ class Health:
                 logger.info(text)
 
     def publish_diagnostics(self, awaited: list[str], latency_s: float) -> None:
+        self._send_status()  # another estimator may have come, spoken and gone before discovery showed it
         estimator, guard = self._estimator, self._estimator.state["guard"]
         before, self._counts = (
             self._counts,

@@ -25,8 +25,8 @@ class Outputs:
         odom, raw = (node.create_publisher(Odometry, name, **overridable(OUTPUT_QOS)) for name in ("odom", "odom_raw"))
         tf = node.create_publisher(TFMessage, "/tf", OUTPUT_QOS)
         self._send_odom, self._send_raw, self._send_tf = sender(odom), sender(raw), sender(tf)
-        self._odom_rival = RivalWatch(node, odom, lambda _: True, presume=True)
-        self._tf_rival = RivalWatch(node, tf, self._moves_our_frame, presume=False)
+        self.odom_rival = RivalWatch(node, odom, lambda _: True)
+        self._tf_rival = RivalWatch(node, tf, self._moves_our_frame)
 
     def _moves_our_frame(self, data: bytes) -> bool:
         try:
@@ -36,25 +36,27 @@ class Outputs:
 
     def publish(self, stamp: bytes) -> None:
         writer = self._writer
-        if not self._odom_rival.seen:
+        if not self.odom_rival.seen:
             self._send_odom(data := writer.odometry(stamp, self._corrected))
-            self._odom_rival.ours.append(data)
+            self.odom_rival.ours.append(data)
         self._send_raw(writer.odometry(stamp, self._raw))
         if self.publish_tf and not self._tf_rival.seen:
             self._send_tf(data := writer.transform(stamp, self._pose))
             self._tf_rival.ours.append(data)
 
-    def look_for_rivals(self, now: float) -> str:
+    def look_for_rivals(self, now: float, beside_estimator: bool) -> str:
         """The error to report, if any."""
-        self._odom_rival.poll(now)
+        self.odom_rival.poll(now, beside_estimator)
         errors = []
-        if self._odom_rival.seen:
-            errors.append(f"another node publishes {self._odom_rival.topic}, so ours is withheld: remap one of the two")
+        if self.odom_rival.seen:
+            errors.append(f"another node publishes {self.odom_rival.topic}, so ours is withheld: remap one of the two")
         if self.publish_tf:
-            self._tf_rival.poll(now)
+            self._tf_rival.poll(now, beside_estimator)
             if self._tf_rival.seen:
                 errors.append(
                     f"another node broadcasts the pose of {self._config.base_link_frame}, so ours is withheld: "
                     "remap that node's /tf, or set publish_tf to false"
                 )
+        if not errors and (self.odom_rival.contested or self.publish_tf and self._tf_rival.contested):
+            return "a second estimator publishes beside this one: stop it, or remap it"
         return "; ".join(errors) + " (for the snt-arg driver, use snt_arg.launch.py)" * bool(errors)

@@ -7,7 +7,7 @@ This module never builds a low-level command, whose neutral form drops the robot
 import ipaddress
 import socket
 import time
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 from rclpy.node import Node
@@ -19,7 +19,7 @@ from attennkf_ros.inputs.unitree import state_values
 from attennkf_ros.ros import parameters
 from attennkf_ros.ros.common import OUTPUT_QOS, Running, run_node
 from attennkf_ros.ros.driver import Driver
-from attennkf_ros.settings import check_fields, check_names, setting
+from attennkf_ros.settings import check_fields, setting
 
 HIGH_LEVEL = 0xEE
 LOW_LEVEL_PORT = 8007
@@ -94,9 +94,8 @@ def _poll(node: Node, config: BridgeConfig, running: Running) -> None:
 
 
 def _run(running: Running) -> None:
-    node, given = parameters.open_node("sdk_bridge", start_parameter_services=False)
+    node, given = parameters.open_node("sdk_bridge", BridgeConfig, start_parameter_services=False)
     given.pop("use_sim_time")
-    check_names(given, [item.name for item in fields(BridgeConfig)])
     _poll(node, BridgeConfig(**given), running)
 
 

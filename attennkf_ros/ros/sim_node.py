@@ -2,7 +2,7 @@
 
 import math
 import time
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,12 +13,12 @@ from scipy.spatial.transform import Rotation
 
 from attennkf_ros import sample
 from attennkf_ros.errors import ConfigError
-from attennkf_ros.loopback import is_on_loopback, loopback_environment
+from attennkf_ros.loopback import exports, is_on_loopback, loopback_environment
 from attennkf_ros.ros import parameters
 from attennkf_ros.ros.common import OUTPUT_QOS, Running, run_node, set_stamp, set_xyz
 from attennkf_ros.ros.driver import Driver
 from attennkf_ros.ros.visuals import Trail
-from attennkf_ros.settings import check_fields, check_names, setting
+from attennkf_ros.settings import check_fields, setting
 from attennkf_ros.sim.episode import Episode
 from attennkf_ros.sim.live import LiveRobot
 from attennkf_ros.sim.terrain import LIVE_TERRAINS
@@ -40,8 +40,7 @@ class SimConfig:
 
 class SimNode:
     def __init__(self) -> None:
-        self._node, given = parameters.open_node("go1_sim")
-        check_names(given, [item.name for item in fields(SimConfig)] + ["use_sim_time"])
+        self._node, given = parameters.open_node("go1_sim", SimConfig)
         if given.pop("use_sim_time"):
             raise ConfigError("the simulator runs in real time and publishes no /clock; leave use_sim_time false")
         config, node = SimConfig(**given), self._node
@@ -98,8 +97,8 @@ class SimNode:
 
 def main() -> None:
     if not is_on_loopback():
-        exports = " ".join(f"{name}={value}" for name, value in loopback_environment().items())
-        raise SystemExit(f"error: simulated sensors must not reach a real robot; use sim:=true, or export {exports}")
+        command = exports(loopback_environment())
+        raise SystemExit(f"error: simulated sensors must not reach a real robot; use sim:=true, or run: {command}")
     run_node(lambda running: SimNode().spin(running))
 
 

@@ -13,6 +13,7 @@ from attennkf_ros.config import InputConfig
 from attennkf_ros.errors import ConfigError
 from attennkf_ros.inputs.messages import MessageInput
 from attennkf_ros.ros.common import SENSOR_QOS, overridable
+from attennkf_ros.ros.freshness import Backlog
 from attennkf_ros.ros.waitset import Waiter, taker
 
 WAIT_NS = 10_000_000
@@ -28,7 +29,7 @@ def subscribe(node: Node, kind: Any, topic: str, qos: Any = None, raw: bool = Tr
 
 
 def _arrival(taken: tuple[Any, dict[str, int]]) -> float:
-    """DDS's time of arrival stays true when the node falls behind. Not every middleware gives it."""
+    """Fast DDS gives the time of arrival. Cyclone DDS gives that of the take, or none."""
     return taken[1]["received_timestamp"] * 1e-9 or time.time()
 
 
@@ -52,7 +53,7 @@ class TopicSource:
         topics = {"force": config.force_topic, "contact": config.contact_topic}
         self._undiscovered = {group: node.resolve_topic_name(topic) for group, topic in topics.items() if topic}
         self._auxiliary: list[tuple[str, Callable[[], Any]]] = []
-        self._joints_seen, self.received_t = False, 0.0
+        self._joints_seen, self.backlog = False, Backlog(self._imu_waiter.count_ready)
 
     def pump(self) -> None:
         """Wait for an IMU sample and handle it. Joints wake the node only when one is waiting for them."""
@@ -61,8 +62,8 @@ class TopicSource:
         for group, take in self._auxiliary:
             while taken := take():
                 messages.on_auxiliary(group, taken[0].data)
-        if imu := self._take_imu():
-            self.received_t = _arrival(imu)
+        if not (imu := self._take_imu()):
+            self.backlog.found_empty()
         # Even an empty take is costly. In lockstep, the pairer shows when the right joints have come.
         lazily = pairer.in_lockstep and imu is not None
         if imu and lazily:
@@ -105,7 +106,7 @@ class StateSource:
         self._node, self._messages = node, messages
         self._take, self._waiter = taker(self.subscriptions[0]), Waiter(node, self.subscriptions)
         self._take_clock: Callable[[], Any] | None = None
-        self._sim_t = self.received_t = 0.0
+        self._sim_t, self.backlog = 0.0, Backlog(self._waiter.count_ready)
         if node.get_parameter("use_sim_time").value:
             from rosgraph_msgs.msg import Clock
 
@@ -116,8 +117,9 @@ class StateSource:
         while self._take_clock and (clock := self._take_clock()):
             self._sim_t = clock[0].clock.sec + clock[0].clock.nanosec * 1e-9
         if taken := self._take():
-            self.received_t = _arrival(taken)
-            self._messages.on_state(taken[0], self._sim_t if self._take_clock else self.received_t)
+            self._messages.on_state(taken[0], self._sim_t if self._take_clock else _arrival(taken))
+        else:
+            self.backlog.found_empty()
 
     def discover(self) -> None:
         """A state message needs no other topic."""
