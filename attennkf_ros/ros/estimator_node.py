@@ -70,7 +70,7 @@ class EstimatorNode:
         rival, deadline = self._outputs.odom_rival, time.monotonic() + LISTEN_FIRST_S
         while rival.shared and not rival.seen and time.monotonic() < deadline:
             time.sleep(SERVICE_PERIOD_S)
-            self._outputs.look_for_rivals(time.monotonic(), beside_estimator=False)
+            self._outputs.look_for_rivals(time.monotonic(), self._health.count_other_estimators() > 0)
 
     def _on_sample(self, stamp: bytes) -> None:
         out = self._out

@@ -17,6 +17,7 @@ class Outputs:
     def __init__(self, node: Node, config: NodeConfig, out: Array) -> None:
         """`out` is the estimator's own output row, which the messages are cut from."""
         self.publish_tf, self._config = config.publish_tf, config
+        self._standing_by = False
         self._writer = wire.OdometryWriter(config.odom_frame, config.base_link_frame)
         self._corrected, self._raw = (
             out[b : b + estimate.VELOCITY_WORLD].data for b in (estimate.CORRECTED, estimate.RAW)
@@ -40,13 +41,15 @@ class Outputs:
             self._send_odom(data := writer.odometry(stamp, self._corrected))
             self.odom_rival.ours.append(data)
         self._send_raw(writer.odometry(stamp, self._raw))
-        if self.publish_tf and not self._tf_rival.seen:
+        if self.publish_tf and not (self._tf_rival.seen or self._standing_by):
             self._send_tf(data := writer.transform(stamp, self._pose))
             self._tf_rival.ours.append(data)
 
     def look_for_rivals(self, now: float, beside_estimator: bool) -> str:
         """The error to report, if any."""
         self.odom_rival.poll(now, beside_estimator)
+        # Otherwise two estimators could each win one of the topics, and both stay INVALID.
+        self._standing_by = beside_estimator and self.odom_rival.seen
         errors = []
         if self.odom_rival.seen:
             errors.append(f"another node publishes {self.odom_rival.topic}, so ours is withheld: remap one of the two")
