@@ -25,7 +25,7 @@ MISCONFIGURED = TURNS_CONTRADICT | IMU_TURNED | LEGS_MISPLACED
 REASONS = {
     SETTLING: "settling after start-up or a gap in the input",
     NO_CONTACT: "no foot is on the ground",
-    LEGS_DISAGREE: "the stance feet disagree with the IMU: heavy slip, or wrong geometry or joint_delay",
+    LEGS_DISAGREE: "the stance feet disagree with the IMU: heavy slip, or wrong leg order, geometry or joint_delay",
     NETWORK_FAILED: "a network failed, so /odom follows the filter's motion",
     REPEATING: "the input repeats one sample of a robot at rest",
     BAD_SAMPLES: "many samples are being dropped",

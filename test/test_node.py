@@ -9,6 +9,9 @@ import pytest
 from helpers import run
 
 from attennkf_ros import estimate, sample
+from attennkf_ros.evaluation.metrics import position_error
+from attennkf_ros.sim import faults
+from attennkf_ros.sim.delivery import Link
 
 pytestmark = pytest.mark.ros
 
@@ -108,6 +111,26 @@ def test_the_node_equals_replay_through_a_stall_and_again_after_a_reset(rows):
         r.call(Empty, "/reset", Empty.Request())
         r.play(rows)
         assert_equals_replay(r.odom, odom)
+
+
+@pytest.mark.parametrize("case", ["bursts", "late joints"])
+def test_timing_faults_cost_the_live_node_no_accuracy(walk, case):
+    from attennkf_ros.ros.harness import serialise
+
+    rows, truth = sample.without(walk[0][:4000], "force"), walk[1]
+    if case == "bursts":
+        late = faults.through(Link(burst_s=0.05), rows)
+        bursts, due_s = serialise(late), late[:, sample.T] - late[0, sample.T]
+    else:  # stamped 0.2 ms after the IMU, and sent 6 ms after it
+        joints, imu = serialise(rows + 2e-4 * (np.arange(sample.WIDTH) == sample.T)), serialise(rows)
+        bursts, due_s = [(j[0], i[1]) for j, i in zip(joints, imu[3:], strict=False)], np.arange(4000) / 500
+    with rig() as r:
+        start = time.monotonic()
+        r.probe.play(bursts, 1e6, lambda i: time.sleep(max(start + due_s[i] - time.monotonic(), 0)))
+        count = len(r.diagnostics.data)
+        r.until(lambda: len(r.diagnostics.data) > count)
+        assert position_error(truth, r.odom.trajectory(), 2) < 1.1 * position_error(truth, run(rows)[0], 2) + 0.005
+        assert "the sensor runs at 500 Hz" in r.values()["timing"]
 
 
 def test_set_pose_parameters_and_force_topic(rows):

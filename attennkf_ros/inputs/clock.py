@@ -31,7 +31,7 @@ RARE_LOSS = 0.001  # the chance of a loss in a stream that has shown none
 FULL_QUEUE_S = 1.5  # a long queue is likelier to have overflowed
 MIN_INTERVAL_S = 1e-5
 MAX_START_RAD_S = 10.0
-EARLY_PERIODS, LOSS_PERIODS = 0.5, 1.5
+EARLY_PERIODS, LONG_PERIODS, LOSS_PERIODS = 0.5, 1.25, 1.5
 SPIKE_GAIN, SPIKE_RETURN = 1.5, 0.25
 
 
@@ -142,8 +142,8 @@ def _prior_for_stamps(clock: Clock, step_s: float, due_s: float, variance: float
     log_odds = clamp(record, -MAX_LOG_ODDS, MAX_LOG_ODDS)
     if step_s < EARLY_PERIODS * due_s < clock.lag_s:  # a queue is draining
         return log_odds - MAX_LOG_ODDS
-    if step_s > LOSS_PERIODS * due_s and clock.since_early >= min(clock.samples, MEMORY):  # and this stream has none
-        return log_odds + 0.5 * MAX_LOG_ODDS
+    if step_s > LONG_PERIODS * due_s and clock.since_early >= min(clock.samples, MEMORY):  # and this stream has none
+        return log_odds + 0.75 * MAX_LOG_ODDS
     return log_odds
 
 

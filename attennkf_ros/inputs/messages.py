@@ -27,6 +27,7 @@ class MessageInput:
 
     def reset(self) -> None:
         self.pairer.reset()
+        self.imu_frames.reset()
         self.refused.clear()
         self._clock.reset()
 

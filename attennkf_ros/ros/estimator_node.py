@@ -106,7 +106,6 @@ class EstimatorNode:
 
     def _on_reset(self, _: Any, response: Any) -> Any:
         self._messages.reset()
-        self._messages.imu_frames.reset()
         self._restart()
         return response
 
@@ -139,7 +138,7 @@ class EstimatorNode:
         elif self._behind:
             status, reasons = Status.INVALID, ["the estimator is behind its input"]
         elif self._skewed_s > 2 * GRAPH_PERIOD_S and status != Status.INVALID:
-            status, reasons = Status.DEGRADED, [*reasons, "JointState and Imu stamps are over 50 ms apart"]
+            status, reasons = Status.DEGRADED, [*reasons, "timing: JointState and Imu stamps are over 50 ms apart"]
         if self._imu_doubt and status != Status.INVALID:
             status, reasons = Status.DEGRADED, [*reasons, self._imu_doubt]
         if status == Status.INVALID:

@@ -84,6 +84,7 @@ class Health:
             "accepted_samples": guard["accepted"],
             "dropped_samples": sum(dropped.values()),
             **{f"dropped: {cause}": count for cause, count in dropped.items()},
+            "timing": estimator.timing,
             "gaps": guard["gaps"],
             "clock_steps": guard["clock_steps"],
             "contact_source": estimator.contact_source,

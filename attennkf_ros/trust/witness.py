@@ -19,6 +19,7 @@ from attennkf_ros.records import Record, Vec3
 from attennkf_ros.trust import evidence
 from attennkf_ros.trust.evidence import Finding, Regression
 
+STRIDE_S = 0.3
 LANDED_S = 0.05  # a landing foot is fast on any ground
 STEPPING_S, SWING_M_S = 0.6, 0.6  # the robot is stepping for this long after a foot has swung
 SLIP_M_S = 0.05  # a pair that slips this fast counts half
@@ -38,7 +39,10 @@ SLIP_TOLERANCE_M_S, SLIP_PER_SPEED = 0.1, 0.1
 
 USUAL_SCALE = (-0.01, 0.1)  # real feet twist on the ground, so legs read a turn up to a tenth short
 GROSS_SCALE = 0.3
+WOBBLE_DISCOUNT = 0.6  # much of the scatter in a turn is the gait's wobble, which cancels within a stride
 LEAST_ROCK = 0.5  # healthy feet rock by at least this share of what the gyro implies
+SWAY_MISSED = 0.6
+HEAVY_SLIP_M_S = 0.3
 CART_LOG_ODDS = 1.5
 MAX_CORRECTION_SIGMA_RAD_S = 0.018
 
@@ -50,7 +54,8 @@ class Witness(Record):
     wobble_rad: float
     slow_yaw_rad_s: float  # without the gait's own wobble, which only bends the legs
     stepping_s: float
-    speed_m_s: float
+    velocity: Vec3  # of the trunk, over the last stride
+    sway_m2_s2: float  # its horizontal change within a stride
     centre: Vec3  # of the feet
     miss: Vec3  # the stillest foot's velocity, which the filter could not reconcile with the IMU
     miss_m2_s2: float
@@ -89,7 +94,9 @@ def _follow_motion(witness: Witness, stance: Stance) -> None:
     if witness.stepping_s:
         lie.follow_vec(witness.centre, centre, dt, SUPPORT_MEMORY_S)
         witness.worst_miss_m_s = max(witness.worst_miss_m_s * (1 - dt / TURN_MEMORY_S), math.sqrt(witness.miss_m2_s2))
-    witness.speed_m_s = lie.follow(witness.speed_m_s, lie.norm(vec(stance.velocity, 0)), dt, MISS_MEMORY_S)
+    lie.follow_vec(witness.velocity, vec(stance.velocity, 0), dt, STRIDE_S)
+    sway = sub(vec(stance.velocity, 0), vec(witness.velocity, 0))
+    witness.sway_m2_s2 = lie.follow(witness.sway_m2_s2, sway[0] ** 2 + sway[1] ** 2, dt, MISS_MEMORY_S)
     turned_rad = witness.wobble_rad + witness.spin[2] * dt
     witness.wobble_rad = lie.clamp(turned_rad, -WOBBLE_RAD, WOBBLE_RAD)
     witness.slow_yaw_rad_s = lie.follow(
@@ -140,18 +147,25 @@ def _judge_gyro(witness: Witness) -> None:
     scale, error = evidence.solve_one(witness.turning, 1, likely_bias_rad_s, 0.0, SCALE_SPREAD)
     twist = _twist_rad_s(witness.turning) / max(evidence.root_mean_square(witness.turning, 1), STRAIGHT_RAD_S)
     tolerance = math.hypot(SCALE_TOLERANCE, SCALE_PER_SLIP * witness.worst_miss_m_s)
-    evidence.judge(witness.gyro_scale, scale - lie.clamp(scale, *USUAL_SCALE), math.hypot(error, twist), tolerance)
+    evidence.judge(
+        witness.gyro_scale,
+        scale - lie.clamp(scale, *USUAL_SCALE),
+        math.hypot(WOBBLE_DISCOUNT * error, twist),
+        tolerance,
+    )
 
 
 @kernel
 def _judge_mounting(witness: Witness) -> None:
     found, errors, scatter_m_s = evidence.solve(witness.rocking, (ROCK_SPREAD, ROCK_SPREAD))
     spurious_m_s = math.hypot(ROCK_PER_SCATTER * scatter_m_s, LEG_GIVE_M_S)
+    # A turned IMU also misreads the trunk's sway. If the feet agree with that, it is the legs that rock oddly.
+    borne_out = min(witness.miss_m2_s2 / (SWAY_MISSED**2 * witness.sway_m2_s2 + 1e-9), 1.0)
     for k, finding in enumerate((witness.rock_along, witness.rock_across)):
         tolerance = math.hypot(ROCK_TOLERANCE, spurious_m_s / evidence.root_mean_square(witness.rocking, k))
         # Soft legs rock by more than the gyro implies, and no turn of the IMU explains more than a reversal.
         deviation = lie.clamp(found[k], -ROCK_SPREAD - LEAST_ROCK, ROCK_SPREAD * k)
-        evidence.judge(finding, deviation, errors[k], tolerance)
+        evidence.judge(finding, borne_out * deviation, errors[k], tolerance)
     offset, variance = slope.offset_and_variance(witness.slope)
     evidence.judge(witness.mount, offset, math.sqrt(variance), MOUNT_TOLERANCE)
 
@@ -161,7 +175,7 @@ def _judge_legs(witness: Witness) -> None:
     x, y, z = vec(witness.centre, 0)
     aside_rad = math.atan2(math.hypot(x, y), -z) * (lie.norm((x, y, z)) > LEAST_REACH_M)
     evidence.judge(witness.support, aside_rad, 0.0, SUPPORT_TOLERANCE_RAD)
-    tolerance_m_s = SLIP_TOLERANCE_M_S + SLIP_PER_SPEED * witness.speed_m_s
+    tolerance_m_s = SLIP_TOLERANCE_M_S + SLIP_PER_SPEED * lie.norm(vec(witness.velocity, 0))
     evidence.judge(witness.slip, math.sqrt(witness.miss_m2_s2), 0.0, tolerance_m_s)
 
 
@@ -206,6 +220,8 @@ def verdict(witness: Witness) -> int:
         return status.LEGS_MISPLACED
     if witness.rock_along.raised or witness.rock_across.raised:
         return status.IMU_TURNED
+    if witness.gyro_scale.raised and witness.worst_miss_m_s > HEAVY_SLIP_M_S:  # on ice the feet turn with the trunk
+        return status.LEGS_DISAGREE
     if witness.gyro_scale.raised and abs(witness.gyro_scale.deviation) > GROSS_SCALE:
         return status.TURNS_CONTRADICT
     return (
