@@ -28,7 +28,7 @@ test: lint
 
 test-oldest: $(OLDEST)/.oldest
 	$(OLDEST)/bin/python -m pytest --require-extras -m "not ros" -k "not fine_tuning and not evos" \
-		$(addprefix test/test_,jit.py estimator.py evaluation.py own_robot.py bags.py text_files.py)
+		$(addprefix test/,core/compiler test_estimator.py tools logs)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -31,13 +31,13 @@ setup(
         "train": [*SIM, "torch>=2.5,<2.14", "onnx", "threadpoolctl"],
         "peers": ["gtsam==4.3.0; python_version >= '3.11'", "evo"],
         "sdk": ["unitree-legged-sdk==3.8.20231105"],
-        "test": ["pytest>=6.2.5", "hypothesis>=6.36", "ruff", "mypy", "types-PyYAML", "types-tqdm"],
+        "test": ["pytest>=6.2.5", "hypothesis>=6.36", "ruff", "mypy", "import-linter", "types-PyYAML", "types-tqdm"],
     },
     entry_points={
         "console_scripts": [
             f"attennkf = {NAME}.cli.main:main",
             f"estimator_node = {NAME}.ros.estimator_node:main",
-            f"sim_node = {NAME}.ros.sim_node:main",
+            f"sim_node = {NAME}.testbed.sim_node:main",
             f"sdk_bridge_node = {NAME}.ros.sdk_bridge_node:main",
             f"waypoint_controller = {NAME}.ros.waypoint_controller:main",
             f"world_twist_node = {NAME}.ros.world_twist_node:main",

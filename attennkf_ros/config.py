@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
+from attennkf_ros.core.maths.kinematics import JOINTS
 from attennkf_ros.errors import ConfigError
-from attennkf_ros.filter.kinematics import JOINTS
-from attennkf_ros.robots import PROFILES
-from attennkf_ros.settings import check_fields, check_names, setting
+from attennkf_ros.robots.profiles import PROFILES
+from attennkf_ros.support.fields import check_fields, check_names, setting
 
 Triple = tuple[float, float, float]
 SOURCES = ("topics", "low_state", "high_state")

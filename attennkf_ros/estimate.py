@@ -1,10 +1,11 @@
 """What the estimator returns, and the compiled code that fills it in."""
 
-from attennkf_ros.filter import inekf, lie
-from attennkf_ros.filter.lie import Mat, Vec, add, add_scaled, cross, put, rotate, sub, unrotate, vec
-from attennkf_ros.jit import Array, Record, kernel
+from attennkf_ros.core.compiler.jit import Array, Record, kernel
+from attennkf_ros.core.filter import inekf
+from attennkf_ros.core.maths import lie
+from attennkf_ros.core.maths.lie import Mat, Vec, add, add_scaled, cross, put, rotate, sub, unrotate, vec
+from attennkf_ros.core.trust import bound as bounds
 from attennkf_ros.status import Status, reasons_of, status_of
-from attennkf_ros.trust import bound as bounds
 
 # An estimate is one row of float64: shared values, then the corrected block, then the raw one.
 T, FLAGS, ACCEPTED, CONFIDENCE, CONTACT, SLIP, CORRECTED = 0, 1, 2, 3, 4, 8, 12

@@ -2,28 +2,27 @@
 
 import math
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from attennkf_ros import sample, status, tick
-from attennkf_ros.compensator import features
-from attennkf_ros.compensator.runtime import Network, shipped
+from attennkf_ros import status
 from attennkf_ros.config import Config
-from attennkf_ros.errors import LogError, ModelError
+from attennkf_ros.core import sample
+from attennkf_ros.core import step as tick
+from attennkf_ros.core.compiler.jit import Array, compiled
+from attennkf_ros.core.compiler.records import first_of
+from attennkf_ros.core.filter import contact, inekf
+from attennkf_ros.core.intake.clock import Clock
+from attennkf_ros.core.maths.rotations import matrix_from_rpy
+from attennkf_ros.core.trust import bound
+from attennkf_ros.errors import LogError
 from attennkf_ros.estimate import ACCEPTED, FLAGS, WIDTH, Estimate
-from attennkf_ros.filter import contact, inekf
-from attennkf_ros.filter.rotations import matrix_from_rpy
-from attennkf_ros.inputs.clock import Clock
-from attennkf_ros.jit import Array, compiled
-from attennkf_ros.records import first_of
-from attennkf_ros.robots import PROFILES, geometry_record
-from attennkf_ros.trust import bound
+from attennkf_ros.networks.models import CompensatorModel, compensator_model, contact_network
+from attennkf_ros.networks.runtime import Network
+from attennkf_ros.robots.profiles import PROFILES, geometry_record
 
 Values = Array | Sequence[float]
-CONTACT_MODEL = {"kind": "contact", "rate_hz": contact.RATE_HZ, "features": contact.FEATURES}
-COMPENSATOR_MODEL = {"kind": "compensator", "rate_hz": features.RATE_HZ, "features": features.FEATURES}
 _ARGUMENTS = list(sample.GROUPS)[1:]
 _SIZES = tuple(len(sample.GROUPS[name]) for name in _ARGUMENTS)
 _NO_JOINTS, _NO_FEET = np.full(12, np.nan), np.full(4, np.nan)
@@ -40,12 +39,6 @@ def new_state(config: Config) -> Array:
     params["contact_logit"] = math.log(config.contact_threshold / (1 - config.contact_threshold))
     state["sample"] = np.nan
     return state
-
-
-def contact_network(config: Config, window: Array, logit: Array) -> Network:
-    network = Network(Path(config.contact_model or shipped("models", "contact.onnx")), CONTACT_MODEL)
-    network.bind(window=window, logit=logit)
-    return network
 
 
 class Estimator:
@@ -65,38 +58,20 @@ class Estimator:
         self._logit, self._errors = s["contact"]["logit"], s["gate"]["network"]
 
         self._contact = contact_network(config, s["contact"]["window"], self._logit)
-        self.compensator = self._load_compensator() if config.compensate else None
+        buffers = s["frames"]["frame"], self._errors, self._blank[0]["gate"]["calibration"]
+        self.compensator = compensator_model(config, *buffers) if config.compensate else None
+        self._blank["residual"]["active"] = self.compensator is not None
         # Compile now, not in the first callback.
         self.compiled_sense = compiled(tick.sense, tick.STATES_TYPE)
         self.compiled_advance = compiled(tick.advance, tick.STATES_TYPE)
         compiled(tick.reanchor, tick.STATES_TYPE.dtype)
         self.reset()
 
-    def _load_compensator(self) -> Network | None:
-        config = self.config
-        network = Network(Path(config.compensator_model or shipped("models", "attennc.onnx")), COMPENSATOR_MODEL)
-        if network.metadata.get("robot") != config.robot:
-            if config.compensator_model:
-                raise ModelError(f"{network.path} was trained for {network.metadata.get('robot')}, not {config.robot}")
-            return None
-        network.read_record("gate", self._blank[0]["gate"]["calibration"])
-        self._blank["residual"]["active"] = True
-        self._memory, self._next_memory = np.zeros((2, network.size_of("memory")), "f4")
-        self.attention = np.zeros(network.metadata.get("attention_shape", 1), "f4")  # head by lag, oldest first
-        network.bind(
-            frame=self.state["frames"]["frame"],
-            memory=self._memory,
-            errors=self._errors,
-            next_memory=self._next_memory,
-            attention=self.attention,
-        )
-        return network
-
     def reset(self) -> None:
         """Forget everything: the same samples then give the same estimates as from a new Estimator."""
         self._storage[:] = self._blank
         if self.compensator:
-            self._next_memory[:] = 0
+            self.compensator.forget()
 
     def step(
         self,
@@ -147,11 +122,12 @@ class Estimator:
 
     def run_compensator(self, forget: bool = False) -> None:
         assert self.compensator
-        self._memory[...] = 0 if forget else self._next_memory
+        if forget:
+            self.compensator.forget()
         self._run(self.compensator, self._errors)
 
     @staticmethod
-    def _run(network: Network, output: Array) -> None:
+    def _run(network: Network | CompensatorModel, output: Array) -> None:
         try:
             network.run()
         except Exception:  # the robot still needs its estimate; the next step sees the NaN and reports it

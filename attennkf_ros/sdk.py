@@ -3,7 +3,7 @@
 import time
 from typing import Any
 
-from attennkf_ros import sample
+from attennkf_ros.core import sample
 from attennkf_ros.estimate import Estimate
 from attennkf_ros.estimator import Estimator
 from attennkf_ros.inputs.unitree import RobotClock, state_values

@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from attennkf_ros.evaluation.reference import load_reference
-from attennkf_ros.evaluation.trajectory import Trajectory
-from attennkf_ros.inputs.logs import Log
-from attennkf_ros.loopback import loopback_environment
+from attennkf_ros.logs.log import Log
+from attennkf_ros.support.loopback import loopback_environment
+from attennkf_ros.tools.reference import load_reference
+from attennkf_ros.tools.trajectory import Trajectory
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 # What tests use beyond package.xml, and so beyond what rosdep installs.

@@ -3,12 +3,13 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from attennkf_ros import Config, Estimator, estimate, sample
+from attennkf_ros import Config, Estimator, estimate
 from attennkf_ros.cli.main import main
-from attennkf_ros.evaluation.metrics import fit_marker, position_error
-from attennkf_ros.evaluation.trajectory import Trajectory
-from attennkf_ros.filter.kinematics import FRONT, LEFT
+from attennkf_ros.core import sample
+from attennkf_ros.core.maths.kinematics import FRONT, LEFT
 from attennkf_ros.status import status_of
+from attennkf_ros.tools.metrics import fit_marker, position_error
+from attennkf_ros.tools.trajectory import Trajectory
 
 STAND_Q = np.tile([0.0, 0.8, -1.6], 4)
 STAND_HEIGHT_M = 2 * 0.213 * np.cos(0.8) + 0.02

@@ -7,12 +7,13 @@ from helpers import GRAVITY, STAND_HEIGHT_M, STAND_Q, planted, real_error, run
 from scipy.integrate import cumulative_trapezoid
 from scipy.spatial.transform import Rotation
 
-from attennkf_ros import AttennkfError, Config, Estimator, Status, estimate, sample
-from attennkf_ros.evaluation.metrics import position_error, share_within_95, velocity_errors
-from attennkf_ros.evaluation.trace import trace
-from attennkf_ros.evaluation.trajectory import Trajectory
+from attennkf_ros import AttennkfError, Config, Estimator, Status, estimate
+from attennkf_ros.core import sample
 from attennkf_ros.sim.episode import Episode
 from attennkf_ros.sim.logs import simulate
+from attennkf_ros.tools.metrics import position_error, share_within_95, velocity_errors
+from attennkf_ros.tools.trace import trace
+from attennkf_ros.tools.trajectory import Trajectory
 
 
 def test_step_returns_none_and_then_estimates_that_never_change(rows):

@@ -13,7 +13,7 @@ import pytest
 from helpers import planted
 
 from attennkf_ros.dependencies import OLDEST
-from attennkf_ros.inputs.csv_log import write_csv
+from attennkf_ros.logs.csv_log import write_csv
 
 ROOT = Path(__file__).parents[1]
 
@@ -69,7 +69,7 @@ def test_an_absent_extra_skips_a_test_unless_extras_are_required(tmp_path, flags
 
 def test_a_wheel_finds_its_own_models(source, tmp_path):
     call(sys.executable, "-m", "pip", "install", "--no-deps", "--no-build-isolation", "--target", tmp_path, source)
-    code = "from attennkf_ros.compensator.runtime import *\n"
+    code = "from attennkf_ros.networks.runtime import *\n"
     code += "print(open_session(path := shipped('models', 'attennc.onnx')) and path)"
     assert call(sys.executable, "-c", code, cwd=tmp_path).startswith(str(tmp_path))
 
@@ -101,7 +101,7 @@ def launched(workspace, folder, *arguments, **environment):
 def test_ros2_launch(workspace, tmp_path):
     import mujoco  # noqa: F401 (without it, the walk below would be awaited for minutes)
 
-    from attennkf_ros.ros.harness import Probe
+    from attennkf_ros.testbed.harness import Probe
 
     (tmp_path / "mine.yaml").write_text("/**: {ros__parameters: {base_link_frame: base, imu_topic: /unused}}")
     arguments = (
@@ -135,7 +135,7 @@ rclpy.spin(node)
 def test_the_snt_arg_launch_file_moves_the_drivers_odometry_aside(workspace, rows, tmp_path):
     from tf2_msgs.msg import TFMessage
 
-    from attennkf_ros.ros.harness import Probe, serialise
+    from attennkf_ros.testbed.harness import Probe, serialise
 
     launch = "from launch import LaunchDescription\nfrom launch_ros.actions import Node\n"
     launch += "def generate_launch_description():\n"

@@ -6,9 +6,9 @@ from typing import Any
 
 from attennkf_ros.cli.options import Args, add_out, add_settings, check_out, command, log_of, progress_bar, within
 from attennkf_ros.config import make_configs
-from attennkf_ros.config_file import settings_text
-from attennkf_ros.files import write_text
-from attennkf_ros.replay import OUTPUTS, replay_to_files
+from attennkf_ros.settings.file import settings_text
+from attennkf_ros.support.files import write_text
+from attennkf_ros.tools.replay import OUTPUTS, replay_to_files
 
 REFERENCE_HELP = "a TUM file, or a pose or odometry topic of the bag"
 NOT_RECOMMENDED = 3  # exit status
@@ -24,8 +24,8 @@ def replay(args: Args) -> None:
 
 def evaluate(args: Args) -> None:
     """Write report.html and metrics.json for a log."""
-    from attennkf_ros.evaluation.reference import load_reference
-    from attennkf_ros.evaluation.report import write_report
+    from attennkf_ros.tools.reference import load_reference
+    from attennkf_ros.tools.report import write_report
 
     check_out(args, "report.html", "metrics.json")
     log = log_of(args, args.log)
@@ -40,8 +40,8 @@ def evaluate(args: Args) -> None:
 
 def calibrate(args: Args) -> None:
     """Fit foot radius, IMU mounting, gyro scale and joint delay to a walk, and write calibrated.yaml."""
-    from attennkf_ros.evaluation import calibration, holdout
-    from attennkf_ros.evaluation.reference import load_reference
+    from attennkf_ros.tools import calibration, holdout
+    from attennkf_ros.tools.reference import load_reference
 
     check_out(args, "calibrated.yaml")
     log = log_of(args, args.log)

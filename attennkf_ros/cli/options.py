@@ -8,9 +8,9 @@ from typing import Any
 
 from tqdm import tqdm
 
-from attennkf_ros.config_file import gather_settings, read_mapping
 from attennkf_ros.errors import AttennkfError
-from attennkf_ros.inputs.logs import Log
+from attennkf_ros.logs.log import Log
+from attennkf_ros.settings.file import gather_settings, read_mapping
 
 Args = argparse.Namespace
 

@@ -12,12 +12,12 @@ from attennkf_ros.cli.logs import REFERENCE_HELP, conclude
 from attennkf_ros.cli.options import Args, add_out, add_settings, check_out, command, log_of, within
 from attennkf_ros.config import make_configs
 from attennkf_ros.errors import ConfigError
-from attennkf_ros.files import replacing, write_text
-from attennkf_ros.loopback import loopback_environment
-from attennkf_ros.parallel import parallel_map
 from attennkf_ros.sim.delivery import LINKS
 from attennkf_ros.sim.gait import GAITS
 from attennkf_ros.sim.terrain import LIVE_TERRAINS
+from attennkf_ros.support.files import replacing, write_text
+from attennkf_ros.support.loopback import loopback_environment
+from attennkf_ros.support.parallel import parallel_map
 
 say = partial(print, flush=True)
 SIZES = ("episodes", "views", "contact_steps", "steps")
@@ -75,7 +75,7 @@ def train(args: Args) -> None:
 
 
 def _fine_tune(args: Args) -> None:
-    from attennkf_ros.evaluation.reference import load_reference
+    from attennkf_ros.tools.reference import load_reference
     from attennkf_ros.training.fine_tune import STEPS, fine_tune
 
     if len(args.reference) != len(args.fine_tune):
@@ -99,23 +99,23 @@ def _fine_tune(args: Args) -> None:
 
 def tune(args: Args) -> None:
     """Search a filter's noise settings on the validation episodes, and print them."""
-    from attennkf_ros.evaluation import tuning
+    from attennkf_ros.study import tuning
 
     say(f"{args.filter}: {tuning.tune(args.filter, args.data, args.policy)}")
 
 
 def table(args: Args) -> None:
     """Score every estimator on the test episodes, and write tables.md."""
-    from attennkf_ros.evaluation import study, tables
+    from attennkf_ros.study import scores, tables
 
     check_out(args, "tables.md")
-    write_text(args.out / "tables.md", tables.page(study.run_study(args.data, args.policy, args.seeds)))
+    write_text(args.out / "tables.md", tables.page(scores.run_study(args.data, args.policy, args.seeds)))
     say(f"wrote {args.out / 'tables.md'}")
 
 
 def demo(args: Args) -> None:
     """Walk a simulated Go1 over slippery and soft ground on the node's /odom, and write demo.png."""
-    from attennkf_ros.evaluation.demo import run_demo
+    from attennkf_ros.testbed.demo import run_demo
 
     check_out(args, "demo.png")
     run_demo(args.out, args.seed, say)
@@ -123,13 +123,20 @@ def demo(args: Args) -> None:
 
 def benchmark(args: Args) -> None:
     """Time the estimator, replay and the node, each beside its peer. DDS stays on this machine."""
-    from attennkf_ros.evaluation import benchmark as timing
+    from attennkf_ros.testbed import step_benchmark
 
     os.environ.update(loopback_environment())
-    rows = log_of(args, args.log).load() if args.log else timing.simulated_samples(secrets.randbelow(10**6) + 10**6)
-    parts = {"step": timing.step_rows(rows), "replay": timing.replay_rows(rows, 600 if args.full else 120)}
+    rows = (
+        log_of(args, args.log).load()
+        if args.log
+        else step_benchmark.simulated_samples(secrets.randbelow(10**6) + 10**6)
+    )
+    parts = {
+        "step": step_benchmark.step_rows(rows),
+        "replay": step_benchmark.replay_rows(rows, 600 if args.full else 120),
+    }
     if importlib.util.find_spec("rclpy"):
-        from attennkf_ros.ros.benchmark import node_rows
+        from attennkf_ros.testbed.node_benchmark import node_rows
 
         parts["node"] = node_rows(rows, args.full)
     else:

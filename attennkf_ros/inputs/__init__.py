@@ -1,1 +1,1 @@
-"""Getting samples from logs and drivers to the estimator."""
+"""From a driver's messages to samples: bytes, joint names, pairing and Unitree's states."""

@@ -9,7 +9,7 @@ import math
 from collections import deque
 from dataclasses import dataclass, field
 
-from attennkf_ros import wire
+from attennkf_ros.inputs import wire
 
 RESTART_S = 1.0  # longer than a pause of Wi-Fi
 PROOF = 3  # joint stamps that only one of two IMUs shares

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from attennkf_ros.core.maths.kinematics import JOINTS
 from attennkf_ros.errors import LogError
-from attennkf_ros.filter.kinematics import JOINTS
 
 _DRIVER_NAMES = (
     JOINTS,

@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from attennkf_ros import sample, wire
 from attennkf_ros.config import InputConfig
+from attennkf_ros.core import sample
+from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.errors import LogError
+from attennkf_ros.inputs import wire
 from attennkf_ros.inputs.imu_frames import ImuFrames
 from attennkf_ros.inputs.pairing import Pairer
 from attennkf_ros.inputs.unitree import RobotClock
-from attennkf_ros.jit import Array
 
 MAX_CAUSES = 16
 

@@ -4,9 +4,9 @@ import math
 from collections import deque
 from collections.abc import Callable, Sequence
 
-from attennkf_ros import sample
+from attennkf_ros.core import sample
+from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.errors import LogError
-from attennkf_ros.jit import Array
 
 Values = Array | Sequence[float]
 MAX_QUEUED_JOINTS = 4096

@@ -1,1 +1,1 @@
-"""ROS 2 nodes: the only importer of rclpy."""
+"""The nodes and launch logic that run on a robot."""

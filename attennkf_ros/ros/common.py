@@ -12,7 +12,7 @@ from rclpy.qos_overriding_options import QoSOverridingOptions
 from rclpy.signals import SignalHandlerOptions
 
 from attennkf_ros.errors import AttennkfError
-from attennkf_ros.wire import split_stamp
+from attennkf_ros.inputs.wire import split_stamp
 
 # Best effort matches every driver. The depth holds half a second at 2000 Hz, so a stall loses nothing.
 SENSOR_QOS = QoSProfile(depth=1000, reliability=ReliabilityPolicy.BEST_EFFORT)

@@ -11,10 +11,10 @@ from rclpy.executors import SingleThreadedExecutor
 from std_srvs.srv import Empty
 
 from attennkf_ros.config import GROUPS, make_configs
+from attennkf_ros.core.maths.rotations import yaw_of
 from attennkf_ros.errors import LogError
 from attennkf_ros.estimate import ACCEPTED, FLAGS, T
 from attennkf_ros.estimator import Estimator
-from attennkf_ros.filter.rotations import yaw_of
 from attennkf_ros.inputs.messages import MessageInput
 from attennkf_ros.ros import parameters
 from attennkf_ros.ros.common import Running, run_node

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from attennkf_ros.config_file import NoSectionError, read_settings
 from attennkf_ros.errors import ConfigError
-from attennkf_ros.loopback import exports, loopback_environment
+from attennkf_ros.settings.file import NoSectionError, read_settings
+from attennkf_ros.support.loopback import exports, loopback_environment
 
 PACKAGE = "attennkf_ros"
 MAX_DOMAIN_ID = 232

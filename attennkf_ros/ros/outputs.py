@@ -4,10 +4,11 @@ from nav_msgs.msg import Odometry
 from rclpy.node import Node
 from tf2_msgs.msg import TFMessage
 
-from attennkf_ros import estimate, wire
+from attennkf_ros import estimate
 from attennkf_ros.config import NodeConfig
+from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.errors import LogError
-from attennkf_ros.jit import Array
+from attennkf_ros.inputs import wire
 from attennkf_ros.ros.common import OUTPUT_QOS, overridable
 from attennkf_ros.ros.rivals import RivalWatch
 from attennkf_ros.ros.waitset import sender

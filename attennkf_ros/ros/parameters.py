@@ -10,10 +10,10 @@ from typing import Any
 from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.node import Node
 
-from attennkf_ros.config_file import names_addressed_to
 from attennkf_ros.errors import ConfigError
-from attennkf_ros.parameter_names import ROS_OWN, describe_foreign, foreign_names
-from attennkf_ros.settings import check_names
+from attennkf_ros.settings.file import names_addressed_to
+from attennkf_ros.settings.names import ROS_OWN, describe_foreign, foreign_names
+from attennkf_ros.support.fields import check_names
 
 CHANGEABLE = ("publish_tf",)
 

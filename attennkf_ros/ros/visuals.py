@@ -10,11 +10,11 @@ from rclpy.node import Node
 from std_msgs.msg import ColorRGBA, Float32MultiArray
 from visualization_msgs.msg import Marker, MarkerArray
 
+from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.maths.kinematics import FRONT, LEFT
+from attennkf_ros.core.maths.rotations import matrix_from_rpy
 from attennkf_ros.estimate import Estimate
 from attennkf_ros.estimator import Estimator
-from attennkf_ros.filter.kinematics import FRONT, LEFT
-from attennkf_ros.filter.rotations import matrix_from_rpy
-from attennkf_ros.jit import Array
 from attennkf_ros.ros.common import set_stamp, set_xyz
 
 PATH_POINTS = 1000

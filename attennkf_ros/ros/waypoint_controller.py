@@ -10,7 +10,7 @@ from geometry_msgs.msg import Twist
 from nav_msgs.msg import Odometry
 from rclpy.node import Node
 
-from attennkf_ros.filter.rotations import yaw_of
+from attennkf_ros.core.maths.rotations import yaw_of
 from attennkf_ros.ros.common import LATCHED_QOS, Running, run_node
 
 COURSE_XY_M = [8.5, 0.0, 8.5, 2.0, 3.5, 2.0]

@@ -10,7 +10,7 @@ import rclpy
 from nav_msgs.msg import Odometry
 from rclpy.node import Node
 
-from attennkf_ros.filter.lie import series
+from attennkf_ros.core.maths.lie import series
 from attennkf_ros.ros.common import OUTPUT_QOS, Running, run_node, set_xyz
 
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from attennkf_ros.filter.kinematics import FRONT, LEFT, LEGS
-from attennkf_ros.robots import PROFILES
+from attennkf_ros.core.maths.kinematics import FRONT, LEFT, LEGS
+from attennkf_ros.robots.profiles import PROFILES
 
 STEP_S = 0.001
 

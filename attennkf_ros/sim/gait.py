@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from attennkf_ros.filter import lie
-from attennkf_ros.filter.kinematics import FRONT, LEFT, foot_and_jacobian
-from attennkf_ros.filter.lie import Vec, add, add_scaled, clamp, cross, put, rotate, scale, sub, unrotate, vec
-from attennkf_ros.jit import Record, kernel, layout, new_record
+from attennkf_ros.core.compiler.jit import Record, kernel, layout, new_record
+from attennkf_ros.core.maths import lie
+from attennkf_ros.core.maths.kinematics import FRONT, LEFT, foot_and_jacobian
+from attennkf_ros.core.maths.lie import Vec, add, add_scaled, clamp, cross, put, rotate, scale, sub, unrotate, vec
 from attennkf_ros.sim.body import STEP_S
 from attennkf_ros.sim.terrain import height, smooth_height
 

@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
-from attennkf_ros.filter.lie import ZERO, Vec, add_scaled, clamp, dot, norm, put, scale, sub, vec
-from attennkf_ros.jit import Record, kernel, layout
+from attennkf_ros.core.compiler.jit import Record, kernel, layout
+from attennkf_ros.core.maths.lie import ZERO, Vec, add_scaled, clamp, dot, norm, put, scale, sub, vec
 from attennkf_ros.sim.body import STEP_S
 from attennkf_ros.sim.terrain import GRAVEL, SOIL, TEFLON, height, material_at
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from attennkf_ros.jit import Array
+from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.sim import sensors
 from attennkf_ros.sim.episode import Episode, build, has_fallen
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from attennkf_ros.filter import lie
-from attennkf_ros.filter.kinematics import calf_rotation, foot_and_jacobian
-from attennkf_ros.filter.lie import add, add_scaled, clamp, cross, put, rotate, scale, unrotate, vec
-from attennkf_ros.jit import Array, Record, entry, kernel, layout
-from attennkf_ros.robots import GEOMETRY
+from attennkf_ros.core.compiler.jit import Array, Record, entry, kernel, layout
+from attennkf_ros.core.maths import lie
+from attennkf_ros.core.maths.kinematics import calf_rotation, foot_and_jacobian
+from attennkf_ros.core.maths.lie import add, add_scaled, clamp, cross, put, rotate, scale, unrotate, vec
+from attennkf_ros.robots.profiles import GEOMETRY
 from attennkf_ros.sim import ground
 from attennkf_ros.sim.body import STEP_S
 from attennkf_ros.sim.gait import COMMAND, GAIT, control

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from attennkf_ros import sample
-from attennkf_ros.filter import lie
-from attennkf_ros.filter.kinematics import LEFT, foot_and_jacobian, foot_force
-from attennkf_ros.filter.lie import add, cross, scale, sub, vec
-from attennkf_ros.jit import Array, Record, entry, kernel, layout, new_record
-from attennkf_ros.robots import GEOMETRY, PROFILES, geometry_record
+from attennkf_ros.core import sample
+from attennkf_ros.core.compiler.jit import Array, Record, entry, kernel, layout, new_record
+from attennkf_ros.core.maths import lie
+from attennkf_ros.core.maths.kinematics import LEFT, foot_and_jacobian, foot_force
+from attennkf_ros.core.maths.lie import add, cross, scale, sub, vec
+from attennkf_ros.robots.profiles import GEOMETRY, PROFILES, geometry_record
 from attennkf_ros.sim.body import STEP_S
 
 HISTORY = 64  # milliseconds kept for delays

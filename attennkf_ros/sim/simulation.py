@@ -6,11 +6,11 @@ from pathlib import Path
 import mujoco
 import numpy as np
 
-from attennkf_ros.compensator.runtime import open_session
+from attennkf_ros.core.compiler.jit import Array, Record
+from attennkf_ros.core.maths.kinematics import FRONT, LEFT
 from attennkf_ros.errors import ModelError
-from attennkf_ros.filter.kinematics import FRONT, LEFT
-from attennkf_ros.jit import Array, Record
-from attennkf_ros.robots import geometry_record
+from attennkf_ros.networks.runtime import open_session
+from attennkf_ros.robots.profiles import geometry_record
 from attennkf_ros.sim import physics
 from attennkf_ros.sim.body import Body, model_xml
 

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from attennkf_ros.files import replacing
-from attennkf_ros.jit import Array
+from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.sim.episode import Episode, run_episode
 from attennkf_ros.sim.physics import TRUTH
+from attennkf_ros.support.files import replacing
 
 
 def truth_path(folder: Path, episode: Episode) -> Path:

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from attennkf_ros.filter.contact import WIDTH, WINDOW
-from attennkf_ros.jit import Array
+from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.filter.contact import WIDTH, WINDOW
 from attennkf_ros.training.loop import Checkpoint, optimise
 
 BATCH = 1024

@@ -6,15 +6,15 @@ from pathlib import Path
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from attennkf_ros import sample
-from attennkf_ros.compensator import features
 from attennkf_ros.config import Config
-from attennkf_ros.evaluation.trace import Trace, contact_windows, retimed, trace
-from attennkf_ros.evaluation.trajectory import Trajectory, turned
-from attennkf_ros.jit import Array
+from attennkf_ros.core import sample
+from attennkf_ros.core.compensator import features
+from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.sim import delivery, sensors
 from attennkf_ros.sim.episode import Episode
 from attennkf_ros.sim.store import load_truth, mirrored
+from attennkf_ros.tools.trace import Trace, contact_windows, retimed, trace
+from attennkf_ros.tools.trajectory import Trajectory, turned
 
 RATES_HZ = {50: 0.16, 100: 0.07, 200: 0.09, 250: 0.05, 400: 0.2, 500: 0.36, 1000: 0.07}
 LATE_SHARE = 0.15  # of views, which are stamped on arrival

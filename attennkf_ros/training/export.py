@@ -12,12 +12,12 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from attennkf_ros.compensator import features, gate
-from attennkf_ros.compensator.runtime import FORMAT_VERSION, Network
-from attennkf_ros.estimator import COMPENSATOR_MODEL, CONTACT_MODEL
-from attennkf_ros.files import replacing
-from attennkf_ros.filter import contact
-from attennkf_ros.jit import Record, new_record
+from attennkf_ros.core.compensator import features, gate
+from attennkf_ros.core.compiler.jit import Record, new_record
+from attennkf_ros.core.filter import contact
+from attennkf_ros.networks.models import COMPENSATOR_MODEL, CONTACT_MODEL
+from attennkf_ros.networks.runtime import FORMAT_VERSION, Network
+from attennkf_ros.support.files import replacing
 from attennkf_ros.training.contact_net import ContactNet
 from attennkf_ros.training.networks import HEADS, HISTORY, Compensator, in_si_units, make_network
 

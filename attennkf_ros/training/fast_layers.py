@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from attennkf_ros.jit import Array, entry, kernel
+from attennkf_ros.core.compiler.jit import Array, entry, kernel
 
 _f = np.float32
 

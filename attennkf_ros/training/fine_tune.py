@@ -5,14 +5,14 @@ from pathlib import Path
 
 import torch
 
-from attennkf_ros.compensator.runtime import shipped
 from attennkf_ros.config import Config
+from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.errors import LogError
-from attennkf_ros.evaluation.calibration import calibrate
-from attennkf_ros.evaluation.holdout import FIT_SHARE, Verdict, compare, split_time
-from attennkf_ros.evaluation.trace import retimed, trace
-from attennkf_ros.evaluation.trajectory import Trajectory
-from attennkf_ros.jit import Array
+from attennkf_ros.networks.runtime import shipped
+from attennkf_ros.tools.calibration import calibrate
+from attennkf_ros.tools.holdout import FIT_SHARE, Verdict, compare, split_time
+from attennkf_ros.tools.trace import retimed, trace
+from attennkf_ros.tools.trajectory import Trajectory
 from attennkf_ros.training.data import label
 from attennkf_ros.training.export import export_compensator, load_compensator
 from attennkf_ros.training.gate import shift_familiar

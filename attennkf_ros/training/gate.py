@@ -5,10 +5,11 @@ import math
 import numpy as np
 import torch
 
-from attennkf_ros.compensator import gate, ground, residual
-from attennkf_ros.compensator.features import WIDTH
-from attennkf_ros.evaluation.metrics import CHI2_95_3D
-from attennkf_ros.jit import Array, Record, entry, layout, new_record
+from attennkf_ros.core.compensator import gate, residual
+from attennkf_ros.core.compensator.features import WIDTH
+from attennkf_ros.core.compiler.jit import Array, Record, entry, layout, new_record
+from attennkf_ros.core.ground import plane as ground
+from attennkf_ros.tools.metrics import CHI2_95_3D
 from attennkf_ros.training.networks import Compensator, blank_memory, in_si_units
 
 FAMILIAR_QUANTILE = 0.99

@@ -10,9 +10,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from attennkf_ros.compensator.features import FEATURES, FILTER_FEATURES, RATE_HZ, SLIP_NAMES, WIDTH
-from attennkf_ros.compensator.gate import CLIP
-from attennkf_ros.filter.kinematics import LEFT, LEGS
+from attennkf_ros.core.compensator.features import FEATURES, FILTER_FEATURES, RATE_HZ, SLIP_NAMES, WIDTH
+from attennkf_ros.core.compensator.gate import CLIP
+from attennkf_ros.core.maths.kinematics import LEFT, LEGS
 from attennkf_ros.training.data import TARGETS
 from attennkf_ros.training.fast_layers import Dense, run_gru
 

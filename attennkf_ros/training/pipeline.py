@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from attennkf_ros.compensator.runtime import shipped
 from attennkf_ros.config import Config
-from attennkf_ros.files import replacing
-from attennkf_ros.jit import Array
-from attennkf_ros.parallel import parallel_map
+from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.networks.runtime import shipped
 from attennkf_ros.sim.episode import Episode
 from attennkf_ros.sim.splits import EPISODES, training_split, validation_split
+from attennkf_ros.support.files import replacing
+from attennkf_ros.support.parallel import parallel_map
 from attennkf_ros.training import data
 from attennkf_ros.training.contact_net import agreement, train_contact
 from attennkf_ros.training.export import export_compensator, export_contact

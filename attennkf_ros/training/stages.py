@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from attennkf_ros.compensator.features import FEATURES, RATE_HZ, WIDTH
-from attennkf_ros.jit import Array
+from attennkf_ros.core.compensator.features import FEATURES, RATE_HZ, WIDTH
+from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.training import networks
 from attennkf_ros.training.data import SPAN, TARGETS
 from attennkf_ros.training.loop import Checkpoint, optimise

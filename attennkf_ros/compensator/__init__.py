@@ -1,1 +1,0 @@
-"""Features for AttenNC, the ONNX runtime, and applying the residual."""

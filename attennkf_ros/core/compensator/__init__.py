@@ -1,0 +1,1 @@
+"""The compiled parts around AttenNC: its features, the gate, and applying its residual."""

@@ -1,0 +1,1 @@
+"""The ground, as the stance feet show it frame by frame."""

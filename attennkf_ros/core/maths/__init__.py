@@ -1,0 +1,1 @@
+"""Rotations and leg kinematics."""

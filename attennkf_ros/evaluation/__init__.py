@@ -1,1 +1,0 @@
-"""Metrics, baselines, calibration, benchmarks and reports."""

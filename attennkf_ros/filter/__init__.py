@@ -1,1 +1,0 @@
-"""Lie maths, leg kinematics, contact and the invariant EKF."""

@@ -1,0 +1,1 @@
+"""Recorded samples and poses: CSV, TUM files and bags."""

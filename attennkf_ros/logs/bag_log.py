@@ -1,0 +1,165 @@
+"""Samples and reference poses from a bag's topics."""
+
+import logging
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from rosbags.typesys import Stores, get_types_from_msg, get_typestore
+
+from attennkf_ros.config import InputConfig
+from attennkf_ros.core import sample
+from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.errors import LogError
+from attennkf_ros.inputs import wire
+from attennkf_ros.inputs.messages import MessageInput
+from attennkf_ros.inputs.unitree import state_values
+from attennkf_ros.logs.bag_files import Bag, Topic
+from attennkf_ros.logs.merging import Recorded, in_stamp_order
+
+log = logging.getLogger(__name__)
+CHUNK_ROWS = 2048
+_STATES = {"low_state": "LowState", "high_state": "HighState"}
+_POSES = ("Odometry", "PoseStamped", "PoseWithCovarianceStamped", "TransformStamped")
+
+
+class _Decoder:
+    def __init__(self, bag: Bag, topics: list[Topic]) -> None:
+        self._bag = bag
+        self._ros2 = get_typestore(Stores.ROS2_HUMBLE)
+        self._store = get_typestore(Stores.ROS1_NOETIC) if bag.is_ros1 else self._ros2
+        for topic in topics:
+            if topic.type not in self._store.types and not topic.type.startswith("ros2_unitree_legged_msgs/"):
+                try:
+                    self._store.register(get_types_from_msg(topic.definition, topic.type))
+                except Exception:  # the parser and the registry raise unrelated types
+                    raise LogError(f"{bag.path} holds no usable definition of {topic.type}") from None
+
+    def message(self, topic: Topic, data: bytes) -> Any:
+        try:
+            return (self._store.deserialize_ros1 if self._bag.is_ros1 else self._store.deserialize_cdr)(
+                data, topic.type
+            )
+        except Exception:
+            raise LogError(f"{self._bag.path}: a message on {topic.name} is not a valid {topic.type}") from None
+
+    def cdr(self, topic: Topic, data: bytes) -> bytes:
+        try:
+            return bytes(self._ros2.ros1_to_cdr(data, topic.type)) if self._bag.is_ros1 else data
+        except Exception:
+            return b""  # counted as unreadable by whoever reads it
+
+
+def _of_kind(bag: Bag, *kinds: str) -> list[Topic]:
+    return list({t.name: t for t, count in bag.counts.items() if count and t.type.endswith(kinds)}.values())
+
+
+def _choose(bag: Bag, kinds: tuple[str, ...], name: str, setting: str) -> Topic:
+    """The topic of that name, or with no name given, the only one of these kinds."""
+    candidates = [t for t in _of_kind(bag, *kinds) if not name or t.name.strip("/") == name.strip("/")]
+    if len(candidates) == 1:
+        return candidates[0]
+    listing = ", ".join(sorted({f"{topic.name} ({topic.type})" for topic in candidates or bag.counts}))
+    wanted = " or ".join(kind.strip("/") for kind in kinds)
+    if candidates:
+        raise LogError(f"{bag.path} has several {wanted} topics: {listing}; choose with {setting}")
+    raise LogError(f"{bag.path} has no {wanted} topic{f' named {name}' * bool(name)}; it has {listing or 'none'}")
+
+
+def _find_topics(bag: Bag, config: InputConfig, given: set[str]) -> tuple[str, dict[str, Topic]]:
+    """The source, and the topic for each role. Only settings in `given` were chosen by the user."""
+    source = config.source
+    prefers_state = config.state_topic or not (_of_kind(bag, "/Imu") and _of_kind(bag, "/JointState"))
+    undecided = not given & {"source", "imu_topic", "joint_states_topic"}
+    if undecided and prefers_state and _of_kind(bag, "/LowState", "/HighState"):
+        topic = _choose(bag, ("/LowState", "/HighState"), config.state_topic, "--set state_topic=NAME")
+        source = "low_state" if topic.type.endswith("LowState") else "high_state"
+    roles = {"imu": "/Imu", "joint_states": "/JointState"} if source == "topics" else {"state": "/" + _STATES[source]}
+    roles |= {group: "MultiArray" for group in ("force", "contact") if getattr(config, f"{group}_topic")}
+    names = {role: getattr(config, f"{role}_topic") if f"{role}_topic" in given else "" for role in roles}
+    return source, {
+        role: _choose(bag, (kind,), names[role], f"--set {role}_topic=NAME") for role, kind in roles.items()
+    }
+
+
+def _seconds(stamp: Any) -> float:
+    return stamp.sec + stamp.nanosec * 1e-9
+
+
+def _decoded(bag: Bag, roles: dict[str, str], decoder: _Decoder) -> Iterator[Recorded]:
+    """Bytes where the live node would get bytes, and message objects otherwise."""
+    for topic, time_ns, data in bag.messages(roles):
+        role, recorded_s = roles[topic.name], time_ns * 1e-9
+        if role in ("imu", "joint_states"):
+            data = decoder.cdr(topic, data)
+            yield Recorded(role, recorded_s, wire.read_stamp(data), data)
+        elif topic.type.startswith("ros2_unitree_legged_msgs/"):
+            yield Recorded(role, recorded_s, math.nan, data)
+        else:
+            message = decoder.message(topic, data)
+            stamp = getattr(getattr(message, "header", message), "stamp", None)  # some drivers add one to a state
+            yield Recorded(role, recorded_s, _seconds(stamp) if hasattr(stamp, "sec") else math.nan, message)
+
+
+def read_bag(path: Path, config: InputConfig, given: set[str], progress: Callable[[float], None]) -> Iterator[Array]:
+    """Chunks of samples."""
+    bag = Bag(path)
+    source, topics = _find_topics(bag, config, given)
+    roles, decoder = {topic.name: role for role, topic in topics.items()}, _Decoder(bag, list(topics.values()))
+    total = sum(count for topic, count in bag.counts.items() if topic.name in roles)
+    row, rows = sample.empty_rows(1)[0], []
+    messages = MessageInput(replace(config, source=source), row, lambda _: rows.append(row.copy()))
+    has_joints, chunks, skewed = False, 0, 0
+    recorded = _decoded(bag, roles, decoder)
+    for count, (role, recorded_s, stamp_s, content) in enumerate(
+        in_stamp_order(recorded) if source == "topics" else recorded, 1
+    ):
+        if role == "imu":
+            messages.on_imu(content)
+        elif role == "joint_states":
+            messages.on_joints(content)
+        elif role != "state":
+            messages.on_auxiliary(role, content.data)
+        elif isinstance(content, bytes):
+            messages.on_state(content, recorded_s)
+        else:
+            messages.on_state_values(*state_values(content), stamp_s if stamp_s > 0 else recorded_s)
+        if len(rows) >= CHUNK_ROWS:
+            progress(count / total)
+            chunks, skewed = chunks + 1, skewed + bool(messages.pairer.problem)
+            has_joints = has_joints or _has_joints(rows)
+            yield np.array(rows)
+            rows.clear()
+    messages.pairer.flush()
+    if not (has_joints or _has_joints(rows)) and messages.problem:
+        raise LogError(f"{path}: {messages.problem}")
+    if skewed > max(1, chunks // 2):
+        log.warning("%s: timing: JointState stamps are far from the IMU's; is there one clock?", path)
+    for cause, count in messages.refused.items():
+        log.warning("%d messages refused: %s", count, cause)
+    yield np.array(rows).reshape(-1, sample.WIDTH)
+
+
+def _has_joints(rows: list[Array]) -> bool:
+    return any(np.isfinite(row[sample.Q]) and not abs(row[sample.T] - row[sample.JOINT_T]) > 0.06 for row in rows)
+
+
+def read_poses(path: Path, name: str) -> Array:
+    """Rows of t, position and xyzw from a pose, transform or odometry topic."""
+    bag = Bag(path)
+    chosen = _choose(bag, tuple(f"/{kind}" for kind in _POSES), name, "--reference TOPIC")
+    decoder, poses = _Decoder(bag, [chosen]), []
+    for topic, _, data in bag.messages([chosen.name]):
+        pose = message = decoder.message(topic, data)
+        while hasattr(pose, "pose"):
+            pose = pose.pose
+        p, q = (
+            (pose.transform.translation, pose.transform.rotation)
+            if hasattr(pose, "transform")
+            else (pose.position, pose.orientation)
+        )
+        poses.append((_seconds(message.header.stamp), p.x, p.y, p.z, q.x, q.y, q.z, q.w))
+    return np.array(poses).reshape(-1, 8)

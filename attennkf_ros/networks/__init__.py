@@ -1,0 +1,1 @@
+"""Model files: checking that they fit, and running them with onnxruntime."""

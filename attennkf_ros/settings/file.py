@@ -1,0 +1,183 @@
+"""Settings as YAML in the form of a ROS parameter file, which the node and the commands both read."""
+
+import json
+import logging
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from attennkf_ros.config import GROUPS, make_configs
+from attennkf_ros.errors import ConfigError
+from attennkf_ros.settings.names import ROS_OWN, describe_foreign, foreign_names
+from attennkf_ros.support.fields import check_names
+
+log = logging.getLogger(__name__)
+MAX_BYTES = 1_000_000
+MAX_SECTIONS = 10_000
+NODE_NAME = "attennkf"
+_PATHS = ("compensator_model", "contact_model")
+_KNOWN = [item.name for group in GROUPS for item in fields(group)] + ["use_sim_time"]
+_WILDCARDS = {"*": "/[^/]+", "**": "(/[^/]+)*"}
+
+
+class NoSectionError(ConfigError):
+    """A sound parameter file that holds nothing for the estimator."""
+
+
+class _Loader(yaml.SafeLoader):
+    """YAML would let the second of two equal keys win in silence."""
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        keys = [key.value for key, _ in node.value if isinstance(key.value, str)]
+        if len(set(keys)) < len(keys):
+            raise yaml.YAMLError(f"{next(key for key in keys if keys.count(key) > 1)} is set twice")
+        return super().construct_mapping(node, deep)
+
+
+def _parse(text: str | bytes, origin: object) -> Any:
+    try:
+        return yaml.load(text, _Loader)
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
+        raise ConfigError(f"{origin} is not valid YAML: {' '.join(str(error).split())[:240]}") from None
+
+
+def read_mapping(path: Path) -> dict[str, Any]:
+    if path.stat().st_size > MAX_BYTES:
+        raise ConfigError(f"{path} is over the limit of {MAX_BYTES} bytes")
+    content = _parse(path.read_bytes(), path)
+    if not isinstance(content, dict):
+        raise ConfigError(f"{path} holds no lines of the form `name: value`")
+    return content
+
+
+def _misplaced(path: Path) -> str:
+    return f"{path}: settings must stand under `/**:` or `{NODE_NAME}:`, then `ros__parameters:`"
+
+
+def _sections(path: Path, content: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """Parameters by node name, which may be nested under its namespace. Empty for a flat file."""
+    sections: dict[str, dict[str, Any]] = {}
+    pending, stray = [(str(name), value) for name, value in content.items()], False
+    for name, value in pending:
+        if not isinstance(value, dict) or len(pending) > MAX_SECTIONS:  # an alias can nest without end
+            stray = True
+        elif "ros__parameters" not in value:
+            pending += [(f"/{name.strip('/')}/{str(key).strip('/')}", inner) for key, inner in value.items()]
+        elif isinstance(values := value["ros__parameters"] or {}, dict):
+            sections.setdefault(name, {}).update({str(key): item for key, item in values.items()})
+        else:
+            raise ConfigError(_misplaced(path))
+    if sections and stray:
+        raise ConfigError(_misplaced(path))
+    return sections
+
+
+def _leaf(section: str) -> str:
+    return section.rpartition("/")[2]
+
+
+def _applies(section: str, namespace: str, node: str) -> bool:
+    """By ROS's wildcards. Beyond them, a bare node name serves in any namespace."""
+    pattern = "".join(_WILDCARDS.get(part, "/" + re.escape(part)) for part in section.strip("/").split("/"))
+    return section == node or bool(re.fullmatch(pattern, "/".join(["", *filter(None, namespace.split("/")), node])))
+
+
+def _only_namespace(path: Path, sections: Iterable[str]) -> str | None:
+    """The namespace of the one robot that a file names, if it names any."""
+    placed = [name for name in sections if "/" in name and "*" not in name.rpartition("/")[0]]
+    named = [name for name in placed if _leaf(name) == NODE_NAME]
+    named = named or [name for name in placed if _leaf(name) in _WILDCARDS and name.strip("/") != _leaf(name)]
+    namespaces = {name.rpartition("/")[0].strip("/") for name in named}
+    if len(namespaces) > 1:
+        raise ConfigError(f"{path} is ambiguous: it has sections {', '.join(named)}; copy one to a file of its own")
+    return namespaces.pop() if namespaces else None
+
+
+def names_addressed_to(path: Path, namespace: str, node: str) -> set[str]:
+    """The parameters that a file sets for this node by its name, rather than for every node."""
+    sections = _sections(path, read_mapping(path))
+    return {
+        key for name in sections if _leaf(name) == node and _applies(name, namespace, node) for key in sections[name]
+    }
+
+
+def _merge(
+    path: Path, sections: dict[str, dict[str, Any]], namespace: str | None, warn: Callable[[str], None]
+) -> dict[str, Any]:
+    namespace = _only_namespace(path, sections) if namespace is None else namespace
+    possible = [name for name in sections if _leaf(name) in (NODE_NAME, *_WILDCARDS)]
+    ours = [name for name in possible if namespace is None or _applies(name, namespace, NODE_NAME)]
+    named = [name for name in possible if _leaf(name) == NODE_NAME]
+    if named and not set(named) & set(ours):
+        missing = f"{path} has sections {', '.join(named)}, but none for the namespace {namespace}"
+        if not ours:
+            raise ConfigError(missing)
+        warn(missing)
+    if not ours:
+        raise NoSectionError(_misplaced(path))
+    settings: dict[str, Any] = {}
+    # The more exactly a section names the node, the later it is applied.
+    for name in sorted(
+        ours, key=lambda name: (_leaf(name) == NODE_NAME, len(re.findall(r"[^/*]+", name)), name[0] == "/")
+    ):
+        foreign = [] if _leaf(name) == NODE_NAME else foreign_names(sections[name], _KNOWN)
+        if foreign:
+            warn(f"{path}, under {name}: {describe_foreign(foreign, _KNOWN)}")
+        settings |= {key: value for key, value in sections[name].items() if key not in foreign}
+    return settings
+
+
+def read_settings(
+    path: Path, namespace: str | None = None, warn: Callable[[str], None] = log.warning
+) -> dict[str, Any]:
+    """A flat file, or a ROS parameter file's sections for the estimator in `namespace`, which is None offline."""
+    content = read_mapping(path)
+    if sections := _sections(path, content):
+        content = _merge(path, sections, namespace, warn)
+    settings = {name: value for name, value in content.items() if not str(name).startswith(ROS_OWN)}
+    check_names(settings, _KNOWN)
+    if namespace is None:
+        content = settings
+    for name in _PATHS:
+        if content.get(name) and isinstance(content[name], str):
+            content[name] = str(path.resolve().parent / Path(content[name]).expanduser())
+    # A file that spells out the default topic names has not chosen them over a bag's own.
+    defaults = {item.name: item.default for item in fields(GROUPS[1])}
+    return {name: value for name, value in content.items() if name not in defaults or value != defaults[name]}
+
+
+def gather_settings(path: Path | None, assignments: Iterable[str]) -> dict[str, Any]:
+    """A file's settings, overridden by KEY=VALUE texts, and checked."""
+    settings = read_settings(path) if path else {}
+    for assignment in assignments:
+        name, equals, text = assignment.partition("=")
+        if not equals:
+            raise ConfigError(f"--set needs KEY=VALUE, not {assignment!r}")
+        value = _parse(text, f"the value of {name}")
+        settings[name.strip()] = "" if value is None else value
+    make_configs(settings)
+    return settings | {name: str(Path(settings[name]).expanduser().absolute()) for name in _PATHS if settings.get(name)}
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, tuple | list):
+        return f"[{', '.join(map(_text, value))}]"
+    # ROS and YAML 1.1 agree on floats only when they are written with a point.
+    return yaml.safe_dump(value).split()[0] if isinstance(value, float) else json.dumps(value)
+
+
+def settings_text(settings: Mapping[str, Any]) -> str:
+    """A commented parameter file. What is not in `settings` is commented out at its default."""
+    lines = ["# Remove the # before a setting to change it.", "/**:", "  ros__parameters:"]
+    for group in make_configs(settings):
+        lines += ["", f"    # --- {group.__doc__}"]
+        for item in fields(group):
+            active = item.name in settings or item.name == "robot"  # ROS refuses a file with no parameter
+            choices = f" One of: {', '.join(item.metadata['choices'])}." * bool(item.metadata["choices"])
+            lines += ["", f"    # {item.metadata['doc']}{choices}"]
+            lines += [f"    {'' if active else '# '}{item.name}: {_text(getattr(group, item.name))}"]
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,113 @@
+"""Every estimator on every episode of the test split."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from attennkf_ros import estimate
+from attennkf_ros.config import Config
+from attennkf_ros.core import sample
+from attennkf_ros.core.compensator.residual import VELOCITY_SIGMA
+from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.estimator import Estimator
+from attennkf_ros.sim.episode import Episode
+from attennkf_ros.sim.logs import sensed
+from attennkf_ros.sim.splits import test_split
+from attennkf_ros.sim.store import load_truth
+from attennkf_ros.sim.terrain import TERRAINS
+from attennkf_ros.study.baselines import config_for, run_filter
+from attennkf_ros.support.parallel import parallel_map
+from attennkf_ros.tools.metrics import distance_along, share_within_95, summarise, velocity_errors
+from attennkf_ros.tools.trace import contact_logits
+from attennkf_ros.tools.trajectory import Trajectory, turned
+
+SEGMENT_M = 5.0
+Scores = dict[str, dict[str, float]]  # method to metric to value
+
+
+@dataclass(frozen=True)
+class Job:
+    folder: Path
+    scenario: str
+    episode: Episode
+
+
+def _slip_correlation(rows: Array, raw: Trajectory, reference: Trajectory) -> float:
+    """Between slip level and the filter's velocity error, each averaged over 0.2 s."""
+    slip, error = (
+        rows[:, estimate.SLIP : estimate.CORRECTED].sum(1),
+        np.linalg.norm(velocity_errors(reference, raw), axis=1),
+    )
+    windows = [values[: len(values) // 100 * 100].reshape(-1, 100).mean(1) for values in (slip, error)]
+    return float(np.corrcoef(*windows)[0, 1])
+
+
+def _yaw_drift_alone(raw: Trajectory, reference: Trajectory) -> Trajectory:
+    """The true motion along the filter's heading: the best that any correction of slip could give."""
+    true = reference.at(raw.t)
+    steps = turned(np.diff(true.position, axis=0, prepend=true.position[:1]), raw.yaw - true.yaw)
+    return Trajectory.from_poses(raw.t, steps.cumsum(axis=0), raw.rotation.as_quat())
+
+
+class _PlaneAlone(Estimator):
+    """The network's corrections are dropped, which leaves what the plane of the feet gives."""
+
+    def run_compensator(self, forget: bool = False) -> None:
+        super().run_compensator(forget)
+        self.state["gate"]["network"][:VELOCITY_SIGMA] = 0
+
+
+def _ours(
+    rows: Array, reference: Trajectory, config: Config, suffix: str = "", kind: type[Estimator] = Estimator
+) -> Scores:
+    estimates, scores = kind(config).run(rows), {}
+    for name, block in (("raw", estimate.RAW), ("odom", estimate.CORRECTED)):
+        trajectory = Trajectory.from_estimates(estimates, block)
+        covariance = estimates[:, block + estimate.TWIST_COVARIANCE :][:, :36].reshape(-1, 6, 6)[:, :3, :3]
+        scores[name + suffix] = {
+            **summarise(reference, trajectory, SEGMENT_M),
+            "within_95": share_within_95(velocity_errors(reference, trajectory), covariance),
+            "confidence": float(estimates[:, estimate.CONFIDENCE].mean()),
+            "slip_correlation": _slip_correlation(estimates, trajectory, reference),
+        }
+    return scores
+
+
+def score_episode(job: Job) -> Scores:
+    episode, config = job.episode, Config()
+    truth = load_truth(job.folder, episode)
+    reference = Trajectory.from_truth(truth)
+    if job.scenario == "soft_100m":
+        truth = truth[: 100 * int(np.searchsorted(distance_along(reference.at(reference.t[::100])), 100.0))]
+    elif job.scenario.startswith("climb") and truth["position"][:, 2].max() > 2.3:
+        truth = truth[: int(np.argmax(truth["position"][:, 2] > 2.3))]  # the base starts 0.3 m up
+    rows = sensed(truth, episode)
+    scores = _ours(rows, reference, config)
+    if episode.straight:
+        return scores | _ours(sensed(truth, episode, calibrated=True), reference, config, "_calibrated")
+
+    scores |= _ours(sample.without(rows, "dq", "tau", "force"), reference, config, "_bare")
+    scores |= _ours(sensed(truth, episode, 50), reference, config, "_50hz")
+    scores |= _ours(sensed(truth, episode, calibrated=True, true_gyro=True), reference, config, "_calibrated")
+    if job.scenario in TERRAINS:
+        # LC, as published, knows contact from its network alone.
+        logits, bare = contact_logits(rows, config), sample.without(rows, "tau", "force")
+        for name in ("sr", "lc", "gtsam"):
+            trajectory = run_filter(name, bare if name == "lc" else rows, config_for(name), logits)
+            scores[name] = summarise(reference, trajectory, SEGMENT_M)
+        scores["yaw_alone"] = summarise(
+            reference, _yaw_drift_alone(run_filter("raw", rows, config, logits), reference), SEGMENT_M
+        )
+        scores["study_plane"] = _ours(rows, reference, config, kind=_PlaneAlone)["odom"]
+        for path in sorted((job.folder / "study").glob("*.onnx")):
+            scores[f"study_{path.stem}"] = _ours(rows, reference, replace(config, compensator_model=str(path)))["odom"]
+    return scores
+
+
+def run_study(folder: Path, policy: str, seeds: int) -> dict[str, list[Scores]]:
+    """Scenario to the scores of each seed."""
+    split = test_split(policy, seeds)
+    jobs = [Job(folder, scenario, episode) for scenario, episodes in split.items() for episode in episodes]
+    scores = iter(parallel_map(score_episode, jobs, "evaluating"))
+    return {scenario: [next(scores) for _ in episodes] for scenario, episodes in split.items()}

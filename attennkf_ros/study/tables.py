@@ -1,0 +1,138 @@
+"""The study's scores as a Markdown page."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.sim.terrain import TERRAINS
+from attennkf_ros.study.scores import Scores
+
+METHODS = {"sr": "SR", "lc": "LC", "gtsam": "GTSAM", "raw": "/odom_raw", "odom": "/odom"}
+METRICS = {
+    "re_pos_m": "RE_pos, m per 5 m",
+    "re_vertical_m": "Vertical drift, m per 5 m",
+    "re_vel_m_s": "RE_vel, m/s",
+    "re_rot_deg": "RE_rot, degrees per 5 m",
+}
+STUDY = {
+    "attennc": "AttenNC",
+    "innkf": "InNKF",
+    "concat": "Concatenation, no cross-attention",
+    "no_slip": "Self-attention, no slip",
+    "end_to_end": "End to end, no stages",
+    "raw_velocity": "Raw foot velocity, no slip encoder",
+    "slip_level": "Slip level, no foot velocity",
+    "no_soft": "AttenNC trained without soft ground",
+    "plane": "No network: the plane of the feet alone",
+}
+INTRODUCTION = """# Simulation tables
+
+`make table` writes this page. Every figure is from simulation, on the frozen test split, as mean ± standard deviation
+over {seeds} seeds. Input is 500 Hz with force, torque and joint velocity, from an uncalibrated robot, unless a column
+says otherwise. [Results](results.md) defines the metrics and sets the figures beside their targets.
+"""
+
+
+def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "\n".join("| " + " | ".join(row) + " |" for row in (header, ["---"] * len(header), *rows)) + "\n"
+
+
+def page(results: dict[str, list[Scores]]) -> str:
+    def values(scenario: str, method: str, metric: str = "re_pos_m") -> Array:
+        scenarios = TERRAINS if scenario == "all" else [scenario]
+        return np.array([scores[method][metric] for name in scenarios for scores in results[name]])
+
+    def spread(*key: str, digits: int = 3) -> str:
+        return f"{values(*key).mean():.{digits}f} ± {values(*key).std(ddof=1):.{digits}f}"
+
+    def ratio(scenario: str, method: str, *others: str, metric: str = "re_pos_m") -> str:
+        return (
+            f"{values(scenario, method, metric).mean() / min(values(scenario, o, metric).mean() for o in others):.2f}"
+        )
+
+    def height(scenario: str, method: str) -> str:
+        error, climb = (np.abs(values(scenario, method, metric)) for metric in ("height_error_m", "climb_m"))
+        share = f" ({100 * (error / climb).mean():.1f} %)" if scenario.startswith("climb") else ""
+        return f"{error.mean():.2f} ± {error.std(ddof=1):.2f}{share}"
+
+    terrains, first = [*TERRAINS, "all"], results["flat"][0]
+    walks = [name for name, seeds in results.items() if "odom_50hz" in seeds[0]]
+    sections = {
+        title: markdown_table(
+            ["Terrain", *METHODS.values()], ([t, *(spread(t, m, metric) for m in METHODS)] for t in terrains)
+        )
+        for metric, title in METRICS.items()
+    }
+    sections["/odom as a share of other estimators"] = markdown_table(
+        [
+            "Terrain",
+            "RE_pos, of the better of SR and LC",
+            "The same for a perfect correction, which leaves only yaw drift",
+            "RE_pos, of /odom_raw",
+            "RE_vel, of /odom_raw",
+            "RE_rot, of /odom_raw",
+        ],
+        (
+            [
+                t,
+                *(ratio(t, method, "sr", "lc") for method in ("odom", "yaw_alone")),
+                *(ratio(t, "odom", "raw", metric=m) for m in ("re_pos_m", "re_vel_m_s", "re_rot_deg")),
+            ]
+            for t in terrains
+        ),
+    )
+    inputs = {"": "500 Hz", "_bare": "IMU and angles only", "_50hz": "50 Hz", "_calibrated": "Calibrated"}
+    sections["RE_pos by input and gait: /odom_raw, then /odom"] = markdown_table(
+        ["Scenario", *inputs.values(), "Mean confidence", "Seeds harmed at 500 Hz"],
+        (
+            [
+                name,
+                *(f"{values(name, 'raw' + i).mean():.3f}, {values(name, 'odom' + i).mean():.3f}" for i in inputs),
+                f"{values(name, 'odom', 'confidence').mean():.2f}",
+                str((values(name, "odom") > 1.05 * values(name, "raw") + 0.0125).sum()),
+            ]
+            for name in [*walks, "all"]
+        ),
+    )
+    sections["Height error at the end, m"] = markdown_table(
+        ["Scenario", "Climb, m", "Distance, m", "/odom_raw, calibrated", "/odom, calibrated", "/odom_raw", "/odom"],
+        (
+            [
+                name,
+                *(f"{values(name, 'odom', metric).mean():.1f}" for metric in ("climb_m", "distance_m")),
+                *(height(name, method) for method in ("raw_calibrated", "odom_calibrated", "raw", "odom")),
+            ]
+            for name in results
+            if name not in walks
+        ),
+    )
+    sections["Yaw, covariance and slip"] = markdown_table(
+        [
+            "Terrain",
+            "Yaw drift, calibrated, °/min",
+            "/odom velocity inside its 95 % bound",
+            "/odom_raw the same",
+            "Correlation of slip level with /odom_raw's velocity error",
+        ],
+        (
+            [
+                t,
+                spread(t, "odom_calibrated", "yaw_drift_deg_min", digits=2),
+                *(f"{100 * values(t, method, 'within_95').mean():.1f} %" for method in ("odom", "raw")),
+                spread(t, "raw", "slip_correlation", digits=2),
+            ]
+            for t in terrains
+        ),
+    )
+    trained = {f"study_{name}": title for name, title in STUDY.items() if f"study_{name}" in first}
+    sections["Networks with the shipped model's data and steps: RE_pos"] = markdown_table(
+        ["Network", *terrains, "RE_vel, all"],
+        (
+            [title, *(spread(t, m) for t in terrains), f"{values('all', m, 're_vel_m_s').mean():.4f}"]
+            for m, title in trained.items()
+        ),
+    )
+    return INTRODUCTION.format(seeds=len(results["flat"])) + "".join(
+        f"\n## {t}\n\n{text}" for t, text in sections.items()
+    )

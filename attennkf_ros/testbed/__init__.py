@@ -1,0 +1,1 @@
+"""Test rigs: the simulator as a node, the demo, the closed loop and benchmarks."""

@@ -1,0 +1,1 @@
+"""An owner's offline tools: replay, reports and calibration."""

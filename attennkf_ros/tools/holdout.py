@@ -1,0 +1,52 @@
+"""Before and after, on the part of a log that a fit has not seen."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from attennkf_ros.config import Config
+from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.estimator import Estimator
+from attennkf_ros.tools.metrics import segment_errors
+from attennkf_ros.tools.trajectory import Trajectory
+
+FIT_SHARE = 0.7
+SEGMENT_M = 2.0
+MIN_GAIN = 0.05  # a smaller improvement is within the scatter between walks
+
+
+def split_time(rows: Array, reference: Trajectory) -> float:
+    start, stop = np.clip(np.nanpercentile(rows[:, 0], [0.1, 99.9]), reference.t[0], reference.t[-1])
+    return float(start + FIT_SHARE * (stop - start))
+
+
+@dataclass(frozen=True)
+class Verdict:
+    before_m: float
+    after_m: float
+
+    @property
+    def is_better(self) -> bool:
+        return self.after_m < (1 - MIN_GAIN) * self.before_m
+
+    def __str__(self) -> str:
+        return f"held-out RE_pos of /odom per {SEGMENT_M:g} m: {self.before_m:.3f} m before, {self.after_m:.3f} m after"
+
+
+def compare(walks: list[tuple[Array, Trajectory]], before: Config, after: Config) -> Verdict:
+    def error(config: Config) -> float:
+        errors = [
+            segment_errors(base.between(split_time(rows, base), np.inf), estimate_of(rows, config), SEGMENT_M)[0]
+            for rows, base in walks
+        ]
+        return float(np.linalg.norm(np.concatenate(errors), axis=1).mean())
+
+    return Verdict(error(before), error(after))
+
+
+def estimate_of(rows: Array, config: Config) -> Trajectory:
+    estimator = Estimator(config)
+    parts = [Trajectory.from_estimates(estimator.run(chunk)) for chunk in np.array_split(rows, len(rows) // 4096 + 1)]
+    return Trajectory(
+        *(np.concatenate(column) for column in zip(*(vars(part).values() for part in parts), strict=True))
+    )

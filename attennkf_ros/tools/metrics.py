@@ -1,0 +1,98 @@
+"""Relative errors of an estimate against a reference.
+
+A segment starts every 0.1 s and ends when the reference has travelled its length. The estimate is
+aligned in position and yaw at the start, and the error is taken at the end.
+"""
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.spatial.transform import Rotation
+
+from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.errors import LogError
+from attennkf_ros.tools.trajectory import Trajectory, turned
+
+GRID_S = 0.1
+CHI2_95_3D = 7.815
+
+
+def _on_grid(reference: Trajectory, estimate: Trajectory) -> tuple[Trajectory, Trajectory]:
+    start, stop = max(reference.t[0], estimate.t[0]), min(reference.t[-1], estimate.t[-1])
+    if stop - start < 1:
+        raise LogError(
+            f"the reference ({reference.t[0]:.1f} to {reference.t[-1]:.1f} s) and the log "
+            f"({estimate.t[0]:.1f} to {estimate.t[-1]:.1f} s) do not overlap; they need one clock"
+        )
+    t = np.arange(start, stop - 1e-6, GRID_S)
+    return reference.at(t), estimate.at(t)
+
+
+def distance_along(trajectory: Trajectory) -> Array:
+    return np.r_[0, np.linalg.norm(np.diff(trajectory.position, axis=0), axis=1).cumsum()]
+
+
+def segment_errors(reference: Trajectory, estimate: Trajectory, segment_m: float) -> tuple[Array, Array]:
+    """Each segment's position error (m) and rotation error (rad)."""
+    reference, estimate = _on_grid(reference, estimate)
+    travelled = distance_along(reference)
+    ends = np.searchsorted(travelled, travelled + segment_m)
+    i = np.flatnonzero(ends < len(ends))
+    if not len(i):
+        raise LogError(f"the reference travels {travelled[-1]:.2f} m, less than one {segment_m:g} m segment")
+    j = ends[i]
+    gap = reference.rotation * estimate.rotation.inv()
+    yaw = 2 * np.arctan2(*gap[i].as_quat()[:, 2:].T)
+    moved = turned(estimate.position[j] - estimate.position[i], yaw)
+    angle = (gap[j] * Rotation.from_rotvec(np.outer(-yaw, [0, 0, 1]))).magnitude()
+    return moved - (reference.position[j] - reference.position[i]), angle
+
+
+def position_error(reference: Trajectory, estimate: Trajectory, segment_m: float) -> float:
+    return float(np.linalg.norm(segment_errors(reference, estimate, segment_m)[0], axis=1).mean())
+
+
+def velocity_errors(reference: Trajectory, estimate: Trajectory) -> Array:
+    """In the base frame, at each of the estimate's stamps."""
+    return estimate.velocity_body - reference.at(estimate.t).velocity_body
+
+
+def share_within_95(errors: Array, covariances: Array) -> float:
+    squared = np.einsum("ni,ni->n", errors, np.linalg.solve(covariances, errors[..., None])[..., 0])
+    return float((squared < CHI2_95_3D).mean())
+
+
+def summarise(reference: Trajectory, estimate: Trajectory, segment_m: float) -> dict[str, float]:
+    position, angle = segment_errors(reference, estimate, segment_m)
+    velocity = velocity_errors(reference, estimate.between(reference.t[0], reference.t[-1]))
+    reference, estimate = _on_grid(reference, estimate)
+    yaw_gap, climb = estimate.yaw - reference.yaw, reference.position[-1, 2] - reference.position[0, 2]
+    return {
+        "re_pos_m": float(np.linalg.norm(position, axis=1).mean()),
+        "re_vertical_m": float(np.abs(position[:, 2]).mean()),
+        "re_vel_m_s": float(np.linalg.norm(velocity, axis=1).mean()),
+        "re_rot_deg": float(np.degrees(angle.mean())),
+        "yaw_drift_deg_min": float(np.degrees(abs(yaw_gap[-1] - yaw_gap[0])) * 60 / np.ptp(reference.t)),
+        "height_error_m": float(estimate.position[-1, 2] - estimate.position[0, 2] - climb),
+        "climb_m": float(climb),
+        "distance_m": float(distance_along(reference)[-1]),
+    }
+
+
+def remounted(reference: Trajectory, turn: Rotation, marker_position: Array) -> Trajectory:
+    """The base's trajectory, given the marker's and where the marker sits on the base."""
+    rotation = reference.rotation * turn
+    return Trajectory.from_poses(reference.t, reference.position - rotation.apply(marker_position), rotation.as_quat())
+
+
+def fit_marker(reference: Trajectory, estimate: Trajectory, segment_m: float) -> Trajectory:
+    """Remove an uncalibrated marker's mount: up to 3 degrees of yaw, and 0.1 m in x and y."""
+
+    def corrected(mount: Array) -> Trajectory:
+        return remounted(reference, Rotation.from_rotvec([0, 0, mount[0]]), np.array([mount[1], mount[2], 0]))
+
+    def error(mount: Array) -> float:
+        return position_error(corrected(mount), estimate, segment_m)
+
+    return corrected(
+        minimize(error, np.zeros(3), method="Powell", bounds=[(-0.052, 0.052), (-0.1, 0.1), (-0.1, 0.1)]).x
+    )

@@ -1,0 +1,82 @@
+"""Poses over time."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from attennkf_ros import estimate
+from attennkf_ros.core.compiler.jit import Array
+
+
+@dataclass(frozen=True)
+class Trajectory:
+    """Stamps rise strictly."""
+
+    t: Array
+    position: Array
+    xyzw: Array
+    velocity_world: Array
+
+    @staticmethod
+    def from_poses(t: Array, position: Array, xyzw: Array) -> "Trajectory":
+        return Trajectory(t, position, xyzw, np.gradient(position, t, axis=0))
+
+    @staticmethod
+    def from_estimates(rows: Array, block: int = estimate.CORRECTED) -> "Trajectory":
+        def columns(start: int, size: int) -> Array:
+            return rows[:, block + start : block + start + size].copy()
+
+        return Trajectory(
+            rows[:, estimate.T].copy(),
+            columns(estimate.POSITION, 3),
+            columns(estimate.XYZW, 4),
+            columns(estimate.VELOCITY_WORLD, 3),
+        )
+
+    @staticmethod
+    def from_truth(truth: Array) -> "Trajectory":
+        """From the simulator's 1 kHz record."""
+        return Trajectory(np.arange(len(truth)) / 1000, truth["position"], truth["xyzw"], truth["velocity"])
+
+    @property
+    def rotation(self) -> Rotation:
+        return Rotation.from_quat(self.xyzw)
+
+    @property
+    def yaw(self) -> Array:
+        x, y, z, w = self.xyzw.T
+        return np.unwrap(np.arctan2(2 * (w * z + x * y), w * w + x * x - y * y - z * z))
+
+    @property
+    def velocity_body(self) -> Array:
+        return self.rotation.apply(self.velocity_world, inverse=True)
+
+    def at(self, t: Array) -> "Trajectory":
+        """Interpolated; held beyond the ends."""
+        after = np.clip(np.searchsorted(self.t, t), 1, len(self.t) - 1)
+        share = np.clip((t - self.t[after - 1]) / (self.t[after] - self.t[after - 1]), 0, 1)[:, None]
+        first, second = self.xyzw[after - 1], self.xyzw[after]
+        xyzw = (1 - share) * first + share * second * np.where((first * second).sum(1) < 0, -1, 1)[:, None]
+        position, velocity = (
+            (1 - share) * v[after - 1] + share * v[after] for v in (self.position, self.velocity_world)
+        )
+        return Trajectory(t, position, xyzw / np.linalg.norm(xyzw, axis=1, keepdims=True), velocity)
+
+    def smoothed(self, span_s: float) -> "Trajectory":
+        """With velocity from differences over this span, which suits noisy motion capture."""
+        before, after = (np.clip(self.t + side * span_s / 2, self.t[0], self.t[-1]) for side in (-1, 1))
+        velocity = (self.at(after).position - self.at(before).position) / (after - before)[:, None]
+        return Trajectory(self.t, self.position, self.xyzw, velocity)
+
+    def between(self, start: float, stop: float) -> "Trajectory":
+        keep = (self.t >= start) & (self.t <= stop)
+        return Trajectory(self.t[keep], self.position[keep], self.xyzw[keep], self.velocity_world[keep])
+
+
+def turned(vectors: Array, yaw: Array) -> Array:
+    """Each vector turned about z by its own angle."""
+    c, s = np.cos(yaw), np.sin(yaw)
+    return np.column_stack(
+        [c * vectors[:, 0] - s * vectors[:, 1], s * vectors[:, 0] + c * vectors[:, 1], vectors[:, 2]]
+    )

@@ -1,0 +1,121 @@
+"""The structured filter against a plain dense one, written from the equations."""
+
+import numba
+import numpy as np
+import pytest
+from scipy.linalg import block_diag, expm
+from scipy.spatial.transform import Rotation
+
+from attennkf_ros.core.compiler.jit import new_record
+from attennkf_ros.core.filter import inekf
+
+G = np.array([0, 0, -9.81])
+DENSITY = (1e-4, 1e-2, 1e-8, 1e-6)
+
+
+def hat(v):
+    return np.cross(np.eye(3), v)
+
+
+def algebra(xi):
+    matrix = np.zeros((9, 9))
+    matrix[:3, :3], matrix[:3, 3:] = hat(xi[:3]), xi[3:21].reshape(6, 3).T
+    return matrix
+
+
+class Dense:
+    def __init__(self, rng):
+        self.X, self.bias = expm(algebra(rng.normal(0, 0.7, 21))), rng.normal(0, 0.02, 6)
+        root = rng.normal(0, 0.01, (27, 27))
+        self.P = root @ root.T
+
+    def record(self):
+        f = new_record(inekf.FILTER)
+        f["rotation"], f["x"][3:27], f["P"][:27, :27] = (
+            self.X[:3, :3].ravel(),
+            np.r_[self.X[:3, 3:].T.ravel(), self.bias],
+            self.P,
+        )
+        return f
+
+    def predict(self, gyro, accel, dt):
+        X, turn = self.X, (gyro - self.bias[:3]) * dt
+        midway = X[:3, :3] @ expm(hat(turn / 2))
+        adjoint = np.vstack([midway, *(hat(column) @ midway for column in X[:3, 3:].T), np.zeros((6, 3))])
+        motion, bias_effect = np.zeros((27, 27)), np.eye(27)
+        motion[3:6, :3], motion[6:9, 3:6], motion[3:6, 24:] = hat(G), np.eye(3), -midway
+        bias_effect[:, 21:24] -= adjoint * dt
+        transition = expm(motion * dt)
+        self.P = (
+            transition @ (bias_effect @ self.P @ bias_effect.T + DENSITY[0] * dt * adjoint @ adjoint.T) @ transition.T
+        )
+        self.P += dt * np.diag(np.repeat([0, DENSITY[1], 0, 0, 0, 0, 0, *DENSITY[2:]], 3))
+        a = midway @ (accel - self.bias[3:]) + G
+        X[:3, 4] += X[:3, 3] * dt + a * dt**2 / 2
+        X[:3, 3] += a * dt
+        X[:3, :3] = X[:3, :3] @ expm(hat(turn))
+
+    def update(self, feet, legs, variance):
+        X, H = self.X, np.zeros((len(legs), 3, 27))
+        for row, leg in zip(H, legs, strict=True):
+            row[:, 6:9], row[:, 9 + 3 * leg : 12 + 3 * leg] = -np.eye(3), np.eye(3)
+        H = H.reshape(-1, 27)
+        innovation = np.ravel([X[:3, :3] @ feet[leg] + X[:3, 4] - X[:3, 5 + leg] for leg in legs])
+        K = self.P @ H.T @ np.linalg.inv(H @ self.P @ H.T + variance * np.eye(len(H)))
+        self.X, self.bias = expm(algebra(K @ innovation)) @ X, self.bias + (K @ innovation)[21:]
+        self.P = (np.eye(27) - K @ H) @ self.P
+
+    def plant(self, leg, foot, variance):
+        rows, copy = slice(9 + 3 * leg, 12 + 3 * leg), np.eye(27)
+        copy[rows] = copy[6:9]
+        self.X[:3, 5 + leg] = self.X[:3, 4] + self.X[:3, :3] @ foot
+        self.P = copy @ self.P @ copy.T
+        self.P[rows, rows] += variance * np.eye(3)
+
+
+@numba.njit
+def structured_step(f, gyro, accel, dt, feet, legs, landing):
+    inekf.predict(f, gyro, accel, dt, DENSITY, 0.0)
+    for leg in legs:
+        inekf.observe(f, leg, feet[leg], 1e-4)
+    inekf.retract(f)
+    inekf.plant(f, landing, feet[landing], 1e-4)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_structured_filter_equals_the_dense_one(seed):
+    rng = np.random.default_rng(seed)
+    dense = Dense(rng)
+    f = dense.record()
+    for _ in range(40):
+        gyro, accel, dt = rng.normal(0, 1, 3), rng.normal(0, 5, 3), rng.uniform(0.001, 0.02)
+        feet = (dense.X[:3, 5:].T - dense.X[:3, 4]) @ dense.X[:3, :3] + rng.normal(0, 0.005, (4, 3))
+        legs, landing = rng.permutation(4)[: rng.integers(1, 5)], rng.integers(4)
+        dense.predict(gyro, accel, dt)
+        dense.update(feet, legs, 1e-4)
+        dense.plant(landing, feet[landing], 1e-4)
+        structured_step(f, tuple(gyro), tuple(accel), dt, tuple(map(tuple, feet)), legs, landing)
+    for field in ("rotation", "x", "P"):
+        np.testing.assert_allclose(f[field], dense.record()[field], atol=1e-9)
+
+
+def test_pose_covariance_is_that_of_sampled_poses_and_survives_reanchoring():
+    rng = np.random.default_rng(0)
+    dense, covariance = Dense(rng), np.zeros(36)
+    dense.X[:3, 4], dense.P = (30, -20, 2), 1e-2 * dense.P
+    poses = [expm(algebra(xi)) @ dense.X for xi in rng.multivariate_normal(np.zeros(27), dense.P, 3000)]
+    errors = [np.r_[X[:3, 4], Rotation.from_matrix(X[:3, :3] @ dense.X[:3, :3].T).as_rotvec()] for X in poses]
+    convert = numba.njit(lambda f, out: inekf.pose_covariance(f, (f.x[6], f.x[7], f.x[8]), out))
+    f = dense.record()
+    convert(f, covariance)
+    scale = np.outer(*[np.sqrt(covariance[::7])] * 2)
+    np.testing.assert_allclose(covariance.reshape(6, 6) / scale, np.cov(np.transpose(errors)) / scale, atol=0.08)
+
+    after = np.zeros(36)
+    numba.njit(lambda f, scratch: inekf.reanchor(f, scratch))(f, np.zeros(36))
+    convert(f, after)
+    np.testing.assert_allclose(after[::7], covariance[::7])
+    np.testing.assert_allclose(f["origin"], (30, -20, 2))
+    # What the legs measure is as certain as before.
+    foot = block_diag(np.zeros((0, 6)), np.c_[-np.eye(3), np.eye(3)], np.zeros((0, 15)))
+    np.testing.assert_allclose(foot @ f["P"][:27, :27] @ foot.T, foot @ dense.P @ foot.T, atol=1e-12)

@@ -1,0 +1,151 @@
+"""Whenever the status is OK the error is inside the published bound, and a healthy robot is OK."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+from helpers import planted, run, statuses
+from hypothesis import given
+from hypothesis import strategies as st
+
+from attennkf_ros import Estimator, Status, estimate
+from attennkf_ros.core import sample
+from attennkf_ros.core.compiler.records import blank
+from attennkf_ros.core.trust import evidence
+from attennkf_ros.sim import faults
+from attennkf_ros.sim.episode import Episode, build
+from attennkf_ros.sim.logs import sensed
+from attennkf_ros.study import honesty
+from attennkf_ros.tools.metrics import fit_marker
+from attennkf_ros.tools.trajectory import Trajectory
+
+CELLS = [("trot", 0.3), ("trot", 0.6), ("trot", 1.0), ("walk", 0.3), ("pace", 0.6), ("bound", 0.6)]
+# A pace or a bound stands on feet of one side or one end, which are poor witnesses of turning.
+DIAGONAL_CELLS, NEED_A_DIAGONAL_GAIT = 4, ("gyro at half scale", "gyro at four fifths", "left and right legs swapped")
+
+
+@cache
+def tour(cell):
+    return honesty.tour(*CELLS[cell], seed=500 + cell, duration_s=22)
+
+
+def sigmas(row):
+    return np.sqrt(np.diag(estimate.Estimate(row).pose_covariance))
+
+
+@pytest.mark.parametrize("fault", faults.FAULTS)
+def test_the_error_is_inside_the_bound_while_ok(fault):
+    walks = [tour(cell) for cell in range(DIAGONAL_CELLS if fault in NEED_A_DIAGONAL_GAIT else len(CELLS))]
+    judged = [honesty.judge(run(faults.FAULTS[fault](rows))[2], truth) for rows, truth in walks]
+    assert np.mean([each.wrong_share for each in judged]) <= 0.05
+
+
+@pytest.mark.parametrize("block", [estimate.CORRECTED, estimate.RAW])
+def test_healthy_walks_are_ok_with_a_useful_bound(block):
+    judged = [honesty.judge(run(tour(cell)[0])[2], tour(cell)[1], block) for cell in range(len(CELLS))]
+    assert min(each.ok_share for each in judged) >= 0.95 and np.mean([each.wrong_share for each in judged]) <= 0.05
+    errors = np.sqrt(np.mean([each.error**2 for each in judged], axis=0))
+    assert (np.median([each.sigma for each in judged], axis=0) < 4 * errors).all()
+
+
+@pytest.mark.parametrize("name", ["go1_square", "go2_trot_a", "go2_trot_b_500hz", "go2_wifi"])
+def test_healthy_recorded_logs_are_ok_with_a_useful_bound(recorded, name):
+    rows, reference = recorded(name)
+    odom, _, out = run(rows, robot=name[:3])
+    judged = honesty.judge(out, fit_marker(reference, odom, 2.0).smoothed(0.08))
+    assert judged.ok_share >= 0.95 and judged.wrong_share <= 0.06 and (judged.sigma < 4 * judged.error).all()
+
+
+def test_a_fast_trot_at_50_hz_is_ok_once_settled(recorded):
+    assert (statuses(run(recorded("go2_treadmill")[0], robot="go2")[2])[225:] == Status.OK).all()
+
+
+@pytest.mark.parametrize("cell", [0, 1, 3])
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [("thighs flipped", "signs"), ("three legs frozen", "joint is stuck"), ("IMU yawed by 180 degrees", "imu_rpy")],
+)
+def test_a_gross_fault_is_invalid_within_three_seconds_and_stays_so(cell, fault, cause):
+    rows = faults.FAULTS[fault](tour(cell)[0])
+    standing = faults.FAULTS[fault](tour(cell)[0][:900])
+    standing[:, sample.T] += rows[-1, sample.T]
+    odom, _, out = run(np.r_[rows, standing])
+    walking = odom.t > honesty.STAND_S + 3
+    assert (statuses(out)[walking] == Status.INVALID).all()
+    assert any(cause in reason for reason in estimate.Estimate(out[-1000]).reasons)
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        ("gyro at half scale", "gyro's scale"),
+        ("gyro at four fifths", "gyro_scale"),
+        ("IMU pitched by 15 degrees", "IMU is tilted"),
+        ("hips flipped", "hip signs"),
+    ],
+)
+def test_a_turn_names_the_cause_without_flapping(fault, cause):
+    estimator = Estimator()
+    out = estimator.run(faults.FAULTS[fault](tour(1)[0]))
+    assert cause in estimator.problem
+    assert np.count_nonzero(np.diff(statuses(out) == Status.OK)) == 1
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        faults.FAULTS["gyro biased by 0.07 rad/s"],
+        faults.FAULTS["turned on a cart at the start"],
+        lambda rows: faults.gyro_biased(0.07, rows)[1500:],
+    ],
+    ids=["at rest", "cart", "never at rest"],
+)
+def test_a_wrong_bias_is_corrected(spoil):
+    rows, truth = tour(0)
+    odom = run(spoil(rows))[0].between(17, 21)
+    assert abs(np.diff((odom.yaw - truth.at(odom.t).yaw)[[0, -1]])[0]) / 4 < 0.02
+
+
+def test_a_start_in_mid_trot_allows_for_the_bias():
+    rows, truth = tour(1)
+    assert honesty.judge(run(faults.gyro_biased(0.01, rows)[1500:])[2], truth).wrong_share < 0.05
+
+
+def test_turning_on_the_spot_allows_for_the_gyros_scale():
+    episode = Episode(2_000_011)
+    simulation = build(episode, np.random.default_rng(11))
+    standing = simulation.advance(1500)
+    simulation.command["stepping"], simulation.command["velocity"] = True, (0, 0, 1.0)
+    truth = np.concatenate([standing, simulation.advance(40_000)])
+    judged = honesty.judge(run(faults.gyro_scaled(1.01, sensed(truth, episode)))[2], Trajectory.from_truth(truth))
+    assert judged.error[1] > 0.05 and judged.wrong_share < 0.05 and judged.ok_share > 0.95
+
+
+@pytest.mark.parametrize("axis", [0, 2], ids=["cart", "lift"])
+@pytest.mark.parametrize("accel_m_s2", [0.25, 0.8])
+def test_a_smooth_ride_widens_the_bound(axis, accel_m_s2):
+    rows = planted(22)
+    t, ramp_s = rows[:, sample.T], 0.5 / accel_m_s2
+    rows[:, sample.ACCEL + axis] += accel_m_s2 * (1.0 * ((t > 3) & (t < 3 + ramp_s)) - ((t > 13) & (t < 13 + ramp_s)))
+    odom, _, out = run(rows)
+    assert 5 < 3 * sigmas(out[-1])[axis] < 30
+    assert (statuses(out)[(odom.t > 6) & (odom.t < 13)] != Status.OK).all() and statuses(out)[-1] == Status.OK
+
+
+def test_standing_does_not_widen_the_bound():
+    out = run(planted(60, noise=2.0))[2]
+    assert (statuses(out) == Status.OK).all() and sigmas(out[-1]).max() < 0.02
+
+
+@given(st.integers(0, 2**32), st.floats(-1, 1), st.floats(-1, 1))
+def test_the_regression_agrees_with_least_squares(seed, first, second):
+    rng, fit = np.random.default_rng(seed), blank(evidence.Regression)
+    x, weights = rng.normal(size=(100, 2)), rng.uniform(0.1, 1, 100)
+    y = x @ (first, second) + rng.normal(0, 0.1, 100)
+    for regressors, value, weight in zip(x, y, weights, strict=True):
+        evidence.add(fit, *regressors, value, weight, 0.02)
+    found, errors, scatter = evidence.solve(fit, (1e3, 1e3))
+    np.testing.assert_allclose(
+        found, np.linalg.lstsq(x * weights[:, None] ** 0.5, y * weights**0.5, None)[0], atol=1e-6
+    )
+    assert scatter == pytest.approx(0.1, rel=0.4) and max(errors) < 0.04

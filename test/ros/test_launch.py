@@ -1,0 +1,227 @@
+"""The launch files beside other software. Each executable is a stand-in that records how it was started."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from attennkf_ros.errors import ConfigError
+from attennkf_ros.ros.launch_plan import make_plan
+from attennkf_ros.support.loopback import exports, is_on_loopback, loopback_environment
+
+ROOT = Path(__file__).parents[2]
+ROBOT_DDS = {
+    "CYCLONEDDS_URI": '<General><Interfaces><NetworkInterface name="robot0"/></Interfaces></General>',
+    "FASTRTPS_DEFAULT_PROFILES_FILE": "robot0.xml",
+    "FASTDDS_DEFAULT_PROFILES_FILE": "robot0.xml",
+    "FASTDDS_ENVIRONMENT_FILE": "robot0.json",
+}
+NAV2_PARAMS = "amcl: {ros__parameters: {alpha1: 0.2}}"
+
+
+def plan(passed, command_line=None):
+    return make_plan(passed, command_line or {}, "/", ROOT / "config")
+
+
+def test_passed_arguments_outrank_the_command_line_which_outranks_the_file(tmp_path):
+    (tmp_path / "p.yaml").write_text("imu_topic: /a\nforce_topic: /a\ncontact_topic: /a\nuse_sim_time: true")
+    passed = {"params_file": str(tmp_path / "p.yaml"), "imu_topic": "/c"}
+    (estimator,) = plan(passed, {"imu_topic": "/b", "force_topic": "/b"}).processes
+    assert estimator.parameters == {"imu_topic": "/c", "force_topic": "/b", "contact_topic": "/a", "use_sim_time": True}
+
+
+def test_another_nodes_file_is_an_error_only_if_it_is_passed_to_us(tmp_path):
+    (tmp_path / "nav2.yaml").write_text(NAV2_PARAMS)
+    argument = {"params_file": str(tmp_path / "nav2.yaml")}
+    assert "no section" in plan({}, argument).notes[0]
+    with pytest.raises(ConfigError, match="must stand under"):
+        plan(argument)
+
+
+@pytest.mark.parametrize("name", ROBOT_DDS)
+def test_a_middlewares_own_configuration_is_not_loopback(monkeypatch, name):
+    assert is_on_loopback()
+    monkeypatch.setenv(name, ROBOT_DDS[name])
+    assert not is_on_loopback()
+    assert plan({"sim": "true"}).environment[name] != ROBOT_DDS[name] and not plan({}).environment
+
+
+def test_the_printed_exports_work_in_a_shell():
+    wanted = loopback_environment(77)
+    printed = subprocess.check_output(["sh", "-c", f"{exports(wanted)}; env"], env=os.environ | ROBOT_DDS, text=True)
+    assert {f"{name}={value}" for name, value in wanted.items() if value} <= set(printed.splitlines())
+    assert "robot0" not in printed
+
+
+STAND_IN = """
+import json, os, signal, sys, time, yaml
+signal.signal(signal.SIGINT, lambda *_: os._exit(0))
+record = {"pid": os.getpid(), "arguments": sys.argv[1:], "environment": dict(os.environ), "parameters": {}}
+for option, value in zip(sys.argv, sys.argv[1:]):
+    if option == "--params-file":
+        for section in yaml.load(open(value), yaml.FullLoader).values():
+            record["parameters"].update(section["ros__parameters"])
+name = os.path.basename(sys.argv[0]) + "".join(a[6:] for a in sys.argv if a.startswith("__ns:=")).replace("/", ".")
+json.dump(record, open(name + ".partial", "w"))
+os.rename(name + ".partial", name.rstrip(".") + ".json")
+time.sleep(120)
+"""
+PRELUDE = """
+from ament_index_python.packages import get_package_share_directory as share
+from launch import LaunchDescription
+from launch.actions import *
+from launch.launch_description_sources import PythonLaunchDescriptionSource as Source
+from launch.substitutions import LaunchConfiguration as Value
+from launch_ros.actions import *
+def include(package, file, **arguments):
+    return IncludeLaunchDescription(Source(f"{share(package)}/launch/{file}"), launch_arguments=arguments.items())
+def ours(file="go1_estimator.launch.py", **arguments):
+    return include("attennkf_ros", file, **arguments)
+def nav2(**arguments):
+    return include("nav2", "nav2.launch.py", **arguments)
+def generate_launch_description():
+    return LaunchDescription([%s])
+"""
+NAV2 = """DeclareLaunchArgument("params_file", default_value="nav2.yaml"),
+DeclareLaunchArgument("use_sim_time", default_value="False"),
+Node(package="nav2", executable="amcl", arguments=[Value("params_file"), Value("use_sim_time")])"""
+DRIVER = """DeclareLaunchArgument("params_file", default_value="unused"),
+DeclareLaunchArgument("wifi", default_value="false"),
+Node(package="unitree_ros", executable="driver", arguments=[Value("params_file"), Value("wifi")])"""
+EXECUTABLES = {
+    "attennkf_ros": ["estimator_node", "sim_node", "waypoint_controller", "world_twist_node"],
+    "nav2": ["amcl"],
+    "unitree_ros": ["driver"],
+}
+BOTH_FILES = pytest.mark.parametrize("file", ["go1_estimator.launch.py", "snt_arg.launch.py"])
+
+
+class Launch:
+    def __init__(self, folder):
+        self.folder, self.process = folder, None
+        files = {
+            "nav2.yaml": NAV2_PARAMS,
+            "ours.yaml": "attennkf: {ros__parameters: {odom_frame: ours}}",
+            "share/nav2/launch/nav2.launch.py": PRELUDE % NAV2,
+            "share/unitree_ros/launch/unitree_driver_launch.py": PRELUDE % DRIVER,
+        }
+        for package, names in EXECUTABLES.items():
+            files[f"share/ament_index/resource_index/packages/{package}"] = ""
+            files |= {f"lib/{package}/{name}": f"#!{sys.executable}{STAND_IN}" for name in names}
+        for name, text in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_text(text)
+            (folder / name).chmod(0o755)
+        for name in ("launch", "config"):
+            shutil.copytree(ROOT / name, folder / "share/attennkf_ros" / name)
+
+    def start(self, *arguments, **environment):
+        environment |= {"AMENT_PREFIX_PATH": str(self.folder), "ROS_LOG_DIR": str(self.folder / "log")}
+        environment |= {"PYTHONPATH": f"{ROOT}:{os.environ.get('PYTHONPATH', '')}", "PYTHONUNBUFFERED": "1"}
+        environment["AMENT_PREFIX_PATH"] += ":" + os.environ["AMENT_PREFIX_PATH"]
+        with open(self.folder / "output", "w") as output:
+            options = {"stdout": output, "stderr": output, "start_new_session": True, "cwd": self.folder}
+            self.process = subprocess.Popen(["ros2", "launch", *arguments], env=os.environ | environment, **options)
+
+    def start_robot(self, actions, *arguments, **environment):
+        (self.folder / "robot.launch.py").write_text(PRELUDE % actions)
+        self.start("robot.launch.py", *arguments, **environment)
+
+    @property
+    def output(self):
+        return (self.folder / "output").read_text()
+
+    def until(self, condition):
+        deadline = time.monotonic() + 60
+        while not condition():
+            assert time.monotonic() < deadline and self.process.poll() is None, self.output
+            time.sleep(0.02)
+
+    def __getitem__(self, name):
+        path = self.folder / f"{name}.json"
+        self.until(path.exists)
+        return json.loads(path.read_text())
+
+    def runs(self, name):
+        return Path(f"/proc/{self[name]['pid']}").exists()
+
+
+@pytest.fixture
+def launch(tmp_path):
+    pytest.importorskip("launch_ros", reason="the ROS wheels have no launch_ros; source a ROS 2 to run this")
+    launch = Launch(tmp_path)
+    yield launch
+    if launch.process.poll() is None:
+        os.killpg(launch.process.pid, signal.SIGINT)
+    assert launch.process.wait(60) == 0 and "Caught exception" not in launch.output, launch.output
+
+
+def test_our_exit_stops_only_our_processes(launch):
+    launch.start("attennkf_ros", "snt_arg.launch.py", "world_twist:=true", "wifi:=true", "params_file:=ours.yaml")
+    assert launch["driver"]["arguments"][0].endswith("unitree_ros/config/params.yaml")
+    assert launch["driver"]["arguments"][1] == "true" and launch["estimator_node"]["parameters"]["odom_frame"] == "ours"
+    assert launch.runs("world_twist_node")
+    os.kill(launch["estimator_node"]["pid"], signal.SIGKILL)
+    launch.until(lambda: not launch.runs("world_twist_node"))
+    time.sleep(0.3)
+    assert launch.runs("driver")
+
+
+def test_alone_the_launch_ends_with_the_simulator(launch):
+    launch.start("attennkf_ros", "go1_estimator.launch.py", "sim:=true")
+    assert launch.runs("estimator_node") and launch.runs("waypoint_controller")
+    os.kill(launch["sim_node"]["pid"], signal.SIGKILL)
+    launch.process.wait(60)
+
+
+def test_our_mistakes_stop_nobody_else(launch):
+    (launch.folder / "typo.yaml").write_text("/**: {ros__parameters: {robot_ip: x, publish_tff: false}}")
+    launch.start_robot("nav2(), ours(params_file='typo.yaml'), ours(params_file='absent.yaml'), ours(sim='maybe')")
+    assert launch["amcl"] and launch.output.count("the estimator is not started") == 3
+    time.sleep(0.3)
+    assert launch.runs("amcl") and "did you mean publish_tf" in launch.output
+
+
+def test_each_robot_gets_its_own_section(launch):
+    sections = [f"/dog{n}/attennkf: {{ros__parameters: {{odom_frame: odom{n}}}}}" for n in (1, 2)]
+    (launch.folder / "fleet.yaml").write_text("\n".join([*sections, "/**: {ros__parameters: {robot_ip: x}}"]))
+    launch.start_robot("*(GroupAction([PushRosNamespace(f'dog{n}'), ours(params_file='fleet.yaml')]) for n in (1, 2))")
+    for n in (1, 2):
+        assert launch[f"estimator_node.dog{n}"]["parameters"] == {"odom_frame": f"odom{n}"}
+
+
+@BOTH_FILES
+def test_nav2s_arguments_do_not_reach_us(launch, file):
+    launch.start_robot(f"nav2(params_file='ours.yaml', use_sim_time='True', sim='true'), ours('{file}')")
+    assert launch["estimator_node"]["parameters"] == {"robot": "go1"}
+    assert "use_sim_time:=True is another launch file's" in launch.output and "Simulating" not in launch.output
+
+
+@BOTH_FILES
+@pytest.mark.parametrize("passed", ["", "params_file='ours.yaml', use_sim_time='true'"])
+def test_our_arguments_do_not_reach_nav2(launch, file, passed):
+    launch.start_robot(f"ours('{file}', {passed}), nav2()")
+    assert launch["amcl"]["arguments"][:2] == ["nav2.yaml", "False"]
+    expected = {"odom_frame": "ours", "use_sim_time": True} if passed else {"robot": "go1"}
+    assert launch["estimator_node"]["parameters"] == expected
+
+
+def test_the_includers_command_line_reaches_both_and_survives_us(launch):
+    launch.start_robot("ours(params_file='ours.yaml'), nav2()", "params_file:=theirs.yaml", "use_sim_time:=true")
+    assert launch["amcl"]["arguments"][:2] == ["theirs.yaml", "true"]
+    assert launch["estimator_node"]["parameters"] == {"odom_frame": "ours", "use_sim_time": True}
+
+
+def test_the_simulations_environment_is_its_own(launch):
+    launch.start_robot("ours(sim='true', world_twist='true'), nav2()", **ROBOT_DDS)
+    for name in EXECUTABLES["attennkf_ros"]:
+        environment = launch[name]["environment"]
+        assert all(environment.get(key, "") == value for key, value in loopback_environment(77).items())
+        assert not any("robot0" in value for value in environment.values())
+    assert launch["amcl"]["environment"].items() >= (loopback_environment() | ROBOT_DDS).items()

@@ -1,0 +1,82 @@
+import hashlib
+
+import numpy as np
+import pytest
+from helpers import run
+from scipy.spatial.transform import Rotation
+
+from attennkf_ros import Config
+from attennkf_ros.sim import splits
+from attennkf_ros.sim.episode import Episode, build, run_episode
+from attennkf_ros.sim.gait import GAITS
+from attennkf_ros.sim.logs import sensed
+from attennkf_ros.sim.store import mirrored
+from attennkf_ros.study.realism import realism
+from attennkf_ros.tools.metrics import position_error
+from attennkf_ros.tools.trajectory import Trajectory
+
+
+def episode(terrain="flat", gait="trot", **options):
+    return Episode(2_000_010, terrain, gait, duration_s=6, straight=True, **options)
+
+
+def test_episodes_repeat_and_their_imu_integrates_to_their_motion():
+    truth = run_episode(episode("gravel"))
+    np.testing.assert_array_equal(truth, run_episode(episode("gravel")))
+    for each in (truth, mirrored(truth)):
+        accel = Rotation.from_quat(each["xyzw"]).apply(each["accel"]) - [0, 0, 9.81]
+        np.testing.assert_allclose(
+            accel[3000:4000].sum(0) / 1000, each["velocity"][4000] - each["velocity"][3000], atol=0.005
+        )
+
+
+@pytest.mark.parametrize("gait", GAITS)
+def test_every_gait_walks_and_the_filter_follows_it_in_a_mirror_too(gait):
+    truth = mirrored(run_episode(episode(gait=gait, severity=0)))
+    assert truth["position"][-1, 0] > 0.9
+    if gait == "run":
+        assert (truth["force"].max(axis=1) == 0).mean() > 0.05
+    raw = run(sensed(truth, episode(severity=0)))[1]
+    assert position_error(Trajectory.from_truth(truth), raw, 0.5) < 0.05
+
+
+def test_a_learned_policy_walks(policy):
+    assert run_episode(episode(gait="policy", policy=policy))["position"][-1, 0] > 1.5
+
+
+def test_poor_ground_slides():
+    truths = {name: run_episode(episode(name, severity=0)) for name in ("flat", "gravel", "teflon")}
+    slip = {name: truth["slip"][truth["force"] > 20].mean() for name, truth in truths.items()}
+    assert min(slip["gravel"], slip["teflon"]) > 1.3 * slip["flat"]
+
+
+def test_soil_yields_under_load_and_stays_down():
+    simulation = build(episode("soft"), np.random.default_rng(0))
+    feet, soil = simulation.world["footholds"], simulation.world["terrain"]
+    sunk_m = []
+    for push_n in (0, -150, 0):
+        simulation.command["push_n"][2] = push_n
+        simulation.advance(1000)
+        sunk_m.append(feet["sink_m"].mean())
+    assert sunk_m[1] == pytest.approx(soil["soil_sink_m"] * (72 / 60) ** (1 / soil["soil_exponent"]), rel=0.5)
+    assert 0 < sunk_m[0] < sunk_m[1] <= sunk_m[2]
+
+
+def test_the_test_split_is_frozen_and_apart():
+    tests = [e for episodes in splits.test_split("policy.onnx").values() for e in episodes]
+    assert hashlib.sha256(repr(tests).encode()).hexdigest()[:12] == "fc7d7677bdfb"
+    training, validation = splits.training_split(splits.EPISODES, "p"), splits.validation_split(splits.EPISODES, "p")
+    assert len({e.seed for e in training + validation + tests}) == len(training + validation + tests)
+    assert splits.TEST_GAIT not in {e.gait for e in training + validation}
+    assert not any(e.unseen_soil or e.gait == splits.VALIDATION_GAIT for e in training)
+
+
+def test_the_real_robots_innovations_and_stance_feet_are_of_the_simulated_size(real):
+    episodes = [
+        Episode(2_000_100 + k, terrain, duration_s=5, severity=1.6, straight=True)
+        for k, terrain in enumerate(["flat", "teflon"] * 6)
+    ]
+    for name, (value, low, _, high) in realism(
+        real[0], [sensed(run_episode(e), e, 400) for e in episodes], Config()
+    ).items():
+        assert low < value < 1.3 * high, name

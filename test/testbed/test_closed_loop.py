@@ -1,0 +1,113 @@
+"""The simulator, the controller and what RViz shows, as processes over DDS."""
+
+import numpy as np
+import pytest
+import yaml
+from helpers import cli
+
+from attennkf_ros.networks.runtime import shipped
+from attennkf_ros.testbed.demo import walk_offline
+from attennkf_ros.tools.metrics import position_error
+
+
+@pytest.mark.ros
+def test_the_controller_walks_over_teflon_to_its_goal():
+    from attennkf_ros.testbed.closed_loop import walk_course
+
+    truth = walk_course(seed=2, waypoints=[4.5, 0.0, 4.5, 1.0])["reference"]
+    assert truth.position[:, 2].min() > 0.18
+    assert np.linalg.norm(truth.position[-1, :2] - [4.5, 1.0]) < 0.25
+
+
+def test_the_offline_demo_shows_the_correction():
+    walk = walk_offline(1)
+    assert position_error(walk["reference"], walk["/odom"], 5) < position_error(walk["reference"], walk["/odom_raw"], 5)
+
+
+@pytest.mark.ros
+def test_the_controller_stops_when_the_estimate_is_untrusted_or_stale():
+    from diagnostic_msgs.msg import DiagnosticStatus
+    from geometry_msgs.msg import Twist
+    from nav_msgs.msg import Odometry
+
+    from attennkf_ros.ros.common import LATCHED_QOS
+    from attennkf_ros.testbed.harness import NodeProcess, Probe
+
+    with Probe() as probe, NodeProcess("waypoint_controller") as controller:
+        commands, odom = probe.listen("/cmd_vel", Twist), probe.node.create_publisher(Odometry, "/odom", 1)
+        status = probe.node.create_publisher(DiagnosticStatus, "/odom_status", LATCHED_QOS)
+
+        def settles_on(moving, level, fresh):
+            def settled():
+                if fresh:
+                    odom.publish(Odometry())
+                return [m.linear.x > 0 for m in commands.messages(-10)] == [moving] * 10
+
+            commands.clear()
+            status.publish(DiagnosticStatus(level=level))
+            probe.wait_until(settled, f"moving == {moving}", controller, timeout_s=20)
+            return commands.messages(-1)[0]
+
+        assert settles_on(True, DiagnosticStatus.OK, fresh=True).linear.x == pytest.approx(0.6)
+        assert settles_on(False, DiagnosticStatus.ERROR, fresh=True) == Twist()
+        assert settles_on(True, DiagnosticStatus.WARN, fresh=True) != Twist()
+        assert settles_on(False, DiagnosticStatus.OK, fresh=False) == Twist()
+
+
+@pytest.mark.ros
+def test_every_rviz_display_and_plot_topic_is_published_as_configured():
+    from geometry_msgs.msg import PoseWithCovarianceStamped
+    from nav_msgs.msg import Path
+    from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+    from std_msgs.msg import Float32MultiArray
+    from visualization_msgs.msg import MarkerArray
+
+    from attennkf_ros.testbed.harness import NodeProcess, Probe
+
+    kinds = {"Path": Path, "PoseWithCovariance": PoseWithCovarianceStamped, "MarkerArray": MarkerArray}
+    view = yaml.safe_load(shipped("config", "go1.rviz").read_bytes())["Visualization Manager"]
+    with Probe() as probe, NodeProcess("estimator_node") as node, NodeProcess("sim_node") as sim:
+        displays = []
+        for display in (d for d in view["Displays"] if "Topic" in d):
+            topic = display["Topic"]
+            qos = QoSProfile(
+                depth=topic["Depth"],
+                reliability=ReliabilityPolicy[topic["Reliability Policy"].upper()],
+                durability=DurabilityPolicy[topic["Durability Policy"].upper()],
+            )
+            displays.append(
+                probe.listen(topic["Value"], kinds[display["Class"].removeprefix("rviz_default_plugins/")], qos)
+            )
+        plots = [probe.listen(f"/attennkf/{name}", Float32MultiArray) for name in ("contact", "slip")]
+        probe.wait_until(lambda: all(len(inbox.data) > 1 for inbox in displays + plots), "every topic", node, sim)
+    latest = [inbox.messages(-1)[0] for inbox in displays]
+    bones, feet = latest.pop().markers
+    assert {m.header.frame_id for m in (*latest, bones, feet)} == {view["Global Options"]["Fixed Frame"]}
+    assert len(latest) == 4 and len(bones.points) == 32 and all(colour.g > 0.5 > colour.r for colour in feet.colors)
+    assert list(plots[0].messages(-1)[0].data) == [1, 1, 1, 1] and max(plots[1].messages(-1)[0].data) < 0.5
+
+
+@pytest.mark.ros
+def test_the_world_twist_is_the_body_twist_turned():
+    from nav_msgs.msg import Odometry
+
+    from attennkf_ros.testbed.harness import NodeProcess, Probe
+
+    facing_left = Odometry()
+    facing_left.pose.pose.orientation.z = facing_left.pose.pose.orientation.w = 0.5**0.5
+    facing_left.twist.twist.linear.x, facing_left.twist.covariance[0] = 1.0, 4.0
+    with Probe() as probe, NodeProcess("world_twist_node") as node:
+        heard, odom = probe.listen("/odom_world_twist"), probe.node.create_publisher(Odometry, "/odom", 1)
+        probe.wait_until(lambda: odom.publish(facing_left) or heard.data, "an answer", node)
+    twist = heard.messages()[0].twist
+    assert [twist.twist.linear.x, twist.twist.linear.y, twist.covariance[0], twist.covariance[7]] == pytest.approx(
+        [0, 1, 0, 4]
+    )
+
+
+def test_the_step_benchmark_reports_its_rows(rows, tmp_path, capsys):
+    from attennkf_ros.logs.csv_log import write_csv
+
+    write_csv(tmp_path / "log.csv", rows)
+    assert cli("benchmark", "--only", "step", "--log", tmp_path / "log.csv") is None
+    assert capsys.readouterr().out.count(" µs") >= 3

@@ -1,0 +1,128 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from conftest import shared_file
+from helpers import cli, run
+
+from attennkf_ros.logs.csv_log import write_csv
+from attennkf_ros.sim.episode import Episode
+from attennkf_ros.sim.terrain import TERRAINS
+from attennkf_ros.study import baselines, tables
+from attennkf_ros.study import scores as study
+from attennkf_ros.tools import metrics
+from attennkf_ros.tools.trajectory import Trajectory
+
+
+@pytest.fixture(scope="module")
+def simulated(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("simulated")
+    assert cli("simulate", "--terrain", "soft", "--duration", 12, "--seed", 2_000_001, "--out", folder) is None
+    return folder
+
+
+def test_replay_writes_what_the_estimator_gives_and_overwrites_only_when_told(rows, tmp_path):
+    write_csv(tmp_path / "log.csv", rows)
+    command = "replay", tmp_path / "log.csv", "--out", tmp_path / "out", "--set", "imu_position=[0.01,0,0]"
+    assert cli(*command) is None
+    for name, expected in zip(("odom.tum", "odom_raw.tum"), run(rows, imu_position=(0.01, 0, 0)), strict=False):
+        np.testing.assert_allclose(
+            np.loadtxt(tmp_path / "out" / name), np.c_[expected.t, expected.position, expected.xyzw], atol=1e-3
+        )
+    assert "--overwrite" in cli(*command)
+
+    before = {path: path.read_bytes() for path in (tmp_path / "out").iterdir()}
+    with (tmp_path / "log.csv").open("a") as file:
+        file.write("1,2,3\n")
+    assert f"line {len(rows) + 2}" in cli(*command, "--overwrite")
+    assert {path: path.read_bytes() for path in (tmp_path / "out").iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["absent.csv"], "does not exist"),
+        (["empty.csv"], "is empty"),
+        (["header.csv"], "no samples"),
+        (["empty.mcap"], "not a bag"),
+        (["log.csv", "--set", "compensator_model=log.csv"], "not an ONNX model"),
+        (["log.csv", "--set", "compensator_model=MODELS/contact.onnx"], "'contact', not 'compensator'"),
+        (["log.csv", "--set", "imu_rpy=[3.14,0,0]"], "upside down"),
+        (["log.csv", "--config", "absent.yaml"], "No such file"),
+    ],
+)
+def test_replay_refuses_in_one_line(rows, tmp_path, monkeypatch, request, arguments, cause):
+    monkeypatch.chdir(tmp_path)
+    write_csv(tmp_path / "log.csv", rows[:500])
+    for name, text in {
+        "empty.csv": "",
+        "empty.mcap": "",
+        "header.csv": (tmp_path / "log.csv").read_text().split()[0],
+    }.items():
+        (tmp_path / name).write_text(text)
+    message = cli(
+        "replay", *(a.replace("MODELS", str(request.config.rootpath / "models")) for a in arguments), "--out", "out"
+    )
+    assert cause in message and "\n" not in message and not list(tmp_path.glob("out/*"))
+
+
+def test_evaluate_writes_a_self_contained_page_in_which_names_stay_text(simulated, tmp_path):
+    log = tmp_path / "<b>walk.csv"
+    log.symlink_to(simulated / "log.csv")
+    assert cli("evaluate", log, "--reference", simulated / "truth.tum", "--out", tmp_path / "with") is None
+    assert cli("evaluate", log, "--out", tmp_path / "without") is None
+    results = json.loads((tmp_path / "with/metrics.json").read_text())
+    assert results["odom"]["re_pos_m"] < results["odom_raw"]["re_pos_m"]
+    for name in ("with", "without"):
+        page = (tmp_path / name / "report.html").read_text()
+        assert "&lt;b&gt;walk" in page and "<b>" not in page and "http" + "://" not in page and "500 Hz" in page
+        assert page.count('src="data:image/png') == 2 and ("RE_pos" in page) == (name == "with")
+
+
+def test_our_position_error_equals_the_reference_script(real, tmp_path):
+    log, reference = shared_file("go1_square.csv"), shared_file("go1_square.tum")
+    assert cli("replay", log, "--out", tmp_path) is None
+    assert cli("evaluate", log, "--reference", reference, "--fit-mount", "--out", tmp_path) is None
+    command = [sys.executable, shared_file("../score.py"), reference, tmp_path / "odom.tum", "--fit-mount"]
+    theirs = float(subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()[1])
+    assert json.loads((tmp_path / "metrics.json").read_text())["odom"]["re_pos_m"] == pytest.approx(theirs, abs=0.001)
+
+
+def test_our_position_error_equals_evos_where_tilt_is_right(walk, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))  # evo writes its settings there
+    from evo.core import metrics as evo
+    from evo.core.trajectory import PoseTrajectory3D
+
+    raw = run(walk[0])[1]
+    t = np.arange(raw.t[0], raw.t[-1] - 1e-6, 0.1)
+    truth = walk[1].at(t)
+    drifting = Trajectory.from_poses(t, raw.at(t).position, truth.xyzw)  # evo aligns tilt as well as yaw
+    rpe = evo.RPE(
+        evo.PoseRelation.translation_part, 2.0, evo.Unit.meters, 0.02, all_pairs=True, pairs_from_reference=True
+    )
+    rpe.process_data([PoseTrajectory3D(x.position, np.roll(x.xyzw, 1, axis=1), t) for x in (truth, drifting)])
+    assert metrics.position_error(truth, drifting, 2.0) == pytest.approx(
+        rpe.get_statistic(evo.StatisticsType.mean), rel=0.04
+    )
+
+
+@pytest.mark.parametrize("name", ["sr", "lc", "gtsam"])
+def test_baselines_track_the_real_log_but_read_short_on_point_feet(real, name):
+    if name == "gtsam":
+        pytest.importorskip("gtsam", reason="GTSAM 4.3 has no wheel for Python 3.10")
+    rows, reference = real
+    trajectory = baselines.run_filter(name, rows, baselines.config_for(name))
+    assert 0.07 < metrics.position_error(reference, trajectory, 2.0) < 0.3
+
+
+def test_the_tables_set_odom_between_the_filter_and_a_perfect_correction(tmp_path):
+    pytest.importorskip("gtsam", reason="GTSAM 4.3 has no wheel for Python 3.10")
+    scores = study.score_episode(study.Job(tmp_path, "soft", Episode(2_000_001, "soft", duration_s=20)))
+    error = {method: values["re_pos_m"] for method, values in scores.items()}
+    assert error["yaw_alone"] < error["odom"] < error["raw"] < error["lc"]
+    assert error["odom"] != error["study_plane"] < error["raw"]
+    page = tables.page({terrain: [scores, scores] for terrain in TERRAINS})
+    cells = " | ".join(f"{error[method]:.3f} ± 0.000" for method in ("sr", "lc", "gtsam", "raw", "odom"))
+    assert f"| all | {cells} |" in page and "nan" not in page

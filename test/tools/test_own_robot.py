@@ -1,0 +1,100 @@
+"""Calibration and fine-tuning, against errors planted in simulation."""
+
+import numpy as np
+import pytest
+from helpers import cli
+from scipy.spatial.transform import Rotation
+
+from attennkf_ros import Config
+from attennkf_ros.config import make_configs
+from attennkf_ros.errors import LogError
+from attennkf_ros.logs.csv_log import write_csv
+from attennkf_ros.logs.tum import tum_text
+from attennkf_ros.settings.file import read_settings
+from attennkf_ros.sim import sensors
+from attennkf_ros.sim.body import Body
+from attennkf_ros.sim.episode import Episode, Operator
+from attennkf_ros.sim.gait import draw_gait
+from attennkf_ros.sim.simulation import Simulation
+from attennkf_ros.sim.terrain import draw_terrain
+from attennkf_ros.tools.calibration import calibrate
+from attennkf_ros.tools.trajectory import Trajectory
+
+PLANTED = {
+    "foot_radius": 0.026,
+    "joint_delay": 0.008,
+    "imu_rpy": (0.02, -0.03, 0.0),
+    "gyro_scale": (1.0, 1.0, 1 / 1.02),
+}
+REFERENCE_DELAY_S = 0.63
+
+
+def walk_with_mocap(seed, duration_s, planted=True, soil_sink_m=0.0, severity=0.3):
+    rng = np.random.default_rng(seed)
+    body, terrain = Body.draw(rng, severity), draw_terrain("soft" if soil_sink_m else "flat", rng)
+    body.geometry["foot_radius"], terrain["soil_sink_m"] = PLANTED["foot_radius"] if planted else 0.02, soil_sink_m
+    simulation = Simulation(body, terrain, draw_gait("trot", rng), rng)
+    operator = Operator(Episode(seed), rng)
+    truth = np.concatenate(
+        [operator.steer(simulation.world, t) or simulation.advance(100) for t in np.arange(0, duration_s, 0.1)]
+    )
+    drawn = sensors.draw_sensors(rng, 500, severity)
+    sensors.calibrate(drawn, gyro_scale=True)
+    if planted:
+        drawn["joint_delay_s"], drawn["imu_tilt"], drawn["imu_scale"][2] = (
+            PLANTED["joint_delay"],
+            PLANTED["imu_rpy"],
+            1.02,
+        )
+    true = Trajectory.from_truth(truth).at(np.arange(0, duration_s - 0.1, 1 / 120))
+    position = true.position + true.rotation.apply([0.05, -0.02, 0.08]) + rng.normal(0, 2e-4, true.position.shape)
+    rotation = (
+        true.rotation
+        * Rotation.from_rotvec([0.3, -0.2, 1.9])
+        * Rotation.from_rotvec(rng.normal(0, 1e-3, position.shape))
+    )
+    return sensors.measure(drawn, truth, rng), Trajectory.from_poses(
+        true.t + REFERENCE_DELAY_S, position, rotation.as_quat()
+    )
+
+
+def saved(folder, rows, reference):
+    write_csv(folder / "log.csv", rows)
+    (folder / "mocap.tum").write_text(tum_text(np.c_[reference.t, reference.position, reference.xyzw]))
+    return folder / "log.csv", "--reference", folder / "mocap.tum"
+
+
+def test_calibration_recovers_planted_errors_and_then_declines(tmp_path, capsys):
+    files = saved(tmp_path, *walk_with_mocap(1, 80))
+    assert cli("calibrate", *files, "--out", tmp_path) is None
+    found = make_configs(read_settings(tmp_path / "calibrated.yaml"))[0]
+    assert float(capsys.readouterr().out.split()[1]) == pytest.approx(1000 * REFERENCE_DELAY_S, abs=2)
+    for name, tolerance in {
+        "foot_radius": 0.002,
+        "joint_delay": 0.002,
+        "imu_rpy": np.radians(0.3),
+        "gyro_scale": 0.003,
+    }.items():
+        np.testing.assert_allclose(getattr(found, name), PLANTED[name], atol=tolerance, err_msg=name)
+
+    assert cli("calibrate", *files, "--config", tmp_path / "calibrated.yaml", "--out", tmp_path / "again") == 3
+    assert "not recommended" in capsys.readouterr().out and not (tmp_path / "again").exists()
+
+
+def test_the_real_motion_capture_is_found_when_late_by_half_a_stride(real):
+    rows, reference = real
+    late = Trajectory.from_poses(reference.t + 0.25, reference.position, reference.xyzw)
+    assert calibrate(rows, late, Config()).alignment.delay_s == pytest.approx(0.25, abs=0.005)
+
+
+def test_a_reference_of_another_walk_is_refused(rows):
+    with pytest.raises(LogError, match="does not match|could be"):
+        calibrate(rows, walk_with_mocap(2, 16)[1], Config())
+
+
+def test_fine_tuning_helps_an_unfamiliar_robot(tmp_path, capsys):
+    files = saved(tmp_path, *walk_with_mocap(3, 70, soil_sink_m=0.04))
+    assert cli("train", "--fine-tune", *files, "--steps", 80, "--out", tmp_path) is None
+    words = capsys.readouterr().out.split()
+    assert float(words[words.index("after") - 2]) < 0.7 * float(words[words.index("before,") - 2])
+    assert cli("replay", files[0], "--config", tmp_path / "fine_tuned.yaml", "--out", tmp_path) is None
