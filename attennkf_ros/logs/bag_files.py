@@ -1,11 +1,13 @@
 """Opening ROS 1 and ROS 2 bags with no ROS installed, including those that a crash cut short."""
 
+import bz2
 import io
 import logging
 import os
 import re
 import shutil
 import sqlite3
+import struct
 import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import closing, suppress
@@ -13,15 +15,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
+import lz4.frame
 from mcap import records
 from mcap.stream_reader import StreamReader
 from rosbags import rosbag1, rosbag2
-from rosbags.rosbag1.reader import Header, RecordType, decompressors, read_bytes, read_uint32
-from rosbags.typesys.msg import normalize_msgtype
 
 from attennkf_ros.errors import LogError
 
 log = logging.getLogger(__name__)
+_MESSAGE, _CHUNK, _CONNECTION = b"\x02", b"\x05", b"\x07"  # kinds of record in a ROS 1 bag, format 2.0
+_DECOMPRESS = {b"bz2": bz2.decompress, b"lz4": lz4.frame.decompress}
 
 
 @dataclass(frozen=True)
@@ -71,26 +74,39 @@ def _scan_sqlite(path: Path) -> Iterator[Message]:
             yield topics[row[1]], row[2], row[3]
 
 
-def _scan_ros1_records(file: BinaryIO, topics: dict[int, Topic]) -> Iterator[Message]:
+def _ros1_block(file: BinaryIO) -> bytes:
+    (size,) = struct.unpack("<I", file.read(4))
+    if len(block := file.read(size)) < size:
+        raise EOFError
+    return block
+
+
+def _ros1_fields(file: BinaryIO) -> dict[str, bytes]:
+    """A block of blocks, each `name=value`."""
+    header, fields = io.BytesIO(block := _ros1_block(file)), {}
+    while header.tell() < len(block):
+        name, _, value = _ros1_block(header).partition(b"=")
+        fields[name.decode()] = value
+    return fields
+
+
+def _scan_ros1_records(file: BinaryIO, topics: dict[bytes, Topic]) -> Iterator[Message]:
     while file.read(1):
         file.seek(-1, io.SEEK_CUR)
-        header = Header.read(file)
-        kind = header.get_uint8("op")
-        if kind == RecordType.CONNECTION:
-            details = Header.read(file)
-            type_name, definition = (
-                normalize_msgtype(details.get_string("type")),
-                details.get_string("message_definition"),
-            )
-            topics[header.get_uint32("conn")] = Topic(header.get_string("topic"), type_name, definition)
-        elif kind == RecordType.CHUNK:
-            size, compression = read_uint32(file), header.get_string("compression")
-            if compression != "none":  # a plain chunk's records simply follow, even if it was never closed
-                yield from _scan_ros1_records(io.BytesIO(decompressors[compression](read_bytes(file, size))), topics)
+        header = _ros1_fields(file)
+        if header["op"] == _CONNECTION:
+            details = _ros1_fields(file)
+            type_name = details["type"].decode().replace("/", "/msg/")  # as ROS 2 spells it
+            topics[header["conn"]] = Topic(header["topic"].decode(), type_name, details["message_definition"].decode())
+        elif header["op"] == _MESSAGE:
+            seconds, nanoseconds = struct.unpack("<II", header["time"])
+            yield topics[header["conn"]], seconds * 10**9 + nanoseconds, _ros1_block(file)
+        elif header["op"] != _CHUNK:
+            _ros1_block(file)
+        elif header["compression"] == b"none":
+            file.read(4)  # its size; the records simply follow, even if the chunk was never closed
         else:
-            data = read_bytes(file, read_uint32(file))
-            if kind == RecordType.MSGDATA:
-                yield topics[header.get_uint32("conn")], header.get_time("time"), data
+            yield from _scan_ros1_records(io.BytesIO(_DECOMPRESS[header["compression"]](_ros1_block(file))), topics)
 
 
 def _scan_ros1(path: Path) -> Iterator[Message]:

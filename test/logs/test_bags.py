@@ -13,6 +13,7 @@ from test_text_files import edits, mutated
 from attennkf_ros.core import sample
 from attennkf_ros.errors import LogError
 from attennkf_ros.inputs.wire import split_stamp
+from attennkf_ros.logs.bag_files import Bag
 from attennkf_ros.logs.bag_writer import STORAGES, write_bag
 from attennkf_ros.logs.log import Log
 from attennkf_ros.tools.reference import load_reference
@@ -51,6 +52,22 @@ def test_a_recording_cut_short_gives_what_it_holds(walk, bags, tmp_path, storage
     rows = Log(tmp_path / source.name if storage == "ros1" else tmp_path).load()
     assert 1500 < len(rows) < 3000
     np.testing.assert_allclose(rows[:, UP_TO_FORCE], walk[0][: len(rows), UP_TO_FORCE], atol=1e-9)
+
+
+@pytest.mark.parametrize("compression", ["BZ2", "LZ4"])
+def test_a_compressed_ros1_bag_cut_short_gives_its_whole_chunks(tmp_path, compression):
+    path, payloads = tmp_path / "cut.bag", np.random.default_rng(0).integers(0, 256, (30, 100_000), "u1")
+    written = [(10**9 + 7 * k, payload.tobytes()) for k, payload in enumerate(payloads)]
+    writer = rosbag1.Writer(path)
+    writer.set_compression(rosbag1.Writer.CompressionFormat[compression])
+    with writer:
+        connection = writer.add_connection("/x", "std_msgs/msg/String", typestore=get_typestore(Stores.ROS1_NOETIC))
+        for message in written:
+            writer.write(connection, *message)
+    path.write_bytes(path.read_bytes()[:-500_000])
+    found = list(Bag(path).messages(["/x"]))
+    assert 10 < len(found) < 30 and [message[1:] for message in found] == written[: len(found)]
+    assert (found[0][0].type, found[0][0].definition.strip()) == ("std_msgs/msg/String", "string data")
 
 
 def test_topics_in_doubt_are_listed(bags, tmp_path):
