@@ -57,7 +57,7 @@ $(VENV)/.demo: setup.py dev/ros-wheels.txt
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.demo
-	$(PIP) -e ".[train,peers,test]" colcon-core colcon-ros colcon-bash colcon-python-setup-py colcon-recursive-crawl $(ROS_WHEELS)
+	$(PIP) -e ".[train,tune,peers,test]" colcon-core colcon-ros colcon-bash colcon-python-setup-py colcon-recursive-crawl $(ROS_WHEELS)
 	$(PIP) --no-deps "unitree-legged-sdk==3.8.20231105; python_version < '3.13' and sys_platform == 'linux'"
 	$(BIN)/python dev/build_interfaces.py ros2_unitree_legged_msgs
 	touch $@

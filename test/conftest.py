@@ -15,7 +15,7 @@ from attennkf_ros.tools.trajectory import Trajectory
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 # What tests use beyond package.xml, and so beyond what rosdep installs.
-EXTRAS = "colcon evo gtsam matplotlib mcap mujoco onnx pip ros2_unitree_legged_msgs rosbags threadpoolctl torch"
+EXTRAS = "cma colcon evo gtsam lz4 matplotlib mcap mujoco onnx pip ros2_unitree_legged_msgs rosbags threadpoolctl torch"
 ABSENT = [name for name in EXTRAS.split() if not importlib.util.find_spec(name)]
 
 os.environ.update(loopback_environment())
@@ -25,6 +25,7 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--require-extras", action="store_true", help="fail, not skip, a test whose library is absent")
+    parser.addoption("--record-golden", action="store_true", help="write the golden summaries that are absent")
 
 
 def pytest_configure(config):

@@ -10,10 +10,12 @@ from attennkf_ros.errors import AttennkfError
 EXTRAS = {
     "rosbags": "tools",
     "mcap": "tools",
+    "lz4": "tools",
     "matplotlib": "tools",
     "mujoco": "sim",
     "torch": "train",
     "onnx": "train",
+    "cma": "tune",
     "gtsam": "peers",
 }
 

@@ -1,12 +1,15 @@
 """Tuning a filter's noise settings on the validation split."""
 
+from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
 
+import cma
 import numpy as np
 from tqdm import trange
 
 from attennkf_ros.config import Config
+from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.sim import sensors
 from attennkf_ros.sim.splits import EPISODES, validation_split
 from attennkf_ros.sim.store import load_truth
@@ -17,12 +20,27 @@ from attennkf_ros.tools.trajectory import Trajectory
 from attennkf_ros.training.data import view
 
 POPULATION = 12
+FIRST_STEP = 0.7  # in the logarithm of a setting
 FIRM_WEIGHT = 3
 SIDE_WEIGHT = 0.3  # of velocity and rotation error, against position error
 
 
+def search(
+    cost: Callable[[Array, int], float], start: Array, low: Array, high: Array, generations: int, label: str
+) -> Array:
+    """Minimise cost(point, generation) within bounds by CMA-ES. Only costs of one generation are compared."""
+    rng = np.random.default_rng(0)
+    options = {"bounds": [low, high], "popsize": POPULATION, "verbose": -9}
+    own_random_numbers = {"seed": np.nan, "randn": lambda *shape: rng.standard_normal(shape)}  # not NumPy's global ones
+    strategy = cma.CMAEvolutionStrategy(np.clip(start, low, high), FIRST_STEP, options | own_random_numbers)
+    for generation in trange(generations, desc=label, disable=None):
+        points = strategy.ask()
+        strategy.tell(points, [cost(point, generation) for point in points])
+    return strategy.result.xfavorite  # the mean: the best single point may only have had an easy generation
+
+
 def tune(name: str, folder: Path, policy: str) -> dict[str, float]:
-    """Minimise mean log RE_pos by an evolution strategy on log settings."""
+    """Minimise mean log RE_pos over the logarithms of the settings."""
     logs = []
     for index, episode in enumerate(validation_split(EPISODES, policy)):
         truth = load_truth(folder, episode)
@@ -46,9 +64,12 @@ def tune(name: str, folder: Path, policy: str) -> dict[str, float]:
     def settings(point: np.ndarray) -> dict[str, float]:
         return {key: float(f"{value:.3g}") for key, value in zip(names, np.exp(np.clip(point, low, high)), strict=True)}
 
-    def cost(point: np.ndarray, batch: np.ndarray) -> float:
+    generations, batch_size = (10, 4) if name == "gtsam" else (20, 24)  # GTSAM is thirty times slower
+    batches = [rng.permutation(len(logs))[:batch_size] for _ in range(generations)]
+
+    def cost(point: np.ndarray, generation: int) -> float:
         total, config = 0.0, config_for(name, settings(point))
-        for rows, logits, reference in (logs[i] for i in batch):
+        for rows, logits, reference in (logs[i] for i in batches[generation]):
             estimate = run_filter(name, rows, config, logits).at(reference.t)
             velocity = np.linalg.norm(estimate.velocity_body - reference.velocity_body, axis=1).mean()
             position, angle = segment_errors(reference, estimate, 2.0)
@@ -57,12 +78,5 @@ def tune(name: str, folder: Path, policy: str) -> dict[str, float]:
             )
         return total
 
-    mean = np.log([getattr(config_for(name), key) for key in names])
-    generations, batch_size = (10, 4) if name == "gtsam" else (20, 24)  # GTSAM is thirty times slower
-    weights = np.log(POPULATION / 2 + 0.5) - np.log(np.arange(1, POPULATION // 2 + 1))
-    for generation in trange(generations, desc=f"tuning {name}", disable=None):
-        step = 0.7 * (0.15 / 0.7) ** (generation / generations) * rng.normal(size=(POPULATION // 2, len(names)))
-        points = np.clip(mean + np.r_[step, -step], low, high)
-        batch = rng.permutation(len(logs))[:batch_size]
-        mean = np.average(points[np.argsort([cost(p, batch) for p in points])[: len(weights)]], 0, weights)
-    return settings(mean)
+    start = np.log([getattr(config_for(name), key) for key in names])
+    return settings(search(cost, start, low, high, generations, f"tuning {name}"))
