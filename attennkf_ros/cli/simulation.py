@@ -61,7 +61,9 @@ def train(args: Args) -> None:
 
     sizes = {name: getattr(args, name) for name in SIZES if getattr(args, name)}
     if args.study:
-        return pipeline.make_study(pipeline.Recipe(args.data, None, args.policy, **sizes))
+        from attennkf_ros.study.ablations import make_study
+
+        return make_study(pipeline.Recipe(args.data, None, args.policy, **sizes))
     if not args.out:
         raise ConfigError("train needs --out DIR")
     if args.fine_tune:

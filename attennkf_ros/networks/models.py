@@ -1,5 +1,6 @@
 """The two networks, bound to the estimator's own memory."""
 
+import logging
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +10,13 @@ from attennkf_ros.core.compensator import features
 from attennkf_ros.core.compiler.jit import Array, Record
 from attennkf_ros.core.filter import contact
 from attennkf_ros.errors import ModelError
-from attennkf_ros.networks.runtime import Network, shipped
+from attennkf_ros.networks.gate_calibration import read_calibration
+from attennkf_ros.networks.runtime import Network, Socket, shipped
+from attennkf_ros.networks.trained_filter import filter_differences
 
-CONTACT_MODEL = {"kind": "contact", "rate_hz": contact.RATE_HZ, "features": contact.FEATURES}
-COMPENSATOR_MODEL = {"kind": "compensator", "rate_hz": features.RATE_HZ, "features": features.FEATURES}
+log = logging.getLogger(__name__)
+CONTACT_MODEL = Socket("contact", contact.RATE_HZ, contact.FEATURES, "window")
+COMPENSATOR_MODEL = Socket("compensator", features.RATE_HZ, features.FEATURES, "frame")
 
 
 def contact_network(config: Config, window: Array, logit: Array) -> Network:
@@ -21,15 +25,24 @@ def contact_network(config: Config, window: Array, logit: Array) -> Network:
     return network
 
 
+def _filter_notes(network: Network, config: Config) -> list[str]:
+    try:
+        differences = filter_differences(network.metadata["filter"], config)
+    except (AttributeError, KeyError, TypeError, ValueError):
+        raise ModelError(f"{network.path} is damaged: its filter cannot be read") from None
+    return [f"{network.path} was trained {how}; compare /odom with /odom_raw, or fine-tune it" for how in differences]
+
+
 class CompensatorModel:
     """AttenNC with its memory. `run` reads `frame` and writes `errors`."""
 
-    def __init__(self, network: Network, frame: Array, errors: Array, calibration: Record) -> None:
+    def __init__(self, network: Network, config: Config, frame: Array, errors: Array, calibration: Record) -> None:
         """Fills in the gate's `calibration`."""
         self.network = network
-        network.read_record("gate", calibration)
-        self._memory, self._next_memory = np.zeros((2, network.size_of("memory")), "f4")
-        self.attention = np.zeros(network.metadata.get("attention_shape", 1), "f4")  # head by lag, oldest first
+        self.notes = _filter_notes(network, config)  # how the filter in use differs from the one that it knows
+        read_calibration(network, calibration)
+        self._memory, self._next_memory = np.zeros((2, *network.shape_of("memory")), "f4")
+        self.attention = np.zeros(network.shape_of("attention"), "f4")  # head by lag, oldest first
         network.bind(
             frame=frame, memory=self._memory, errors=errors, next_memory=self._next_memory, attention=self.attention
         )
@@ -46,7 +59,10 @@ def compensator_model(config: Config, frame: Array, errors: Array, calibration: 
     """None if no model was chosen and the shipped one is for another robot."""
     network = Network(Path(config.compensator_model or shipped("models", "attennc.onnx")), COMPENSATOR_MODEL)
     if network.metadata.get("robot") == config.robot:
-        return CompensatorModel(network, frame, errors, calibration)
+        model = CompensatorModel(network, config, frame, errors, calibration)
+        for note in model.notes:
+            log.warning(note)
+        return model
     if config.compensator_model:
         raise ModelError(f"{network.path} was trained for {network.metadata.get('robot')}, not {config.robot}")
     return None

@@ -4,16 +4,18 @@ import base64
 import io
 import json
 import zipfile
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnxruntime
 
-from attennkf_ros.core.compiler.jit import Array, Record
+from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.errors import ModelError
+from attennkf_ros.networks.formats import FORMAT_VERSION, Metadata, up_to_date
 
-FORMAT_VERSION = 1
 MAX_MODEL_BYTES = 200e6
 
 
@@ -44,23 +46,53 @@ def open_session(path: Path) -> Any:
         raise ModelError(f"{path} is not an ONNX model that onnxruntime can load") from error
 
 
+@dataclass(frozen=True)
+class Socket:
+    """What the estimator offers to one kind of model."""
+
+    kind: str
+    rate_hz: int
+    features: Sequence[str]  # of which a model asks for any, in any order
+    port: str  # the input whose last axis holds them
+
+    def metadata(self, features: Sequence[str]) -> Metadata:
+        """What a model of these features must carry."""
+        return {"format_version": FORMAT_VERSION, "kind": self.kind, "rate_hz": self.rate_hz, "features": [*features]}
+
+    def columns(self, features: Sequence[str]) -> Array:
+        """Where these features are among those on offer."""
+        return np.array([self.features.index(name) for name in features])
+
+
 class Network:
     """A model whose inputs and outputs are views of the estimator's own memory."""
 
-    def __init__(self, path: Path, expected: dict[str, Any]) -> None:
-        """`expected` is the metadata that the file must carry."""
-        self.path = path
+    def __init__(self, path: Path, socket: Socket) -> None:
+        self.path, self._socket = path, socket
         self._session = open_session(path)
         try:
-            self.metadata = dict(json.loads(self._session.get_modelmeta().custom_metadata_map["attennkf"]))
+            stored = dict(json.loads(self._session.get_modelmeta().custom_metadata_map["attennkf"]))
         except (KeyError, TypeError, ValueError):
             raise ModelError(f"{path} is not an attennkf model: it has no attennkf metadata") from None
-        for key, value in {"format_version": FORMAT_VERSION, **expected}.items():
+        self.metadata = up_to_date(stored, path)
+        for key, value in (("kind", socket.kind), ("rate_hz", socket.rate_hz)):
             if self.metadata.get(key) != value:
-                found = "other ones" if isinstance(value, list) else f"{self.metadata.get(key)!r}, not {value!r}"
-                raise ModelError(f"{path} does not fit: for {key} it has {found}")
+                raise ModelError(f"{path} does not fit: for {key} it has {self.metadata.get(key)!r}, not {value!r}")
+        self.features = self._checked_features()
+        self.columns = socket.columns(self.features)
+        self._offered: Array | None = None  # the estimator's features, if the model's must be gathered from them
         self._binding = self._session.io_binding()
         self._buffers: dict[str, Array] = {}
+
+    def _checked_features(self) -> list[str]:
+        names = self.metadata.get("features")
+        if not (isinstance(names, list) and names and len(set(map(str, names))) == len(names)):
+            raise ModelError(f"{self.path} is damaged: its features are not a list of different names")
+        if absent := [name for name in names if name not in self._socket.features]:
+            raise ModelError(
+                f"{self.path} needs features that this release does not offer: {', '.join(map(repr, absent))}"
+            )
+        return names
 
     def arrays(self, key: str) -> dict[str, Array]:
         """The named arrays that the metadata holds under this key."""
@@ -69,18 +101,16 @@ class Network:
         except (KeyError, TypeError, ValueError, EOFError, zipfile.BadZipFile):
             raise ModelError(f"{self.path} is damaged: its {key} cannot be read") from None
 
-    def read_record(self, key: str, record: Record) -> None:
-        arrays = self.arrays(key)
-        for name in record.dtype.names:
-            if name not in arrays or arrays[name].shape != record[name].shape or not np.isfinite(arrays[name]).all():
-                raise ModelError(f"{self.path} is damaged: its {key} has no usable {name}")
-            record[name] = arrays[name]
-
-    def size_of(self, name: str) -> int:
-        return next((int(port.shape[-1]) for port in self._session.get_inputs() if port.name == name), 0)
+    def shape_of(self, name: str) -> list[int]:
+        """Of an input or output. One that is absent or of no fixed shape is left for `bind` to refuse."""
+        ports = self._session.get_inputs() + self._session.get_outputs()
+        return next(([n if isinstance(n, int) else 0 for n in port.shape] for port in ports if port.name == name), [0])
 
     def bind(self, **buffers: Array) -> None:
         """Attach a float32 buffer to each input and output, and run once so that nothing is slow later."""
+        if self.features != list(self._socket.features):
+            self._offered = offered = buffers[self._socket.port]
+            buffers[self._socket.port] = offered.take(self.columns, -1)
         self._buffers = buffers  # onnxruntime holds only their addresses
         inputs, outputs = self._session.get_inputs(), self._session.get_outputs()
         try:
@@ -93,4 +123,6 @@ class Network:
             raise ModelError(f"{self.path} does not have the inputs and outputs {', '.join(buffers)}") from error
 
     def run(self) -> None:
+        if self._offered is not None:
+            self._offered.take(self.columns, -1, self._buffers[self._socket.port])
         self._session.run_with_iobinding(self._binding)

@@ -12,14 +12,19 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from attennkf_ros.core.compensator import features, gate
+from attennkf_ros.config import Config
+from attennkf_ros.core.compensator import gate
 from attennkf_ros.core.compiler.jit import Record, new_record
 from attennkf_ros.core.filter import contact
+from attennkf_ros.errors import ModelError
+from attennkf_ros.networks.gate_calibration import read_calibration, stored_calibration
 from attennkf_ros.networks.models import COMPENSATOR_MODEL, CONTACT_MODEL
-from attennkf_ros.networks.runtime import FORMAT_VERSION, Network
+from attennkf_ros.networks.runtime import Network
+from attennkf_ros.networks.trained_filter import describe_filter
 from attennkf_ros.support.files import replacing
+from attennkf_ros.training.architecture import Architecture
 from attennkf_ros.training.contact_net import ContactNet
-from attennkf_ros.training.networks import HEADS, HISTORY, Compensator, in_si_units, make_network
+from attennkf_ros.training.networks import AttenNC, Compensator, in_si_units
 
 
 def _export(
@@ -45,13 +50,14 @@ def _export(
             dimension.dim_value = size
     for node in model.graph.node:
         node.doc_string = ""  # it would hold paths of the machine that trained the model
-    onnx.helper.set_model_props(model, {"attennkf": json.dumps({"format_version": FORMAT_VERSION, **metadata})})
+    onnx.helper.set_model_props(model, {"attennkf": json.dumps(metadata)})
     with replacing(path) as partial:
         partial.write_bytes(model.SerializeToString())
 
 
 def export_contact(net: ContactNet, path: Path) -> None:
-    _export(net, {"window": torch.zeros(4, contact.WINDOW, contact.WIDTH)}, ["logit"], CONTACT_MODEL, path)
+    metadata = CONTACT_MODEL.metadata(contact.FEATURES)
+    _export(net, {"window": torch.zeros(4, contact.WINDOW, contact.WIDTH)}, ["logit"], metadata, path)
 
 
 class _Streaming(nn.Module):
@@ -62,7 +68,7 @@ class _Streaming(nn.Module):
         self.net = net
 
     def forward(self, frame: Tensor, memory: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        outputs, parts, attention, _ = self.net(self.net.normalised(frame), memory.split(self.net.memory_sizes, -1))
+        outputs, parts, attention, _ = self.net(self.net.scaled(frame), memory.split(self.net.memory_sizes, -1))
         return in_si_units(outputs), torch.cat(parts, -1), attention
 
 
@@ -72,24 +78,31 @@ def _packed(arrays: dict[str, Any]) -> str:
     return base64.b64encode(buffer.getvalue()).decode()
 
 
-def export_compensator(net: Compensator, calibration: Record, path: Path, robot: str = "go1") -> None:
+def export_compensator(net: Compensator, calibration: Record, path: Path, config: Config) -> None:
+    """`config` gives the robot and the filter that it was trained on."""
     metadata = {
-        **COMPENSATOR_MODEL,
-        "robot": robot,
-        "variant": net.variant,
-        "attention_shape": [HEADS, HISTORY],
-        "gate": _packed({name: calibration[name] for name in calibration.dtype.names}),
+        **COMPENSATOR_MODEL.metadata(net.features),
+        "robot": config.robot,
+        "filter": describe_filter(config),
+        "network": type(net).__name__,
+        "architecture": net.description(),
+        "gate": _packed(stored_calibration(calibration, net.frame_columns.numpy())),
         # The graph's weights are folded and reordered, so fine-tuning needs its own copy.
         "weights": _packed({name: value.numpy() for name, value in net.state_dict().items()}),
     }
-    inputs = {"frame": torch.zeros(1, features.WIDTH), "memory": torch.zeros(1, sum(net.memory_sizes))}
+    inputs = {"frame": torch.zeros(1, len(net.features)), "memory": torch.zeros(1, sum(net.memory_sizes))}
     _export(_Streaming(net), inputs, ["errors", "next_memory", "attention"], metadata, path)
 
 
-def load_compensator(path: Path) -> tuple[Compensator, Record]:
+def load_compensator(path: Path) -> tuple[AttenNC, Record]:
     """The network and its gate's calibration."""
     file, calibration = Network(path, COMPENSATOR_MODEL), new_record(gate.CALIBRATION)
-    net = make_network(file.metadata["variant"])
-    net.load_state_dict({name: torch.from_numpy(value) for name, value in file.arrays("weights").items()})
-    file.read_record("gate", calibration)
+    if file.metadata.get("network") != AttenNC.__name__:
+        raise ModelError(f"{path} holds the network {file.metadata.get('network')!r}; only AttenNC can be fine-tuned")
+    try:
+        net = AttenNC(Architecture(**file.metadata["architecture"]), file.features)
+        net.load_state_dict({name: torch.from_numpy(value) for name, value in file.arrays("weights").items()})
+    except (KeyError, TypeError, ValueError, RuntimeError):
+        raise ModelError(f"{path} is damaged: its architecture does not fit its features and weights") from None
+    read_calibration(file, calibration)
     return net, calibration

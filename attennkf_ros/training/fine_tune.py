@@ -35,5 +35,5 @@ def fine_tune(walks: list[tuple[Array, Trajectory]], config: Config, path: Path,
     fit(net, Stream(net, examples), steps, Checkpoint(name="fine-tuning"), rate=LEARNING_RATE)
     # It now knows this robot and this ground, so it must step aside elsewhere; its sigmas keep their scale.
     shift_familiar(net, calibration, examples)
-    export_compensator(net, calibration, path, config.robot)
+    export_compensator(net, calibration, path, config)
     return compare(walks, config, replace(config, compensator_model=str(path), compensate=True))

@@ -2,6 +2,7 @@
 
 import hashlib
 import shutil
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -11,6 +12,7 @@ import numpy as np
 from attennkf_ros.config import Config
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.networks.runtime import shipped
+from attennkf_ros.networks.trained_filter import FILTER_REVISION
 from attennkf_ros.sim.episode import Episode
 from attennkf_ros.sim.splits import EPISODES, training_split, validation_split
 from attennkf_ros.support.files import replacing
@@ -20,11 +22,10 @@ from attennkf_ros.training.contact_net import agreement, train_contact
 from attennkf_ros.training.export import export_compensator, export_contact
 from attennkf_ros.training.gate import calibrate_gate
 from attennkf_ros.training.loop import Checkpoint
-from attennkf_ros.training.networks import VARIANTS
-from attennkf_ros.training.stages import train_compensator
+from attennkf_ros.training.networks import Compensator
+from attennkf_ros.training.stages import train_in_stages
 
-NO_SOFT = "no_soft"
-STUDY = (*VARIANTS, NO_SOFT)
+Trainer = Callable[[list[Array], int, Checkpoint], Compensator]  # from examples and a number of steps
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class Recipe:
 
     @property
     def feature_cache(self) -> Path:
-        return self.cache(Config(), Path(self.config.contact_model).read_bytes())
+        return self.cache(FILTER_REVISION, Config(), Path(self.config.contact_model).read_bytes())
 
 
 def make_contact(recipe: Recipe, path: Path) -> float:
@@ -85,33 +86,19 @@ def examples_of(recipe: Recipe, episodes: list[Episode]) -> list[Array]:
     return [example for path in example_files(recipe, episodes) for example in np.load(path).values()]
 
 
-def make_compensator(recipe: Recipe, name: str, path: Path) -> None:
+def make_compensator(recipe: Recipe, path: Path, train: Trainer = train_in_stages) -> None:
     training, validation = recipe.splits()
-    if name == NO_SOFT:
-        training, validation = (
-            [e for e in split if e.terrain not in ("soft", "mixed")] for split in (training, validation)
-        )
     examples, held_out = examples_of(recipe, training), examples_of(recipe, validation)
-    checkpoint = Checkpoint(recipe.feature_cache).named(f"{name}-{recipe.steps}")
-    net = train_compensator(name if name in VARIANTS else "attennc", examples, recipe.steps, checkpoint)
-    export_compensator(net, calibrate_gate(net, examples[:: len(examples) // 400 | 1], held_out[::5]), path)
+    checkpoint = Checkpoint(recipe.feature_cache).named(f"{path.stem}-{recipe.steps}")
+    net = train(examples, recipe.steps, checkpoint)
+    calibration = calibrate_gate(net, examples[:: len(examples) // 400 | 1], held_out[::5])
+    export_compensator(net, calibration, path, recipe.config)
 
 
 def make_models(recipe: Recipe, folder: Path) -> float:
     """Both models, which reach `folder` together at the end. Returns the contact estimator's agreement."""
     staged = recipe.cache() / "models"
     contact_agreement = make_contact(recipe, staged / "contact.onnx")
-    make_compensator(replace(recipe, contact_model=staged / "contact.onnx"), "attennc", staged / "attennc.onnx")
+    make_compensator(replace(recipe, contact_model=staged / "contact.onnx"), staged / "attennc.onnx")
     shutil.copytree(staged, folder, dirs_exist_ok=True)
     return contact_agreement
-
-
-def make_study(recipe: Recipe) -> None:
-    """AttenNC, InNKF and the ablations, on the same data for the same number of steps."""
-    for episodes in recipe.splits():  # once, before the workers need them
-        example_files(recipe, episodes)
-    parallel_map(partial(_study_model, recipe), STUDY, "study")
-
-
-def _study_model(recipe: Recipe, name: str) -> None:
-    make_compensator(recipe, name, recipe.data / "study" / f"{name}.onnx")

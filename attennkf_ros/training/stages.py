@@ -1,5 +1,7 @@
 """Training a compensator: three autoencoders, then teacher and student, then everything together."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -8,8 +10,9 @@ from attennkf_ros.core.compensator.features import FEATURES, RATE_HZ, WIDTH
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.training import networks
 from attennkf_ros.training.data import SPAN, TARGETS
+from attennkf_ros.training.layers import Decoder, Recurrent
 from attennkf_ros.training.loop import Checkpoint, optimise
-from attennkf_ros.training.networks import ERROR_UNITS, AttenNC, Compensator, Decoder, Recurrent
+from attennkf_ros.training.networks import ERROR_UNITS, AttenNC, Compensator
 
 BATCH, CHUNK = 32, 192
 LEARNING_RATE = 2e-3
@@ -30,7 +33,7 @@ class Stream:
         self._net, self._rng = net, np.random.default_rng(0)
         self._examples = [example for example in examples if len(example) >= CHUNK]
         self._rest = [self._examples[0][:0]] * BATCH
-        self._offsets = torch.zeros(BATCH, WIDTH)
+        self._offsets = torch.zeros(BATCH, len(net.features))
         self.memory = networks.blank_memory(net, BATCH)
 
     def next(self) -> tuple[Tensor, Tensor, Tensor]:
@@ -45,7 +48,8 @@ class Stream:
         chunk = torch.from_numpy(np.stack([rest[:CHUNK] for rest in self._rest], 1))
         self._rest = [rest[CHUNK:] for rest in self._rest]
         self.memory = [part.detach() * keep for part in self.memory]
-        self._offsets = torch.where(keep > 0, self._offsets, OFFSETS * torch.randn(len(keep), WIDTH))
+        fresh = OFFSETS[self._net.frame_columns] * torch.randn(self._offsets.shape)
+        self._offsets = torch.where(keep > 0, self._offsets, fresh)
         errors = (chunk[..., WIDTH:SPAN] / ERROR_UNITS).clamp(-60, 60)
         return self._net.normalised(chunk[..., :WIDTH]) + self._offsets, errors, chunk[..., SPAN:] * RATE_HZ
 
@@ -73,9 +77,9 @@ def state_loss(outputs: Tensor, errors: Tensor, weight: Tensor) -> Tensor:
 
 def _autoencode(net: AttenNC, stream: Stream, steps: int, checkpoint: Checkpoint) -> Recurrent:
     """Stage 1. Trains both encoders and the error decoder, and returns the error encoder."""
-    teacher = Recurrent(TARGETS, networks.ERROR_LATENT)
+    teacher = Recurrent(TARGETS, net.architecture.error_latent)
     encoders = [net.filter_encoder, net.slip_encoder]
-    decoders = [Decoder(e.gru.hidden_size, 2 * e.dense.inputs) for e in encoders]
+    decoders = [Decoder(e.gru.hidden_size, net.architecture.decoder, 2 * e.dense.inputs) for e in encoders]
 
     def loss() -> Tensor:
         x, errors, weight = stream.next()
@@ -108,21 +112,26 @@ def fit(
     optimise(net, loss, steps, checkpoint, rate)
 
 
-def train_compensator(variant: str, examples: list[Array], steps: int, checkpoint: Checkpoint) -> Compensator:
-    torch.manual_seed(0)
-    net = networks.make_network(variant)
-    frames = torch.from_numpy(np.concatenate([example[::23, :WIDTH] for example in examples]))
+def normalise_for(net: Compensator, examples: list[Array]) -> None:
+    """Give a new network the centre and spread of each of its features."""
+    frames = torch.from_numpy(np.concatenate([example[::23, :WIDTH] for example in examples]))[:, net.frame_columns]
     centre = frames.mean(0)
     net.get_buffer("mean").copy_(centre)
     net.get_buffer("spread").copy_(1.5 * (frames - centre).abs().mean(0) + 1e-4)  # robust to slip's long tails
+
+
+def train_in_stages(
+    examples: list[Array], steps: int, checkpoint: Checkpoint, make: Callable[[], AttenNC] = AttenNC
+) -> Compensator:
+    torch.manual_seed(0)
+    net = make()
+    normalise_for(net, examples)
     stream = Stream(net, examples)
-    if isinstance(net, AttenNC) and variant != "end_to_end":
-        first, second = (max(round(share * steps), 1) for share in STAGE_SHARES)
-        teacher = _autoencode(net, stream, first, checkpoint.named("stage1"))
-        for encoder in (net.filter_encoder, net.slip_encoder):
-            encoder.requires_grad_(False)
-        fit(net, stream, second, checkpoint.named("stage2"), teacher)
-        net.requires_grad_(True)
-        steps -= first + second
-    fit(net, stream, steps, checkpoint.named("stage3"))
+    first, second = (max(round(share * steps), 1) for share in STAGE_SHARES)
+    teacher = _autoencode(net, stream, first, checkpoint.named("stage1"))
+    for encoder in (net.filter_encoder, net.slip_encoder):
+        encoder.requires_grad_(False)
+    fit(net, stream, second, checkpoint.named("stage2"), teacher)
+    net.requires_grad_(True)
+    fit(net, stream, steps - first - second, checkpoint.named("stage3"))
     return net

@@ -1,16 +1,14 @@
 from dataclasses import fields
 from pathlib import Path
 
-import onnx
 import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from attennkf_ros import Config, Estimator
+from attennkf_ros import Config
 from attennkf_ros.config import GROUPS, make_configs
-from attennkf_ros.errors import ConfigError, ModelError
-from attennkf_ros.networks.runtime import shipped
+from attennkf_ros.errors import ConfigError
 from attennkf_ros.settings.file import gather_settings, read_settings, settings_text
 
 ROOT = Path(__file__).parents[2]
@@ -128,21 +126,3 @@ def test_any_value_is_taken_or_refused_by_name(name, value):
         assert name in gather_settings(None, [f"{name}={yaml.safe_dump(value)}"])
     except ConfigError as error:
         assert name in str(error)
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "cause"),
-    [
-        ('"format_version": 1', '"format_version": 2', "format_version"),
-        ('"rate_hz": 50', '"rate_hz": 25', "rate_hz"),
-        ("body_up_x", "height", "features"),
-        ('"gate": "U', '"gate": "A', "damaged"),
-        ('"go1"', '"a1"', "trained for a1"),
-    ],
-)
-def test_a_model_that_does_not_fit_is_refused_by_name(tmp_path, old, new, cause):
-    model = onnx.load(shipped("models", "attennc.onnx"))
-    model.metadata_props[0].value = model.metadata_props[0].value.replace(old, new)
-    onnx.save(model, tmp_path / "m.onnx")
-    with pytest.raises(ModelError, match=cause):
-        Estimator(compensator_model=str(tmp_path / "m.onnx"))

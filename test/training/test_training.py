@@ -8,6 +8,7 @@ from attennkf_ros import Config, Estimator, estimate
 from attennkf_ros.core.compensator import residual
 from attennkf_ros.core.compensator.features import WIDTH
 from attennkf_ros.networks.runtime import shipped
+from attennkf_ros.study import networks as rivals
 from attennkf_ros.tools.trace import contact_logits, contact_windows, trace
 from attennkf_ros.training import networks
 from attennkf_ros.training.contact_net import ContactNet
@@ -32,14 +33,25 @@ def streamed(path, frames):
     return np.array(outputs)
 
 
-@pytest.mark.parametrize("variant", ["shipped", *networks.VARIANTS])
-def test_onnx_streaming_equals_pytorch_on_the_whole_sequence(example, tmp_path, variant):
+@pytest.mark.parametrize(
+    "make",
+    [
+        None,
+        networks.AttenNC,
+        rivals.Concatenation,
+        rivals.SelfAttention,
+        rivals.RawVelocity,
+        rivals.on_slip_level,
+        rivals.InNKF,
+    ],
+)
+def test_onnx_streaming_equals_pytorch_on_the_whole_sequence(example, tmp_path, make):
     torch.manual_seed(0)
     path, frames = shipped("models", "attennc.onnx"), example[:, :WIDTH]
     net, calibration = load_compensator(path)
-    if variant != "shipped":
-        net, path = networks.make_network(variant), tmp_path / "model.onnx"
-        export_compensator(net, calibration, path)
+    if make:
+        net, path = make(), tmp_path / "model.onnx"
+        export_compensator(net, calibration, path, Config())
     with torch.no_grad():
         outputs = net(net.normalised(torch.from_numpy(frames))[:, None], networks.blank_memory(net, 1))[0]
     expected, actual = networks.in_si_units(outputs[:, 0]).numpy(), streamed(path, frames)

@@ -1,0 +1,177 @@
+"""Model files: what they ask for, what they record, and what is refused."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import onnx
+import pytest
+import torch
+from helpers import run
+
+from attennkf_ros import Config, Estimator, estimate
+from attennkf_ros.core.compensator import gate, residual
+from attennkf_ros.core.compensator.features import FEATURES, WIDTH
+from attennkf_ros.core.filter import contact
+from attennkf_ros.errors import ModelError
+from attennkf_ros.networks import trained_filter
+from attennkf_ros.networks.models import COMPENSATOR_MODEL, compensator_model, contact_network
+from attennkf_ros.networks.runtime import Network, shipped
+from attennkf_ros.tools.trace import trace
+from attennkf_ros.training.architecture import Architecture
+from attennkf_ros.training.export import export_compensator, load_compensator
+from attennkf_ros.training.fine_tune import fine_tune
+from attennkf_ros.training.gate import gated
+from attennkf_ros.training.networks import AttenNC, blank_memory, in_si_units
+from attennkf_ros.training.stages import normalise_for
+
+SHIPPED = shipped("models", "attennc.onnx")
+SUBSET = [name for name in reversed(FEATURES) if "give_velocity" not in name and "accel_bias" not in name]
+SMALL = Architecture(
+    filter_inputs=[name for name in Architecture.filter_inputs if name in SUBSET],
+    leg_inputs=[name for name in Architecture.leg_inputs if f"FR_{name}" in SUBSET],
+    filter_latent=20,
+    leg_latent=6,
+    fused=18,
+    error_latent=10,
+    decoder=12,
+    history=8,
+    heads=3,
+)
+
+
+def edited(source, path, **changes):
+    """A copy of a model with other metadata."""
+    model = onnx.load(source)
+    model.metadata_props[0].value = json.dumps(json.loads(model.metadata_props[0].value) | changes)
+    onnx.save(model, path)
+    return str(path)
+
+
+@pytest.fixture(scope="module")
+def frames(walk):
+    return trace(walk[0], Config()).frames
+
+
+@pytest.fixture(scope="module")
+def small(frames, tmp_path_factory):
+    """An untrained model of other sizes, which asks for fewer features, in another order."""
+    torch.manual_seed(0)
+    net, calibration = AttenNC(SMALL, SUBSET), load_compensator(SHIPPED)[1]
+    normalise_for(net, [frames])
+    export_compensator(net, calibration, path := tmp_path_factory.mktemp("small") / "small.onnx", Config())
+    return path
+
+
+def test_format_1_is_migrated_to_what_format_2_would_have_recorded(rows, tmp_path):
+    export_compensator(*load_compensator(SHIPPED), tmp_path / "new.onnx", Config())
+    old, new = (Network(path, COMPENSATOR_MODEL).metadata for path in (SHIPPED, tmp_path / "new.onnx"))
+    for key in ("format_version", "kind", "rate_hz", "features", "robot", "network", "architecture"):
+        assert old[key] == new[key], key
+    assert new["filter"]["settings"].items() <= old["filter"]["settings"].items()
+    np.testing.assert_allclose(
+        run(rows[:3000], compensator_model=str(tmp_path / "new.onnx"))[2], run(rows[:3000])[2], atol=1e-5
+    )
+
+
+def test_a_model_is_given_the_features_that_it_asks_for(small, frames):
+    frame, errors = np.zeros(WIDTH, "f4"), np.zeros(residual.CONFIDENCE, "f4")
+    net, calibration = load_compensator(small)
+    model, actual = compensator_model(Config(compensator_model=str(small)), frame, errors, calibration), []
+    model.forget()
+    for each in frames[:100]:
+        frame[:] = each
+        model.run()
+        actual.append(errors.copy())
+    own = torch.from_numpy(np.column_stack([frames[:100, FEATURES.index(name)] for name in SUBSET]))
+    with torch.no_grad():
+        expected = in_si_units(net(net.scaled(own)[:, None], blank_memory(net, 1))[0][:, 0])
+    np.testing.assert_allclose(actual, expected, atol=2e-3)
+    assert model.attention.shape == (SMALL.heads, SMALL.history)
+
+
+def test_a_contact_model_too_is_given_its_features_by_name(tmp_path):
+    backwards = edited(shipped("models", "contact.onnx"), tmp_path / "c.onnx", features=contact.FEATURES[::-1])
+    window = np.random.default_rng(0).normal(0, 0.2, (4, contact.WINDOW, contact.WIDTH)).astype("f4")
+    usual, gathered = np.zeros((2, 4), "f4")
+    contact_network(Config(), window, usual).run()
+    contact_network(Config(contact_model=backwards), window[..., ::-1].copy(), gathered).run()
+    assert usual.any() and (usual == gathered).all()
+
+
+def test_the_gate_doubts_only_the_models_own_features(small, frames):
+    stored, power = Network(small, COMPENSATOR_MODEL).arrays("gate"), np.zeros(len(SUBSET))
+    for frame in frames[:, [FEATURES.index(name) for name in SUBSET]]:
+        squared = np.minimum(np.square((frame - stored["mean"]) / stored["spread"]), gate.CLIP**2)
+        power += gate.SHARE * (squared - 1 - power)
+    whitened = np.log(power + gate.POWER_OFFSET) @ stored["whiten"] + stored["whiten_bias"]
+    spoilt = np.where([name in SUBSET for name in FEATURES], frames, np.float32(1e6))
+    doubt = gated(*load_compensator(small), [spoilt])["doubts"][-1, 0]
+    assert doubt == pytest.approx(np.log(np.square(whitened).mean()), abs=1e-4)
+
+
+def test_fine_tuning_keeps_a_models_features_and_sizes_and_records_the_filter(small, walk, tmp_path):
+    config, path = Config(compensator_model=str(small), accel_noise=0.3), tmp_path / "tuned.onnx"
+    fine_tune([walk], config, path, steps=3)
+    before, after = load_compensator(small)[0], load_compensator(path)[0]
+    assert (after.features, after.architecture) == (SUBSET, SMALL)
+    assert not torch.equal(before.linear.weight, after.linear.weight)
+    tuned = Estimator(replace(config, compensator_model=str(path)))
+    assert not tuned.compensator.notes and tuned.run(walk[0][:3000])[:, estimate.CONFIDENCE].max() > 0
+    assert "accel_noise 0.3 (now" in Estimator(compensator_model=str(path)).compensator.notes[0]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"foot_radius": 0.037, "imu_rpy": (0.02, 0, 0), "joint_delay": 0.01}, {"accel_noise": 0.13}],
+    ids=["defaults", "a calibration", "a slight change"],
+)
+def test_the_filter_that_a_model_knows_gives_no_warning(settings, caplog):
+    assert Estimator(**settings).compensator.notes == [] and not caplog.records
+
+
+def test_another_filter_is_noticed(monkeypatch, caplog):
+    monkeypatch.setattr(trained_filter, "FILTER_REVISION", 99)
+    revision, settings = notes = Estimator(slip_gain=0.0, foot_noise=0.05).compensator.notes
+    assert "revision 1 of the filter, not 99" in revision and caplog.messages == notes
+    assert "foot_noise 0.00502 (now 0.05), slip_gain 0.155 (now 0)" in settings
+
+
+def test_a_recorded_setting_that_no_longer_exists_is_ignored(small, tmp_path):
+    recorded = {"revision": trained_filter.FILTER_REVISION, "settings": {"retired": 1.0}}
+    assert not Estimator(compensator_model=edited(small, tmp_path / "m.onnx", filter=recorded)).compensator.notes
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"format_version": 3}, "format_version 3, and this release reads 1 to 2"),
+        ({"format_version": 1}, "damaged"),
+        ({"kind": "contact"}, "kind"),
+        ({"rate_hz": 25}, "rate_hz"),
+        ({"features": ["height", *SUBSET[1:]]}, "does not offer: 'height'$"),
+        ({"features": SUBSET[:2] * 2}, "different names"),
+        ({"features": None}, "different names"),
+        ({"features": SUBSET[1:]}, "gate has no usable"),
+        ({"gate": "AAAA"}, "damaged"),
+        ({"filter": {"revision": 1, "settings": {"foot_noise": "low"}}}, "filter cannot be read"),
+        ({"robot": "a1"}, "trained for a1"),
+    ],
+)
+def test_a_model_that_does_not_fit_is_refused_by_name(small, tmp_path, changes, cause):
+    with pytest.raises(ModelError, match=cause):
+        Estimator(compensator_model=edited(small, tmp_path / "m.onnx", **changes))
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"network": "InNKF"}, "only AttenNC can be fine-tuned"),
+        ({"architecture": vars(SMALL) | {"fused": 19}}, "architecture does not fit"),
+        ({"architecture": vars(SMALL) | {"fused": 10**9}}, "architecture does not fit"),
+    ],
+)
+def test_a_model_that_cannot_be_fine_tuned_is_refused(small, tmp_path, changes, cause):
+    edited(small, tmp_path / "m.onnx", **changes)
+    with pytest.raises(ModelError, match=cause):
+        load_compensator(tmp_path / "m.onnx")
