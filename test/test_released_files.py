@@ -1,0 +1,99 @@
+"""What users made with a released commit still opens whole, and still works."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+import yaml
+from golden import RELEASED
+from helpers import cli
+
+from attennkf_ros import Estimator, estimate
+from attennkf_ros.config import make_configs
+from attennkf_ros.networks.runtime import shipped
+from attennkf_ros.settings.file import read_settings
+from attennkf_ros.sim.episode import Episode, run_episode
+from attennkf_ros.sim.logs import sensed
+from attennkf_ros.sim.splits import USER_SEEDS
+from attennkf_ros.tools.metrics import position_error
+from attennkf_ros.tools.trajectory import Trajectory
+from attennkf_ros.training.export import load_compensator
+from attennkf_ros.training.fine_tune import fine_tune
+
+SETTINGS_FILES = ["settings.yaml", "calibrated.yaml", "fine_tuned.yaml"]
+RETIRED = {"slip_speed", "slip_noise"}  # a file may still hold these
+
+
+def config_of(name):
+    return make_configs(read_settings(RELEASED / name))[0]
+
+
+@pytest.fixture(scope="module")
+def like_the_tuning_walk():
+    """Another walk, with the gait, the kind of ground and the sensors that fine_tuned.onnx was tuned on."""
+    tuned_on = Episode(USER_SEEDS + 3, "soft", "bound", duration_s=30)
+    truth = run_episode(replace(tuned_on, seed=USER_SEEDS + 4))
+    return sensed(truth, tuned_on), Trajectory.from_truth(truth)
+
+
+def assert_no_harm(config, rows, reference):
+    estimator = Estimator(config)
+    out = estimator.run(rows)
+    odom_m, raw_m = (
+        position_error(reference, Trajectory.from_estimates(out, block), 2.0)
+        for block in (estimate.CORRECTED, estimate.RAW)
+    )
+    assert odom_m <= 1.05 * raw_m + 0.005
+    assert out[:, estimate.CONFIDENCE].mean() > 0.5  # a model that has faded out would do no harm either
+    assert not estimator.compensator.notes
+
+
+@pytest.mark.parametrize("name", SETTINGS_FILES)
+def test_every_stored_setting_arrives(name):
+    stored = yaml.safe_load((RELEASED / name).read_text())["/**"]["ros__parameters"]
+    if stored.get("compensator_model"):
+        stored["compensator_model"] = str(RELEASED.resolve() / stored["compensator_model"])
+    loaded = {
+        key: value for group in make_configs(read_settings(RELEASED / name)) for key, value in vars(group).items()
+    }
+    for key in stored.keys() - RETIRED:
+        assert loaded[key] == (tuple(stored[key]) if isinstance(stored[key], list) else stored[key]), key
+
+
+@pytest.mark.parametrize("name", SETTINGS_FILES)
+def test_the_stored_log_replays_with_them(name, tmp_path):
+    assert cli("replay", RELEASED / "log.csv", "--config", RELEASED / name, "--out", tmp_path) is None
+    walked_m, true_m = (
+        np.linalg.norm(np.diff(np.loadtxt(path)[[0, -1], 1:3], axis=0))
+        for path in (tmp_path / "odom.tum", RELEASED / "truth.tum")
+    )
+    assert walked_m == pytest.approx(true_m, rel=0.15)
+
+
+@pytest.mark.parametrize("name", ["calibrated.yaml", "fine_tuned.yaml"])
+def test_they_do_no_harm(name, like_the_tuning_walk):
+    assert_no_harm(config_of(name), *like_the_tuning_walk)
+
+
+def test_the_fine_tuned_model_can_be_fine_tuned_further(like_the_tuning_walk, tmp_path):
+    config, path = config_of("fine_tuned.yaml"), tmp_path / "further.onnx"
+    fine_tune([like_the_tuning_walk], config, path, steps=5)
+    stored, further, original = (
+        load_compensator(model)[0].linear.weight
+        for model in (RELEASED / "fine_tuned.onnx", path, shipped("models", "attennc.onnx"))
+    )
+    assert 0 < torch.dist(further, stored) < torch.dist(further, original)
+    assert_no_harm(replace(config, compensator_model=str(path)), *like_the_tuning_walk)
+
+
+def test_metrics_json_keeps_every_key(tmp_path):
+    def kinds(tree, prefix=""):
+        found = {(prefix + key, type(value)) for key, value in tree.items()}
+        return found.union(*(kinds(value, f"{prefix}{key}.") for key, value in tree.items() if isinstance(value, dict)))
+
+    options = "--reference", RELEASED / "truth.tum", "--segment", 0.5, "--out", tmp_path
+    assert cli("evaluate", RELEASED / "log.csv", *options) is None
+    then, now = (kinds(json.loads((folder / "metrics.json").read_text())) for folder in (RELEASED, tmp_path))
+    assert ("odom.re_pos_m", float) in then and then <= now
