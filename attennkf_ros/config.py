@@ -1,7 +1,9 @@
 """Every setting, with its default, help and limits: the one source for ROS parameters, YAML and the CLI."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from functools import cache
 from typing import Any
 
 from attennkf_ros.core.maths.kinematics import JOINTS
@@ -10,6 +12,7 @@ from attennkf_ros.robots.profiles import PROFILES
 from attennkf_ros.support.fields import check_fields, check_names, setting
 
 Triple = tuple[float, float, float]
+RETIRED = ("slip_speed", "slip_noise")  # stored files may still set them
 SOURCES = ("topics", "low_state", "high_state")
 
 
@@ -53,8 +56,6 @@ class Config:
     touchdown_time: float = setting(0.286, "Time constant with which that fades, s.", 1e-3, 1)
     slip_gain: float = setting(0.155, "Extra wander per unit of foot speed, sqrt(s).", 0, 100)
     slip_time: float = setting(0.00483, "Time constant of the foot speed that judges slip, s.", 0, 1)
-    slip_speed: float = setting(0.447, "Foot speed above which a foot is rejected as slipping, m/s.", 1e-3, 100)
-    slip_noise: float = setting(0.118, "Wander of a rejected foot, m/sqrt(s).", 0, 100)
     contact_threshold: float = setting(0.386, "Contact probability above which a foot is down.", 0.01, 0.99)
 
     def __post_init__(self) -> None:
@@ -104,8 +105,19 @@ class NodeConfig:
 GROUPS = (Config, InputConfig, NodeConfig)
 
 
+def without_retired(values: Mapping[str, Any]) -> dict[str, Any]:
+    for name in values.keys() & RETIRED:
+        _warn_retired(name)
+    return {name: value for name, value in values.items() if name not in RETIRED}
+
+
+@cache
+def _warn_retired(name: str) -> None:
+    logging.getLogger(__name__).warning("%s is ignored: slip_gain alone now distrusts a slipping foot", name)
+
+
 def make_configs(values: Mapping[str, Any]) -> tuple[Config, InputConfig, NodeConfig]:
     """Sort flat settings into their groups. A name that belongs to none is an error."""
-    check_names(values, [item.name for group in GROUPS for item in fields(group)] + ["use_sim_time"])
+    check_names(without_retired(values), [item.name for group in GROUPS for item in fields(group)] + ["use_sim_time"])
     estimator, inputs, node = ({f.name: values[f.name] for f in fields(g) if f.name in values} for g in GROUPS)
     return Config(**estimator), InputConfig(**inputs), NodeConfig(**node)

@@ -2,43 +2,52 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from attennkf_ros import status
-from attennkf_ros.config import Config
-from attennkf_ros.core import sample
-from attennkf_ros.core import step as tick
+from attennkf_ros.config import Config, without_retired
+from attennkf_ros.core import flags, output, sample, stages, step
 from attennkf_ros.core.compiler.jit import Array, compiled
 from attennkf_ros.core.compiler.records import first_of
-from attennkf_ros.core.filter import contact, inekf
-from attennkf_ros.core.intake.clock import Clock
+from attennkf_ros.core.filter import contact
+from attennkf_ros.core.maths.kinematics import LEGS
 from attennkf_ros.core.maths.rotations import matrix_from_rpy
-from attennkf_ros.core.trust import bound
+from attennkf_ros.core.params import Params
+from attennkf_ros.core.state import State
 from attennkf_ros.errors import LogError
-from attennkf_ros.estimate import ACCEPTED, FLAGS, WIDTH, Estimate
+from attennkf_ros.estimate import Estimate
 from attennkf_ros.networks.models import CompensatorModel, compensator_model, contact_network
 from attennkf_ros.networks.runtime import Network
-from attennkf_ros.robots.profiles import PROFILES, geometry_record
+from attennkf_ros.robots.profiles import geometry_record
 
 Values = Array | Sequence[float]
+MAX_COORDINATE = 1e9
 _ARGUMENTS = list(sample.GROUPS)[1:]
 _SIZES = tuple(len(sample.GROUPS[name]) for name in _ARGUMENTS)
 _NO_JOINTS, _NO_FEET = np.full(12, np.nan), np.full(4, np.nan)
 
 
-def new_state(config: Config) -> Array:
-    """An array of one blank state."""
-    state = np.zeros(1, tick.STATE)
-    params = state[0]["params"]
-    for name in (*tick.NUMBERS, "imu_position", "gyro_scale", "remove_leg_give", "level_floor"):
-        params[name] = getattr(config, name)
-    params["geometry"] = geometry_record({name: getattr(config, name) for name in PROFILES["go1"]})
-    params["imu_rotation"] = matrix_from_rpy(*config.imu_rpy).ravel()
-    params["contact_logit"] = math.log(config.contact_threshold / (1 - config.contact_threshold))
-    state["sample"] = np.nan
-    return state
+class Counts(NamedTuple):
+    accepted: int
+    fresh: int  # of those, the ones that did not repeat the last one's values
+    duplicates: int  # dropped for a stamp that was repeated or out of order
+    gaps: int
+    clock_steps: int
+
+
+def new_states(config: Config) -> Any:
+    """An array of one blank state, which is what compiled code takes as `States`."""
+    states = np.zeros(1, State.dtype)
+    state = first_of(states, State)
+    for name in set(Params.dtype.names or ()) & vars(config).keys():
+        setattr(state.params, name, getattr(config, name))
+    state.params.geometry = geometry_record(vars(config))
+    state.params.imu_rotation = matrix_from_rpy(*config.imu_rpy).ravel()
+    state.params.contact_logit = math.log(config.contact_threshold / (1 - config.contact_threshold))
+    state.row[:] = np.nan
+    return states
 
 
 class Estimator:
@@ -48,28 +57,28 @@ class Estimator:
         """Give a Config, or its fields as keywords."""
         if config and settings:
             raise TypeError("give a Config or keyword settings, not both")
-        self.config = config = config or Config(**settings)
-        self._blank = new_state(config)
-        self._storage = self._blank.copy()
-        self.state = s = self._storage[0]
-        self.row = s["sample"]  # a source may fill this and call step_row()
-        self._out = s["out"]
+        self.config = config = config or Config(**without_retired(settings))
+        self._states = new_states(config)
+        self.state = state = first_of(self._states, State)
+        self.row = state.row  # a source may fill this and call step_row()
+        self.out = state.output.row  # the latest estimate, which each step overwrites
         self._values = self.row[sample.GYRO : sample.JOINT_T]
-        self._logit, self._errors = s["contact"]["logit"], s["gate"]["network"]
+        self._logit, self._answer = state.contact.logit, state.gate.answer
 
-        self._contact = contact_network(config, s["contact"]["window"], self._logit)
-        buffers = s["frames"]["frame"], self._errors, self._blank[0]["gate"]["calibration"]
+        self._contact = contact_network(config, state.contact.window, self._logit)
+        buffers = state.frames.frame, self._answer, state.gate.calibration
         self.compensator = compensator_model(config, *buffers) if config.compensate else None
-        self._blank["residual"]["active"] = self.compensator is not None
+        state.gate.active = self.compensator is not None
+        self._logit[:] = self._answer[:] = 0  # each network has run once
+        self._blank = self._states.copy()
         # Compile now, not in the first callback.
-        self.compiled_sense = compiled(tick.sense, tick.STATES_TYPE)
-        self.compiled_advance = compiled(tick.advance, tick.STATES_TYPE)
-        compiled(tick.reanchor, tick.STATES_TYPE.dtype)
+        self.compiled_sense = compiled(step.sense, self._states)
+        self.compiled_advance = compiled(step.advance, self._states)
         self.reset()
 
     def reset(self) -> None:
         """Forget everything: the same samples then give the same estimates as from a new Estimator."""
-        self._storage[:] = self._blank
+        self._states[:] = self._blank
         if self.compensator:
             self.compensator.forget()
 
@@ -107,86 +116,87 @@ class Estimator:
     @property
     def estimate(self) -> Estimate:
         """The latest estimate; meaningful once step_row has returned true."""
-        return Estimate(self._out.copy())
+        return Estimate(self.out.copy())
 
     def step_row(self) -> bool:
-        """Take the sample in `row`; true once state["out"] holds an estimate."""
-        if self.compiled_sense(self._storage):  # checks and kinematics
+        """Take the sample in `row`; true once `out` holds an estimate."""
+        if self.compiled_sense(self._states):  # checks and kinematics
             self._run(self._contact, self._logit)
-        request = self.compiled_advance(self._storage)  # contact, filter, slip, compensation, covariance
-        if request == tick.NO_ESTIMATE:
+        request = self.compiled_advance(self._states)  # contact, filter, slip, compensation, covariance
+        if request == step.NO_ESTIMATE:
             return False
         if request and self.compensator:
-            self.run_compensator(forget=request == tick.RESET_NETWORKS)
+            self.run_compensator(forget=request == step.RESET_NETWORK)
         return True
 
     def run_compensator(self, forget: bool = False) -> None:
         assert self.compensator
         if forget:
             self.compensator.forget()
-        self._run(self.compensator, self._errors)
+        self._run(self.compensator, self._answer)
 
     @staticmethod
-    def _run(network: Network | CompensatorModel, output: Array) -> None:
+    def _run(network: Network | CompensatorModel, answer: Array) -> None:
         try:
             network.run()
         except Exception:  # the robot still needs its estimate; the next step sees the NaN and reports it
-            output[:] = np.nan
+            answer[:] = np.nan
 
     def run(self, rows: Array) -> Array:
         """Step through rows of samples, and return one estimate row for each that was accepted."""
-        estimates, count, out = np.empty((len(rows), WIDTH)), 0, self._out
+        estimates, count, out = np.empty((len(rows), output.WIDTH)), 0, self.out
         for row in rows:
             self.row[:] = row
-            if self.step_row() and out[ACCEPTED]:
+            if self.step_row() and out[output.ACCEPTED]:
                 estimates[count] = out
                 count += 1
         return estimates[:count]
 
     def set_pose(self, position: Values, yaw: float) -> None:
         """Move both outputs to a position and heading. Roll and pitch stay as gravity has them."""
-        s, f = self.state, self.state["filter"]
-        if not s["startup"]["done"]:
+        if not self.state.startup.done:
             raise LogError(f"the pose cannot be set yet: {self.problem}")
-        if len(position) != 3 or not np.all(np.abs([*position, yaw]) < 1e9):
+        if len(position) != 3 or not np.all(np.abs([*position, yaw]) < MAX_COORDINATE):
             raise LogError(f"a pose needs three finite coordinates and a finite yaw, not {position}, {yaw}")
-        tick.reanchor(s)
-        rotation = f["rotation"].reshape(3, 3)
-        turn = matrix_from_rpy(0, 0, yaw - math.atan2(rotation[1, 0], rotation[0, 0]))
-        rotation[:] = turn @ rotation
-        whole = np.eye(inekf.PADDED)
-        whole[: inekf.GYRO_BIAS, : inekf.GYRO_BIAS] = np.kron(np.eye(inekf.GYRO_BIAS // 3), turn)
-        f["x"], f["P"], f["anchor_covariance"] = whole @ f["x"], whole @ f["P"] @ whole.T, 0
-        for name in ("last_world", "velocity", "smooth_velocity"):
-            vectors = s["feet"][name].reshape(4, 3)
-            vectors[:] = vectors @ turn.T
-        s["feet"]["give"]["imu_velocity"] = turn @ s["feet"]["give"]["imu_velocity"]
-        r, origin = s["residual"], position + rotation @ self.config.imu_position
-        r["floor_z"] += origin[2] - f["origin"][2] - r["position"][2]
-        f["origin"], r["position"] = origin, 0
-        bound.forget_pose(first_of(self._storage["bound"], bound.Bound))
+        stages.set_pose(self.state, (float(position[0]), float(position[1]), float(position[2])), yaw)
+
+    @property
+    def stamp_s(self) -> float:
+        """Of the last sample that was accepted, even before there is an estimate."""
+        return float(self.state.guard.stamp_s)
+
+    @property
+    def posture(self) -> tuple[Array, Array]:
+        """Each leg's joint angles, and its foot in the base frame: both 4 x 3."""
+        legs = self.state.body.legs
+        return np.array([leg.q for leg in legs]), np.array([leg.foot_body for leg in legs]) + self.config.imu_position
+
+    @property
+    def counts(self) -> Counts:
+        guard = self.state.guard
+        return Counts(
+            *map(int, (guard.accepted, guard.fresh, guard.dropped[flags.LATE], guard.gaps, guard.clock_steps))
+        )
 
     @property
     def dropped(self) -> dict[str, int]:
         """How many samples, or their joints, were dropped for each cause."""
-        counts = zip(status.DROP_CAUSES, self.state["guard"]["dropped"], strict=True)
+        counts = zip(status.DROP_CAUSES, self.state.guard.dropped, strict=True)
         return {cause: int(count) for cause, count in counts if count}
 
     @property
     def problem(self) -> str:
         """Why there is no estimate or its status is not OK; empty when all is well."""
-        flags, dropped = int(self._out[FLAGS]), self.dropped
-        if not self.state["guard"]["accepted"]:
-            flags = status.NO_SAMPLES
-        reasons = status.reasons_of(flags & ~status.STARTING or flags)
-        if dropped and flags & (status.NO_SAMPLES | status.NO_JOINTS | status.BAD_SAMPLES):
+        found = int(self.out[output.FLAGS]) if self.state.guard.accepted else flags.NO_SAMPLES
+        reasons, dropped = status.reasons_of(found & ~flags.STARTING or found), self.dropped
+        if dropped and found & (flags.NO_SAMPLES | flags.NO_JOINTS | flags.BAD_SAMPLES):
             reasons.append(f"mostly: {max(dropped, key=dropped.__getitem__)}")
         return "; ".join(reasons)
 
     @property
     def timing(self) -> str:
         """How far the stamps have been from the instants of measurement."""
-        clock = first_of(self._storage["guard"]["clock"], Clock)
+        clock = self.state.guard.clock
         if not clock.samples:
             return "no samples yet"
         return (
@@ -198,9 +208,10 @@ class Estimator:
     @property
     def contact_source(self) -> str:
         """Which evidence decides contact, and which is present but not believed."""
-        c, parts = self.state["contact"], ["learned"]
-        for name, present, healthy in zip(contact.SOURCES, c["present"], c["healthy"], strict=True):
-            doubted = " ".join(leg for leg, sound in zip(sample.LEGS, healthy, strict=True) if not sound)
-            if present:
+        parts = ["learned"]
+        for kind, name in enumerate(contact.SOURCES if self.state.contact.decided else ()):
+            sources = [foot.sources[kind] for foot in self.state.contact.feet]
+            doubted = " ".join(leg for leg, source in zip(LEGS, sources, strict=True) if not source.healthy)
+            if not all(math.isnan(source.vote) for source in sources):
                 parts.append(f"{name} (ignored on {doubted}: not seen to follow the steps)" if doubted else name)
         return ", ".join(parts)

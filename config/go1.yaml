@@ -97,12 +97,6 @@
     # Time constant of the foot speed that judges slip, s.
     # slip_time: 0.00483
 
-    # Foot speed above which a foot is rejected as slipping, m/s.
-    # slip_speed: 0.447
-
-    # Wander of a rejected foot, m/sqrt(s).
-    # slip_noise: 0.118
-
     # Contact probability above which a foot is down.
     # contact_threshold: 0.386
 

@@ -5,9 +5,11 @@ import re
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import settings
 
+from attennkf_ros.core import sample
 from attennkf_ros.logs.log import Log
 from attennkf_ros.support.loopback import loopback_environment
 from attennkf_ros.tools.reference import load_reference
@@ -95,6 +97,30 @@ def recorded():
 @pytest.fixture(scope="session")
 def real(recorded):
     return recorded("go1_square")
+
+
+@pytest.fixture(scope="session")
+def simulated_square():
+    """A stand-in for the recorded Go1: at 400 Hz with foot force, it stands, trots a square and stands again."""
+    from attennkf_ros.sim.episode import Episode, build
+    from attennkf_ros.sim.logs import sensed
+
+    episode = Episode(2_000_030, severity=0.6)
+    simulation, parts = build(episode, np.random.default_rng(30)), []
+    for t in np.arange(0, 25.4, 0.1):
+        walking, corner = 3 < t < 22, (t - 3) % 5 > 3.7
+        simulation.command["stepping"] = 2.8 < t < 22.5
+        simulation.command["velocity"] = walking * np.array([0.2, 0, 1.2] if corner else [0.8, 0, 0])
+        parts.append(simulation.advance(100))
+    truth = np.concatenate(parts)
+    reference = Trajectory.from_truth(truth).at(np.arange(3, 22.5, 0.01))
+    return sample.without(sensed(truth, episode, 400), "dq", "tau"), reference
+
+
+@pytest.fixture(scope="session", params=["simulated", "recorded"])
+def square(request):
+    """Samples and reference of a trot round a square. A test with this runs even where there is no recording."""
+    return request.getfixturevalue("real" if request.param == "recorded" else "simulated_square")
 
 
 @pytest.fixture(scope="session")

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from attennkf_ros import Config, Estimator, estimate
+from attennkf_ros import Config, Estimator
 from attennkf_ros.cli.main import main
-from attennkf_ros.core import sample
+from attennkf_ros.core import output, sample
 from attennkf_ros.core.maths.kinematics import FRONT, LEFT
 from attennkf_ros.status import status_of
 from attennkf_ros.tools.metrics import fit_marker, position_error
@@ -19,11 +19,11 @@ GRAVITY = np.array([0, 0, 9.81])
 def run(rows, **settings):
     """The corrected trajectory, the raw one, and the estimate rows."""
     out = Estimator(**settings).run(rows)
-    return Trajectory.from_estimates(out), Trajectory.from_estimates(out, estimate.RAW), out
+    return Trajectory.from_estimates(out), Trajectory.from_estimates(out, output.RAW), out
 
 
 def statuses(out):
-    return np.array([status_of(int(flags)) for flags in out[:, estimate.FLAGS]])
+    return np.array([status_of(int(flags)) for flags in out[:, output.FLAGS]])
 
 
 def real_error(reference, trajectory):

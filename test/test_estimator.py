@@ -7,10 +7,11 @@ from helpers import GRAVITY, STAND_HEIGHT_M, STAND_Q, planted, real_error, run
 from scipy.integrate import cumulative_trapezoid
 from scipy.spatial.transform import Rotation
 
-from attennkf_ros import AttennkfError, Config, Estimator, Status, estimate
-from attennkf_ros.core import sample
+from attennkf_ros import AttennkfError, Config, Estimator, Status
+from attennkf_ros.core import output, sample
 from attennkf_ros.sim.episode import Episode
 from attennkf_ros.sim.logs import simulate
+from attennkf_ros.study.baselines import BaselineConfig, run_filter
 from attennkf_ros.tools.metrics import position_error, share_within_95, velocity_errors
 from attennkf_ros.tools.trace import trace
 from attennkf_ros.tools.trajectory import Trajectory
@@ -55,16 +56,16 @@ def test_the_estimator_needs_neither_ros_nor_the_extras():
 
 def test_raw_output_is_identical_with_the_compensator_on_and_off(rows):
     on, off = run(rows)[2], run(rows, compensate=False)[2]
-    np.testing.assert_array_equal(on[:, estimate.RAW :], off[:, estimate.RAW :])
-    np.testing.assert_allclose(off[:, estimate.CORRECTED : estimate.RAW], off[:, estimate.RAW :], atol=1e-12)
+    np.testing.assert_array_equal(on[:, output.RAW :], off[:, output.RAW :])
+    np.testing.assert_allclose(off[:, output.CORRECTED : output.RAW], off[:, output.RAW :], atol=1e-12)
 
 
 def test_training_sees_the_same_filter_and_features(rows):
     estimator, traced = Estimator(), trace(rows, Config())
     np.testing.assert_array_equal(
-        traced.raw.position, Trajectory.from_estimates(estimator.run(rows), estimate.RAW).position
+        traced.raw.position, Trajectory.from_estimates(estimator.run(rows), output.RAW).position
     )
-    np.testing.assert_array_equal(traced.frames[-1], estimator.state["frames"]["frame"])
+    np.testing.assert_array_equal(traced.frames[-1], estimator.state.frames.frame)
 
 
 @pytest.mark.parametrize(("position", "yaw"), [((0, 0, 0), 2.0), ((1e4, -1e4, 50), -0.7)])
@@ -76,7 +77,7 @@ def test_estimates_do_not_depend_on_starting_yaw_or_place(rows, position, yaw):
         return estimator.run(rows[1500:])
 
     home, away = walked((0, 0, 0), 0), walked(position, yaw)
-    for block in (estimate.CORRECTED, estimate.RAW):
+    for block in (output.CORRECTED, output.RAW):
         a, b = Trajectory.from_estimates(home, block), Trajectory.from_estimates(away, block)
         np.testing.assert_allclose(
             Rotation.from_rotvec([0, 0, yaw]).apply(a.position) + position, b.position, atol=1e-5
@@ -104,7 +105,7 @@ def test_the_correction_halves_the_error_on_soft_ground_and_its_covariance_is_ho
     rows, truth = walk
     odom, raw, out = run(rows)
     assert position_error(truth, odom, 2) < 0.5 * position_error(truth, raw, 2)
-    covariance = out[:, estimate.CORRECTED + estimate.TWIST_COVARIANCE :][:, :36].reshape(-1, 6, 6)[:, :3, :3]
+    covariance = out[:, output.CORRECTED + output.TWIST_COVARIANCE :][:, :36].reshape(-1, 6, 6)[:, :3, :3]
     assert share_within_95(velocity_errors(truth, odom), covariance) > 0.85
 
 
@@ -120,11 +121,11 @@ def test_stairs_keep_their_height_unless_the_floor_is_declared_level():
 def test_tilt_does_not_creep_on_a_long_straight():
     rows, truth = simulate(Episode(700_007, "soft", straight=True, duration_s=120), 500, calibrated=True)
     reference, creep_deg = Trajectory.from_truth(truth), {}
-    for baseline in ("", "lc"):  # the published filter shows that this walk provokes it
-        raw = trace(rows, Config(), baseline=baseline).raw.between(0, reference.t[-1])
+    for baseline in ("raw", "lc"):  # the published filter shows that this walk provokes it
+        raw = run_filter(baseline, rows, BaselineConfig()).between(0, reference.t[-1])
         up, true_up = (each.rotation.apply([0, 0, 1], inverse=True) for each in (raw, reference.at(raw.t)))
         creep_deg[baseline] = np.degrees(np.linalg.norm((up - true_up)[-2000:].mean(0) - (up - true_up)[:300].mean(0)))
-    assert creep_deg[""] < 0.6 < 1.5 < creep_deg["lc"]
+    assert creep_deg["raw"] < 0.6 < 1.5 < creep_deg["lc"]
 
 
 def test_an_offset_imu_does_not_make_a_twisting_base_move():
@@ -155,14 +156,15 @@ def test_other_robots_run_the_filter_without_the_go1_model(rows, robot):
 
 
 @pytest.mark.parametrize("absent", [(), ("force",)])
-def test_the_real_log_is_accurate_and_not_harmed(real, absent):
-    odom, raw, _ = run(sample.without(real[0], *absent))
-    assert real_error(real[1], odom) <= min(0.080, 1.05 * real_error(real[1], raw) + 0.005)
+def test_a_log_is_accurate_and_not_harmed(square, absent):
+    odom, raw, _ = run(sample.without(square[0], *absent))
+    assert real_error(square[1], odom) <= min(0.080, 1.05 * real_error(square[1], raw) + 0.005)
 
 
-def test_learned_contact_agrees_with_the_real_force(real):
-    rows, reference = real
+def test_learned_contact_agrees_with_the_force(square):
+    rows, reference = square
     out = run(sample.without(rows, "force"))[2]
     walking = (out[:, 0] > reference.t[0]) & (out[:, 0] < reference.t[-1])
-    loaded = rows[-len(out) :, sample.SLICES["force"]] > 40
-    assert (loaded == out[:, estimate.CONTACT : estimate.SLIP])[walking].mean() >= 0.9
+    force = rows[-len(out) :, sample.SLICES["force"]]
+    loaded = force > 40 + np.quantile(force, 0.1, axis=0)
+    assert (loaded == out[:, output.CONTACT : output.SLIP])[walking].mean() >= 0.9

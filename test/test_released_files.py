@@ -10,8 +10,9 @@ import yaml
 from golden import RELEASED
 from helpers import cli
 
-from attennkf_ros import Estimator, estimate
+from attennkf_ros import Estimator
 from attennkf_ros.config import make_configs
+from attennkf_ros.core import output
 from attennkf_ros.networks.runtime import shipped
 from attennkf_ros.settings.file import read_settings
 from attennkf_ros.sim.episode import Episode, run_episode
@@ -43,10 +44,10 @@ def assert_no_harm(config, rows, reference):
     out = estimator.run(rows)
     odom_m, raw_m = (
         position_error(reference, Trajectory.from_estimates(out, block), 2.0)
-        for block in (estimate.CORRECTED, estimate.RAW)
+        for block in (output.CORRECTED, output.RAW)
     )
     assert odom_m <= 1.05 * raw_m + 0.005
-    assert out[:, estimate.CONFIDENCE].mean() > 0.5  # a model that has faded out would do no harm either
+    assert out[:, output.CONFIDENCE].mean() > 0.5  # a model that has faded out would do no harm either
     assert not estimator.compensator.notes
 
 

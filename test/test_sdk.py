@@ -57,15 +57,15 @@ def has_mail(robot, timeout_s=0.0):
 
 
 @pytest.mark.parametrize("low", [True, False], ids=["LowState", "HighState"])
-def test_the_adapter_follows_the_real_log_and_sends_nothing(real, robot, low):
+def test_the_adapter_follows_a_log_and_sends_nothing(square, robot, low):
     port, adapter = free_port(), SdkAdapter()
     link, state = sdk.UDP(0xFF if low else 0xEE, port, *robot.getsockname()), sdk.LowState() if low else sdk.HighState()
-    for row in real[0]:
+    for row in square[0]:
         robot.sendto(state_packet(row, low), ("127.0.0.1", port))
         assert any(link.Recv() == 0 or time.sleep(0.001) for _ in range(1000))
         link.GetRecv(state)
         last = adapter.step(state, t=row[0])
-    assert np.linalg.norm(last.position - run(real[0])[0].position[-1]) < (
+    assert np.linalg.norm(last.position - run(square[0])[0].position[-1]) < (
         0.08 if low else 0.02
     )  # the tick is whole ms
     assert not has_mail(robot)

@@ -6,9 +6,12 @@ from typing import Any
 import numpy as np
 
 from attennkf_ros.core.compensator.features import WIDTH
-from attennkf_ros.core.compiler.jit import Array, Record
+from attennkf_ros.core.compensator.gate import Calibration
+from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.errors import ModelError
 from attennkf_ros.networks.runtime import Network
+
+STORED_AS = {name: "mean" if name == "centre" else name for name in Calibration.dtype.names or ()}
 
 
 def _place(name: str, columns: Array) -> tuple[Any, float]:
@@ -16,7 +19,7 @@ def _place(name: str, columns: Array) -> tuple[Any, float]:
     # The gate averages the whitened squares over all WIDTH features, of which those that the model lacks are zero.
     gain = math.sqrt(WIDTH / len(columns))
     places = {
-        "mean": (columns, 1.0),
+        "centre": (columns, 1.0),
         "spread": (columns, 1.0),
         "whiten": (np.ix_(columns, columns), gain),
         "whiten_bias": (columns, gain),
@@ -24,20 +27,22 @@ def _place(name: str, columns: Array) -> tuple[Any, float]:
     return places.get(name, (..., 1.0))
 
 
-def read_calibration(network: Network, calibration: Record) -> None:
+def read_calibration(network: Network, calibration: Calibration) -> None:
     """Fill in the record, so that the gate's doubt is that of the model's own features alone."""
     stored = network.arrays("gate")
-    for name in calibration.dtype.names:
+    for name, key in STORED_AS.items():
         place, gain = _place(name, network.columns)
-        whole = np.full_like(calibration[name], 1 if name == "spread" else 0)
-        values = stored.get(name, np.array(None))
+        whole = np.full_like(getattr(calibration, name), 1 if name == "spread" else 0)
+        values = stored.get(key, np.array(None))
         if values.dtype.kind != "f" or values.shape != whole[place].shape or not np.isfinite(values).all():
-            raise ModelError(f"{network.path} is damaged: its gate has no usable {name}")
+            raise ModelError(f"{network.path} is damaged: its gate has no usable {key}")
         whole[place] = gain * values
-        calibration[name] = whole
+        setattr(calibration, name, whole)
 
 
-def stored_calibration(calibration: Record, columns: Array) -> dict[str, Array]:
+def stored_calibration(calibration: Calibration, columns: Array) -> dict[str, Array]:
     """The inverse of `read_calibration`, for a model that reads these columns of the estimator's frame."""
-    places = {name: _place(name, columns) for name in calibration.dtype.names}
-    return {name: np.asarray(calibration[name])[place] / gain for name, (place, gain) in places.items()}
+    places = {name: _place(name, columns) for name in STORED_AS}
+    return {
+        STORED_AS[name]: np.asarray(getattr(calibration, name))[place] / gain for name, (place, gain) in places.items()
+    }

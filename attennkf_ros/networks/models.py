@@ -7,7 +7,8 @@ import numpy as np
 
 from attennkf_ros.config import Config
 from attennkf_ros.core.compensator import features
-from attennkf_ros.core.compiler.jit import Array, Record
+from attennkf_ros.core.compensator.gate import Calibration
+from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.core.filter import contact
 from attennkf_ros.errors import ModelError
 from attennkf_ros.networks.gate_calibration import read_calibration
@@ -36,9 +37,9 @@ def _filter_notes(network: Network, config: Config) -> list[str]:
 class CompensatorModel:
     """AttenNC with its memory. `run` reads `frame` and writes `errors`."""
 
-    def __init__(self, network: Network, config: Config, frame: Array, errors: Array, calibration: Record) -> None:
+    def __init__(self, network: Network, config: Config, frame: Array, errors: Array, calibration: Calibration) -> None:
         """Fills in the gate's `calibration`."""
-        self.network = network
+        self.network, self.errors = network, errors
         self.notes = _filter_notes(network, config)  # how the filter in use differs from the one that it knows
         read_calibration(network, calibration)
         self._memory, self._next_memory = np.zeros((2, *network.shape_of("memory")), "f4")
@@ -55,7 +56,7 @@ class CompensatorModel:
         self.network.run()
 
 
-def compensator_model(config: Config, frame: Array, errors: Array, calibration: Record) -> CompensatorModel | None:
+def compensator_model(config: Config, frame: Array, errors: Array, calibration: Calibration) -> CompensatorModel | None:
     """None if no model was chosen and the shipped one is for another robot."""
     network = Network(Path(config.compensator_model or shipped("models", "attennc.onnx")), COMPENSATOR_MODEL)
     if network.metadata.get("robot") == config.robot:

@@ -4,14 +4,14 @@ from pathlib import Path
 
 import yaml
 
-from attennkf_ros.core.compiler.jit import Record, layout, new_record
+from attennkf_ros.core.compiler.records import blank
+from attennkf_ros.core.maths.kinematics import Geometry
 
 PROFILES: dict[str, dict[str, float]] = yaml.safe_load(Path(__file__).with_name("robots.yaml").read_bytes())
-GEOMETRY = layout(**dict.fromkeys(PROFILES["go1"], float))
 
 
-def geometry_record(values: dict[str, float]) -> Record:
-    record = new_record(GEOMETRY)
-    for name, value in values.items():
-        record[name] = value
-    return record
+def geometry_record(values: dict[str, float]) -> Geometry:
+    geometry = blank(Geometry)
+    for name in Geometry.dtype.names or ():
+        setattr(geometry, name, values[name])
+    return geometry

@@ -11,9 +11,10 @@ from rclpy.executors import SingleThreadedExecutor
 from std_srvs.srv import Empty
 
 from attennkf_ros.config import GROUPS, make_configs
+from attennkf_ros.core.flags import STARTING
 from attennkf_ros.core.maths.rotations import yaw_of
+from attennkf_ros.core.output import ACCEPTED, FLAGS, T
 from attennkf_ros.errors import LogError
-from attennkf_ros.estimate import ACCEPTED, FLAGS, T
 from attennkf_ros.estimator import Estimator
 from attennkf_ros.inputs.messages import MessageInput
 from attennkf_ros.ros import parameters
@@ -24,7 +25,7 @@ from attennkf_ros.ros.outputs import Outputs
 from attennkf_ros.ros.sources import StateSource, TopicSource
 from attennkf_ros.ros.visuals import Visuals
 from attennkf_ros.ros.waitset import Waiter
-from attennkf_ros.status import STARTING, Status, status_of
+from attennkf_ros.status import Status, status_of
 
 SERVICE_PERIOD_S = 0.02
 GRAPH_PERIOD_S = 0.2
@@ -41,7 +42,7 @@ class EstimatorNode:
         self._estimator = estimator = Estimator(config)  # compiles before anything is subscribed
         if config.compensate and not estimator.compensator:
             node.get_logger().warning(f"the shipped model is for go1, not {config.robot}: /odom equals /odom_raw")
-        self._out, self._guard = estimator.state["out"], estimator.state["guard"]
+        self._out = estimator.out
         self._use_sim_time = given["use_sim_time"]
 
         self._messages = MessageInput(inputs, estimator.row, self._on_sample)
@@ -167,7 +168,7 @@ class EstimatorNode:
 
     def _diagnose(self) -> None:
         self._name_second_imu()
-        latency_s = self._node.get_clock().now().nanoseconds * 1e-9 - self._guard["t"]
+        latency_s = self._node.get_clock().now().nanoseconds * 1e-9 - self._estimator.stamp_s
         self._report()
         self._health.log_status()
         self._health.publish_diagnostics(self._awaited(), math.nan if self._stale else latency_s)
@@ -198,7 +199,7 @@ class EstimatorNode:
                 continue
             service_due = now + SERVICE_PERIOD_S
             if self._use_sim_time and self._answered_at > -math.inf:
-                self._pace.add(float(self._guard["t"]), self._answered_at)
+                self._pace.add(self._estimator.stamp_s, self._answered_at)
             if now >= diagnostics_due:
                 diagnostics_due = now + DIAGNOSTICS_PERIOD_S
                 self._diagnose()

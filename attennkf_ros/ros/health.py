@@ -9,7 +9,7 @@ from rclpy.node import Node
 from attennkf_ros.estimator import Estimator
 from attennkf_ros.inputs.messages import MessageInput
 from attennkf_ros.ros.common import LATCHED_QOS
-from attennkf_ros.status import LATE, Status
+from attennkf_ros.status import Status
 
 
 class Health:
@@ -70,10 +70,10 @@ class Health:
 
     def publish_diagnostics(self, awaited: list[str], latency_s: float) -> None:
         self._send_status()  # another estimator may have come, spoken and gone before discovery showed it
-        estimator, guard = self._estimator, self._estimator.state["guard"]
+        estimator, counts = self._estimator, self._estimator.counts
         before, self._counts = (
             self._counts,
-            (time.monotonic(), int(guard["accepted"] + guard["dropped"][LATE]), int(guard["fresh"])),
+            (time.monotonic(), counts.accepted + counts.duplicates, counts.fresh),
         )
         elapsed_s, arrived, fresh = (max(now - then, 0) for now, then in zip(self._counts, before, strict=True))
         dropped, latest = {**estimator.dropped, **self._messages.refused}, estimator.estimate
@@ -81,12 +81,12 @@ class Health:
             "input_rate_hz": f"{arrived / elapsed_s:.1f}",
             "fresh_rate_hz": f"{fresh / elapsed_s:.1f}",
             "latency_ms": f"{1000 * latency_s:.2f}",
-            "accepted_samples": guard["accepted"],
+            "accepted_samples": counts.accepted,
             "dropped_samples": sum(dropped.values()),
             **{f"dropped: {cause}": count for cause, count in dropped.items()},
             "timing": estimator.timing,
-            "gaps": guard["gaps"],
-            "clock_steps": guard["clock_steps"],
+            "gaps": counts.gaps,
+            "clock_steps": counts.clock_steps,
             "contact_source": estimator.contact_source,
             "slip": " ".join(f"{level:.2f}" for level in latest.slip),
             "compensator_confidence": f"{latest.confidence:.2f}" if estimator.compensator else "off",

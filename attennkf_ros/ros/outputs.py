@@ -4,8 +4,8 @@ from nav_msgs.msg import Odometry
 from rclpy.node import Node
 from tf2_msgs.msg import TFMessage
 
-from attennkf_ros import estimate
 from attennkf_ros.config import NodeConfig
+from attennkf_ros.core import output
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.errors import LogError
 from attennkf_ros.inputs import wire
@@ -20,10 +20,8 @@ class Outputs:
         self.publish_tf, self._config = config.publish_tf, config
         self._standing_by = False
         self._writer = wire.OdometryWriter(config.odom_frame, config.base_link_frame)
-        self._corrected, self._raw = (
-            out[b : b + estimate.VELOCITY_WORLD].data for b in (estimate.CORRECTED, estimate.RAW)
-        )
-        self._pose = self._corrected[: estimate.POSE_COVARIANCE]
+        self._corrected, self._raw = (out[b : b + output.VELOCITY_WORLD].data for b in (output.CORRECTED, output.RAW))
+        self._pose = self._corrected[: output.POSE_COVARIANCE]
         odom, raw = (node.create_publisher(Odometry, name, **overridable(OUTPUT_QOS)) for name in ("odom", "odom_raw"))
         tf = node.create_publisher(TFMessage, "/tf", OUTPUT_QOS)
         self._send_odom, self._send_raw, self._send_tf = sender(odom), sender(raw), sender(tf)

@@ -10,13 +10,13 @@ import rclpy
 from nav_msgs.msg import Odometry
 from rclpy.node import Node
 
-from attennkf_ros.core.maths.lie import series
+from attennkf_ros.core.maths.lie import from_quaternion
 from attennkf_ros.ros.common import OUTPUT_QOS, Running, run_node, set_xyz
 
 
 def to_world(odometry: Any) -> Any:
     q, twist = odometry.pose.pose.orientation, odometry.twist
-    rotation = np.array(series((q.x, q.y, q.z), 2 * q.w, 2.0))
+    rotation = np.array(from_quaternion((q.x, q.y, q.z, q.w)))
     for vector in (twist.twist.linear, twist.twist.angular):
         set_xyz(vector, rotation @ (vector.x, vector.y, vector.z))
     blocks = twist.covariance.reshape(2, 3, 2, 3)

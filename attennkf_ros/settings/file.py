@@ -10,7 +10,7 @@ from typing import Any
 
 import yaml
 
-from attennkf_ros.config import GROUPS, make_configs
+from attennkf_ros.config import GROUPS, RETIRED, make_configs
 from attennkf_ros.errors import ConfigError
 from attennkf_ros.settings.names import ROS_OWN, describe_foreign, foreign_names
 from attennkf_ros.support.fields import check_names
@@ -20,7 +20,7 @@ MAX_BYTES = 1_000_000
 MAX_SECTIONS = 10_000
 NODE_NAME = "attennkf"
 _PATHS = ("compensator_model", "contact_model")
-_KNOWN = [item.name for group in GROUPS for item in fields(group)] + ["use_sim_time"]
+_KNOWN = [item.name for group in GROUPS for item in fields(group)] + ["use_sim_time", *RETIRED]
 _WILDCARDS = {"*": "/[^/]+", "**": "(/[^/]+)*"}
 
 

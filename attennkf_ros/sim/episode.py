@@ -6,10 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from attennkf_ros.core.compiler.jit import Array, Record
+from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.errors import AttennkfError
 from attennkf_ros.sim.body import STEP_S, Body
 from attennkf_ros.sim.gait import add_quirks, draw_gait
+from attennkf_ros.sim.records import Record
 from attennkf_ros.sim.simulation import Policy, Simulation
 from attennkf_ros.sim.terrain import draw_terrain, smooth_height
 

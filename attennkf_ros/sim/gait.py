@@ -4,11 +4,25 @@ import math
 
 import numpy as np
 
-from attennkf_ros.core.compiler.jit import Record, kernel, layout, new_record
+from attennkf_ros.core.compiler.jit import kernel
 from attennkf_ros.core.maths import lie
 from attennkf_ros.core.maths.kinematics import FRONT, LEFT, foot_and_jacobian
-from attennkf_ros.core.maths.lie import Vec, add, add_scaled, clamp, cross, put, rotate, scale, sub, unrotate, vec
+from attennkf_ros.core.maths.lie import (
+    Vec,
+    add,
+    add_scaled,
+    clamp,
+    cross,
+    put_at,
+    rotate,
+    scale,
+    sub,
+    unrotate,
+    vec,
+    vec_at,
+)
 from attennkf_ros.sim.body import STEP_S
+from attennkf_ros.sim.records import Record, layout, new_record
 from attennkf_ros.sim.terrain import height, smooth_height
 
 # Phase of each leg, then the ranges of duty factor, period (s) and top speed (m/s).
@@ -105,16 +119,16 @@ def _swing_target(w: Record, leg: int, progress: float, wanted_velocity: Vec) ->
     g, t = w.gait, w.terrain
     stance_s, left_s = g.duty * g.period_s, (1 - progress) * (1 - g.duty) * g.period_s
     turned = lie.exp((0.0, 0.0, g.reference_yaw + g.velocity[2] * (left_s + stance_s / 2)))
-    goal = add(vec(w.position, 0), rotate(turned, (FRONT[leg] * w.geometry.hip_x, LEFT[leg] * g.stance_y_m, 0.0)))
-    goal = add_scaled(goal, vec(w.mean_velocity, 0), left_s + stance_s / 2)
-    x, y, _ = add_scaled(goal, sub(vec(w.mean_velocity, 0), wanted_velocity), 0.08)
+    goal = add(vec(w.position), rotate(turned, (FRONT[leg] * w.geometry.hip_x, LEFT[leg] * g.stance_y_m, 0.0)))
+    goal = add_scaled(goal, vec(w.mean_velocity), left_s + stance_s / 2)
+    x, y, _ = add_scaled(goal, sub(vec(w.mean_velocity), wanted_velocity), 0.08)
     if t.run_m:
         for _ in range(3):
             here = height(t, x, y)
             x += 0.015 * (abs(height(t, x - 0.045, y) - here) > 0.05) - 0.015 * (
                 abs(height(t, x + 0.045, y) - here) > 0.05
             )
-    start = vec(g.lift_off, 3 * leg)
+    start = vec_at(g.lift_off, 3 * leg)
     climb = height(t, x, y) + w.geometry.foot_radius - g.press_m - start[2]
     along = 0.5 - 0.5 * math.cos(math.pi * progress)
     raised = along
@@ -130,22 +144,22 @@ def control(w: Record) -> Vec:
     """Write joint torques into w.tau, and return the harness's torque on the trunk (world frame)."""
     g = w.gait
     wanted, wanted_velocity = _advance_reference(w)
-    rotation, position, velocity = lie.mat(w.rotation), vec(w.position, 0), vec(w.velocity, 0)
-    spin = rotate(rotation, vec(w.gyro, 0))
+    rotation, position, velocity = lie.mat(w.rotation), vec(w.position), vec(w.velocity)
+    spin = rotate(rotation, vec(w.gyro))
     g.phase += STEP_S / g.period_s
     for leg in range(4):
-        foot_base, jacobian, _ = foot_and_jacobian(w.geometry, leg, vec(w.q, 3 * leg))
+        foot_base, jacobian, _ = foot_and_jacobian(w.geometry, leg, vec_at(w.q, 3 * leg))
         foot = add(position, rotate(rotation, foot_base))
-        leg_velocity = rotate(rotation, unrotate(jacobian, vec(w.dq, 3 * leg)))
+        leg_velocity = rotate(rotation, unrotate(jacobian, vec_at(w.dq, 3 * leg)))
         phase = (g.phase + g.offset[leg]) % 1.0
         progress = (phase - g.duty) / (1 - g.duty)
         if progress < 0 and g.swinging[leg]:
             g.swinging[leg] = 0.0
         elif 0 <= progress < 0.05 and w.command.stepping and not g.swinging[leg]:
             g.swinging[leg] = 1.0
-            put(g.lift_off, 3 * leg, foot)
-            put(g.target, 3 * leg, foot)
-        target = vec(g.target, 3 * leg)
+            put_at(g.lift_off, 3 * leg, foot)
+            put_at(g.target, 3 * leg, foot)
+        target = vec_at(g.target, 3 * leg)
         if g.swinging[leg]:
             moved = _swing_target(w, leg, max(progress, 0.0), wanted_velocity)
             target_velocity = scale(sub(moved, target), 1 / STEP_S)
@@ -156,7 +170,7 @@ def control(w: Record) -> Vec:
             # Accept where the foot has come to rest, quickly in height and slowly along the ground.
             settle = STEP_S / 0.05 if w.footholds[leg].force_n > 10 else 0.0
             moved = add_scaled(target, sub(foot, target), settle if phase < 0.2 else 0.2 * settle)
-            arm = sub(moved, vec(g.reference, 0))
+            arm = sub(moved, vec(g.reference))
             error = rotate(rotation, sub(unrotate(wanted, arm), foot_base))
             sweep = scale(add(wanted_velocity, cross((0.0, 0.0, g.velocity[2]), arm)), -1.0)
             if w.command.stepping and (1 - g.drag) * g.duty < phase < g.duty:
@@ -169,7 +183,7 @@ def control(w: Record) -> Vec:
                 if g.bounce == 1:  # the servo must let the trunk fly
                     force = (force[0], force[1], 0.35 * force[2])
             force = add_scaled(force, lie.UP, -w.geometry.mass * lie.GRAVITY_M_S2 * share)
-        put(g.target, 3 * leg, moved)
-        put(w.tau, 3 * leg, rotate(jacobian, unrotate(rotation, force)))
+        put_at(g.target, 3 * leg, moved)
+        put_at(w.tau, 3 * leg, rotate(jacobian, unrotate(rotation, force)))
     tilt = cross(lie.transpose(rotation)[2], lie.transpose(wanted)[2])
     return add_scaled(scale(tilt, g.harness), (spin[0], spin[1], 0.0), -0.03 * g.harness)

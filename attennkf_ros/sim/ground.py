@@ -8,9 +8,10 @@ import math
 
 import numpy as np
 
-from attennkf_ros.core.compiler.jit import Record, kernel, layout
+from attennkf_ros.core.compiler.jit import kernel
 from attennkf_ros.core.maths.lie import ZERO, Vec, add_scaled, clamp, dot, norm, put, scale, sub, vec
 from attennkf_ros.sim.body import STEP_S
+from attennkf_ros.sim.records import Record, layout
 from attennkf_ros.sim.terrain import GRAVEL, SOIL, TEFLON, height, material_at
 
 FOOTHOLD = layout(
@@ -79,15 +80,15 @@ def rubber_force(f: Record, rubber: Record, normal: Vec, depth_m: float, sole_ve
     """Hertz-like spring with damping, and a shear spring that slides at the friction limit."""
     f.force_n = 0.0
     if depth_m <= 0:
-        put(f.stretch, 0, ZERO)
+        put(f.stretch, ZERO)
         return ZERO
     rising = dot(sole_velocity, normal)
     engaged = clamp(depth_m / 0.001, 0.0, 1.0)
     spring_n = rubber.stiffness * depth_m * math.sqrt(min(depth_m / 0.004, 2.0))
     f.force_n = max(spring_n - engaged * rubber.damping * rising, 0.0)
     sliding = sub(sole_velocity, scale(normal, rising))
-    stretch = add_scaled(scale(vec(f.stretch, 0), 1 - rubber.creep_per_s * STEP_S), sliding, STEP_S)
+    stretch = add_scaled(scale(vec(f.stretch), 1 - rubber.creep_per_s * STEP_S), sliding, STEP_S)
     shear = add_scaled(scale(stretch, -rubber.shear_stiffness), sliding, -0.7 * rubber.damping)
     limit_n = f.friction * f.force_n
-    put(f.stretch, 0, scale(stretch, min(1.0, limit_n / (rubber.shear_stiffness * norm(stretch) + 1e-9))))
+    put(f.stretch, scale(stretch, min(1.0, limit_n / (rubber.shear_stiffness * norm(stretch) + 1e-9))))
     return add_scaled(scale(shear, min(1.0, limit_n / (norm(shear) + 1e-9))), normal, f.force_n)

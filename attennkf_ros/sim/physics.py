@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from attennkf_ros.core.compiler.jit import Array, Record, entry, kernel, layout
+from attennkf_ros.core.compiler.jit import Array, entry, kernel
 from attennkf_ros.core.maths import lie
-from attennkf_ros.core.maths.kinematics import calf_rotation, foot_and_jacobian
-from attennkf_ros.core.maths.lie import add, add_scaled, clamp, cross, put, rotate, scale, unrotate, vec
-from attennkf_ros.robots.profiles import GEOMETRY
+from attennkf_ros.core.maths.kinematics import Geometry, calf_rotation, foot_and_jacobian
+from attennkf_ros.core.maths.lie import add, add_scaled, clamp, cross, put, put_at, rotate, scale, unrotate, vec, vec_at
 from attennkf_ros.sim import ground
 from attennkf_ros.sim.body import STEP_S
 from attennkf_ros.sim.gait import COMMAND, GAIT, control
+from attennkf_ros.sim.records import Record, layout
 from attennkf_ros.sim.terrain import TERRAIN, smooth_height
 
 WORLD = layout(
-    geometry=GEOMETRY,
+    geometry=Geometry.dtype,
     terrain=TERRAIN,
     gait=GAIT,
     command=COMMAND,
@@ -40,13 +40,13 @@ BELLY_M = 0.1  # the trunk's height when it lies on its folded legs
 @kernel
 def _trunk_force(w: Record) -> lie.Vec:
     """Pushes, the belly on the ground, and the hands that carry the robot."""
-    force = vec(w.command.push_n, 0)
+    force = vec(w.command.push_n)
     depth = smooth_height(w.terrain, w.position[0], w.position[1]) + BELLY_M - w.position[2]
     if depth > 0:
-        force = add_scaled(add_scaled(force, lie.UP, 3e4 * depth), vec(w.velocity, 0), -600 * min(depth / 0.002, 1.0))
+        force = add_scaled(add_scaled(force, lie.UP, 3e4 * depth), vec(w.velocity), -600 * min(depth / 0.002, 1.0))
     if w.command.carried:
         lift_n = w.geometry.mass * lie.GRAVITY_M_S2 + 500 * (depth + 0.5)
-        force = add_scaled(add_scaled(force, lie.UP, lift_n), vec(w.velocity, 0), -60.0)
+        force = add_scaled(add_scaled(force, lie.UP, lift_n), vec(w.velocity), -60.0)
     return force
 
 
@@ -66,7 +66,7 @@ def before_step(
     w, row = worlds[0], rows[index]
     half = (qpos[4], qpos[5], qpos[6])
     rotation = lie.series(half, 2 * qpos[3], 2.0)
-    position, velocity, gyro = vec(qpos, 0), vec(qvel, 0), vec(qvel, 3)
+    position, velocity, gyro = vec(qpos), vec(qvel), vec_at(qvel, 3)
     lie.put_mat(w.rotation, rotation)
     for k in range(3):
         w.position[k] = row.position[k] = position[k]
@@ -91,13 +91,13 @@ def before_step(
         joint_force[6 + j] = row.tau[j] - loss * clamp(w.dq[j] / 0.2, -1.0, 1.0)
     if w.command.carried:
         torque = add_scaled(scale(cross(lie.transpose(rotation)[2], lie.UP), 20.0), rotate(rotation, gyro), -2.0)
-    put(body_force[1], 0, _trunk_force(w))
-    put(body_force[1], 3, torque)
+    put(body_force[1], _trunk_force(w))
+    put_at(body_force[1], 3, torque)
 
     normal, radius = ground.surface_normal(w.terrain), w.geometry.foot_radius
     for leg in range(4):
-        f, dq = w.footholds[leg], vec(w.dq, 3 * leg)
-        foot, jacobian, knee_axis = foot_and_jacobian(w.geometry, leg, vec(w.q, 3 * leg))
+        f, dq = w.footholds[leg], vec_at(w.dq, 3 * leg)
+        foot, jacobian, knee_axis = foot_and_jacobian(w.geometry, leg, vec_at(w.q, 3 * leg))
         centre = add(position, rotate(rotation, foot))
         centre_velocity = add(velocity, rotate(rotation, add(cross(gyro, foot), unrotate(jacobian, dq))))
         spin = rotate(rotation, add(gyro, calf_rotation(knee_axis, dq)))
@@ -105,19 +105,19 @@ def before_step(
         row.slip[leg] = lie.norm(sole)
         floor_z = ground.yield_ground(f, w.terrain, centre, radius, lie.norm((sole[0], sole[1], 0.0)))
         if w.use_pads:
-            put(pads[leg], 0, (centre[0], centre[1], floor_z))
+            put(pads[leg], (centre[0], centre[1], floor_z))
             friction[leg, 0] = friction[leg, 1] = f.friction
         else:
             force = ground.rubber_force(f, w.rubber, normal, radius - (centre[2] - floor_z) * normal[2], sole)
-            put(body_force[5 + 4 * leg], 0, force)
-            put(body_force[5 + 4 * leg], 3, cross(scale(normal, -radius), force))
+            put(body_force[5 + 4 * leg], force)
+            put_at(body_force[5 + 4 * leg], 3, cross(scale(normal, -radius), force))
 
 
 @entry
 def after_step(worlds: Array, rows: Array, index: int, sensors: Array) -> None:
     """After mj_step the sensors still describe the state before it, which is this row's."""
     w, row = worlds[0], rows[index]
-    put(row.accel, 0, vec(sensors, 0))
+    put(row.accel, vec(sensors))
     for leg in range(4):
         if w.use_pads:
             w.footholds[leg].force_n = sensors[3 + leg]

@@ -5,12 +5,13 @@ import math
 import numpy as np
 
 from attennkf_ros.core import sample
-from attennkf_ros.core.compiler.jit import Array, Record, entry, kernel, layout, new_record
+from attennkf_ros.core.compiler.jit import Array, entry, kernel
 from attennkf_ros.core.maths import lie
-from attennkf_ros.core.maths.kinematics import LEFT, foot_and_jacobian, foot_force
-from attennkf_ros.core.maths.lie import add, cross, scale, sub, vec
-from attennkf_ros.robots.profiles import GEOMETRY, PROFILES, geometry_record
+from attennkf_ros.core.maths.kinematics import LEFT, Geometry, foot_and_jacobian, foot_force
+from attennkf_ros.core.maths.lie import add, cross, scale, sub, vec, vec_at
+from attennkf_ros.robots.profiles import PROFILES, geometry_record
 from attennkf_ros.sim.body import STEP_S
+from attennkf_ros.sim.records import Record, layout, new_record
 
 HISTORY = 64  # milliseconds kept for delays
 LOOK_BACK_S = 0.003
@@ -40,7 +41,7 @@ SENSORS = layout(
     skids=(2, SKIDS, 5),  # front and rear: stance phase, width, and velocity along, across and up per unit of speed
     joint_jitter_s=float,
     joint_zigzag_s=float,  # polling 1 kHz at 400 Hz gives steps of 2 and 3 ms in turn
-    geometry=GEOMETRY,
+    geometry=Geometry.dtype,
     force_gain=4,
     force_offset=4,
     force_by_calf=float,  # change of gain per radian of the calf's lean
@@ -141,44 +142,44 @@ def _skid(s: Record, truth: Record, leg: int) -> lie.Vec:
         lie.follow_vec(skidded, lie.ZERO, STEP_S, 0.04)
     elif s.skids[0, 0, 1] > 0:
         clock[0] += STEP_S
-        x, y, _ = lie.unrotate(lie.series(vec(truth.xyzw, 0), 2 * truth.xyzw[3], 2.0), vec(truth.velocity, 0))
+        x, y, _ = lie.unrotate(lie.series(vec(truth.xyzw), 2 * truth.xyzw[3], 2.0), vec(truth.velocity))
         for k in range(SKIDS):
             skid = s.skids[leg // 2, k]
             pulse = s.skid_gain[leg] * math.exp(-0.5 * ((clock[0] / (clock[1] + 1e-3) - skid[0]) / skid[1]) ** 2)
             across = skid[3] * LEFT[leg]
             velocity = (skid[2] * x - across * y, skid[2] * y + across * x, skid[4] * math.hypot(x, y))
-            lie.accumulate(skidded, 0, velocity, pulse * STEP_S * min(0.25 / (clock[1] + 1e-3), 1.0))
-    return vec(skidded, 0)
+            lie.accumulate(skidded, velocity, pulse * STEP_S * min(0.25 / (clock[1] + 1e-3), 1.0))
+    return vec(skidded)
 
 
 @kernel
 def _leg_give(s: Record, truth: Record, leg: int) -> lie.Vec:
     """The joint angles that the encoders see because a loaded leg is not rigid."""
-    jacobian, wobble = foot_and_jacobian(s.geometry, leg, vec(truth.q, 3 * leg))[1], s.wobble[leg]
+    jacobian, wobble = foot_and_jacobian(s.geometry, leg, vec_at(truth.q, 3 * leg))[1], s.wobble[leg]
     loaded = min(s.load_n[leg] / 25, 1.0)
-    x, y, _ = foot_force(jacobian, vec(s.smooth_tau, 3 * leg))
+    x, y, _ = foot_force(jacobian, vec_at(s.smooth_tau, 3 * leg))
     force = (x * loaded, y * loaded, min(s.load_n[leg], 160.0))
     moved = add(lie.rotate(lie.mat(s.compliance_m_per_n[leg]), force), _skid(s, truth, leg))
     for k in range(3):
         moved = lie.add_scaled(moved, jacobian[k], s.give_rad_per_nm[3 * leg + k] * lie.dot(jacobian[k], force))
-    agitation = min(lie.norm(vec(truth.dq, 3 * leg)) / 2, 1.0)
+    agitation = min(lie.norm(vec_at(truth.dq, 3 * leg)) / 2, 1.0)
     for k in range(3):
         wobble[k] += (7 * agitation * np.random.standard_normal() - wobble[k]) * STEP_S / 0.025
         wobble[3 + k] = lie.follow(wobble[3 + k], wobble[k] * loaded * (0.5 if k == 2 else 1.0), STEP_S, 0.012)
-    return foot_force(lie.transpose(jacobian), lie.add_scaled(moved, vec(wobble, 3), s.wobble_m))  # -J^-1
+    return foot_force(lie.transpose(jacobian), lie.add_scaled(moved, vec_at(wobble, 3), s.wobble_m))  # -J^-1
 
 
 @kernel
 def _record(s: Record, truth: Record) -> None:
     """Turn one millisecond of truth into the analogue signals."""
     row = s.history[s.steps % HISTORY]
-    gyro, arm = vec(truth.gyro, 0), vec(s.imu_position, 0)
-    angular_accel = scale(sub(gyro, vec(s.last_gyro, 0)), (s.steps > 0) / STEP_S)
-    lie.put(s.last_gyro, 0, gyro)
-    accel = add(vec(truth.accel, 0), add(cross(angular_accel, arm), cross(gyro, cross(gyro, arm))))
-    mount = lie.exp(vec(s.imu_tilt, 0))
-    lie.put(row, sample.GYRO, lie.unrotate(mount, add(gyro, cross(vec(s.gyro_twist, 0), gyro))))
-    lie.put(row, sample.ACCEL, lie.add_scaled(lie.unrotate(mount, accel), vec(s.rectified_m_s2, 0), min(s.impact, 1.5)))
+    gyro, arm = vec(truth.gyro), vec(s.imu_position)
+    angular_accel = scale(sub(gyro, vec(s.last_gyro)), (s.steps > 0) / STEP_S)
+    lie.put(s.last_gyro, gyro)
+    accel = add(vec(truth.accel), add(cross(angular_accel, arm), cross(gyro, cross(gyro, arm))))
+    mount = lie.exp(vec(s.imu_tilt))
+    lie.put_at(row, sample.GYRO, lie.unrotate(mount, add(gyro, cross(vec(s.gyro_twist), gyro))))
+    lie.put_at(row, sample.ACCEL, lie.add_scaled(lie.unrotate(mount, accel), vec(s.rectified_m_s2), min(s.impact, 1.5)))
     s.impact *= 1 - STEP_S / 0.025
     for leg in range(4):
         change_n = (truth.force[leg] - s.load_n[leg]) * 0.25
@@ -200,7 +201,7 @@ def _record(s: Record, truth: Record) -> None:
         reported = s.torque_gain[j] * truth.tau[j] + s.torque_friction_nm * lie.clamp(truth.dq[j] / 0.2, -1.0, 1.0)
         row[sample.TAU + j] = s.reported_tau[j] = lie.follow(s.reported_tau[j], reported, STEP_S, s.torque_time_s)
     for leg in range(4):
-        lie.accumulate(row, sample.Q + 3 * leg, _leg_give(s, truth, leg), 1.0)
+        lie.accumulate_at(row, sample.Q + 3 * leg, _leg_give(s, truth, leg), 1.0)
     for j in range(12):
         change = row[sample.Q + j] - s.history[(s.steps - 1) % HISTORY, sample.Q + j]
         row[sample.DQ + j] = change / STEP_S if s.steps else 0.0

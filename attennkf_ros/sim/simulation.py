@@ -6,13 +6,14 @@ from pathlib import Path
 import mujoco
 import numpy as np
 
-from attennkf_ros.core.compiler.jit import Array, Record
+from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.core.maths.kinematics import FRONT, LEFT
 from attennkf_ros.errors import ModelError
 from attennkf_ros.networks.runtime import open_session
 from attennkf_ros.robots.profiles import geometry_record
 from attennkf_ros.sim import physics
 from attennkf_ros.sim.body import Body, model_xml
+from attennkf_ros.sim.records import Record
 
 POLICY_STEPS = 20  # a learned policy runs at 50 Hz
 POLICY_HOME = np.array([[-0.1 * side, 0.9, -1.8] for side in LEFT]).ravel()

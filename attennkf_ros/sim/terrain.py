@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from attennkf_ros.core.compiler.jit import Record, entry, kernel, layout, new_record
+from attennkf_ros.core.compiler.jit import entry, kernel
+from attennkf_ros.sim.records import Record, layout, new_record
 
 TERRAINS = ("flat", "gravel", "teflon", "stairs", "slope", "soft", "mixed")
 LIVE_TERRAINS = (*TERRAINS, "course")

@@ -1,6 +1,7 @@
 """The filters that ours is compared with, and the settings that `attennkf tune` searches for each."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +9,13 @@ import numpy as np
 import yaml
 
 from attennkf_ros.config import Config
-from attennkf_ros.core import sample
+from attennkf_ros.core import offline, sample
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.core.maths.kinematics import LEGS
-from attennkf_ros.tools.trace import contact_logits, legs_and_contact, trace
+from attennkf_ros.estimator import new_states
+from attennkf_ros.study import published_filter
+from attennkf_ros.support.fields import setting
+from attennkf_ros.tools.trace import contact_logits, motion_trajectory, trace, trace_legs
 from attennkf_ros.tools.trajectory import Trajectory
 
 _SHARED = ("accel_noise", "accel_roughness", "gyro_roughness", "kinematics_noise", "foot_noise", "contact_threshold")
@@ -23,8 +27,6 @@ SEARCHED = {
         "touchdown_time",
         "slip_gain",
         "slip_time",
-        "slip_speed",
-        "slip_noise",
     ),
     "sr": (*_SHARED, "slip_time", "slip_speed", "slip_noise"),
     "lc": _SHARED,
@@ -33,25 +35,34 @@ SEARCHED = {
 _AS_PUBLISHED = {
     "foot_radius": 0.0,
     "foot_vertical_share": 1.0,
-    "touchdown_noise": 0.0,
-    "slip_gain": 0.0,
     "remove_leg_give": False,
     "accel_bias_sigma": 0.05,  # suits the test split's IMUs; ours must allow for worse ones
 }
-FIXED = {"raw": {}, "sr": _AS_PUBLISHED, "lc": {**_AS_PUBLISHED, "slip_noise": 0.0}, "gtsam": {}}
+FIXED = {"raw": {}, "sr": _AS_PUBLISHED, "lc": _AS_PUBLISHED, "gtsam": {}}
 TUNED: dict[str, dict[str, float]] = yaml.safe_load(Path(__file__).with_name("baselines.yaml").read_bytes())
 
 
-def config_for(name: str, settings: dict[str, float] | None = None) -> Config:
+@dataclass(frozen=True)
+class BaselineConfig(Config):
+    slip_speed: float = setting(0.447, "Foot speed above which SR rejects a foot as slipping, m/s.", 1e-3, 100)
+    slip_noise: float = setting(0.0, "Wander of a rejected foot, m/sqrt(s).", 0, 100)
+
+
+def config_for(name: str, settings: dict[str, float] | None = None) -> BaselineConfig:
     values: dict[str, Any] = {**FIXED[name], **(TUNED.get(name, {}) if settings is None else settings)}
-    return Config(**values)
+    return BaselineConfig(**values)
 
 
-def run_filter(name: str, rows: Array, config: Config, logits: Array | None = None) -> Trajectory:
+def run_filter(name: str, rows: Array, config: BaselineConfig, logits: Array | None = None) -> Trajectory:
+    """SR takes contact from a threshold on force, and LC from the contact network alone."""
     logits = contact_logits(rows, config) if logits is None else logits
     if name == "gtsam":
         return GtsamFilter(rows, config, logits).trajectory()
-    return trace(rows, config, logits, baseline="" if name == "raw" else name).raw
+    if name == "raw":
+        return trace(rows, config, logits).raw
+    down = trace_legs(sample.without(rows, "tau", "force") if name == "lc" else rows, config, logits).down.astype(float)
+    motion, rejection = np.empty((len(rows), len(offline.MOTION))), (config.slip_speed, config.slip_noise)
+    return motion_trajectory(motion[: published_filter.run(new_states(config), rows, logits, down, *rejection, motion)])
 
 
 class GtsamFilter:
@@ -61,9 +72,9 @@ class GtsamFilter:
         import gtsam
 
         start = trace(rows[:2000], config, logits).raw
-        feet, _, down, _ = legs_and_contact(rows, config, logits)
+        legs = trace_legs(rows, config, logits)
         first = int(np.searchsorted(rows[:, sample.T], start.t[0]))
-        self._rows, self._feet, self._down = rows[first:], feet[first:], down[first:]
+        self._rows, self._feet, self._down = rows[first:], legs.foot_body[first:], legs.down[first:]
 
         params = gtsam.LeggedEstimatorParams()
         imu = gtsam.PreintegrationParams.MakeSharedU(9.81)

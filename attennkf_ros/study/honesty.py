@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from attennkf_ros import estimate
+from attennkf_ros.core import output
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.errors import AttennkfError
 from attennkf_ros.estimator import Estimator
@@ -28,9 +28,9 @@ class Honesty:
     error: Array  # and their root mean square errors
 
 
-def judge(estimates: Array, truth: Trajectory, block: int = estimate.CORRECTED) -> Honesty:
+def judge(estimates: Array, truth: Trajectory, block: int = output.CORRECTED) -> Honesty:
     """The two are aligned in position and yaw at their first common instant."""
-    t = estimates[:, estimate.T]
+    t = estimates[:, output.T]
     rows = estimates[np.searchsorted(t, np.arange(max(t[0], truth.t[0]), min(t[-1], truth.t[-1]), GRID_S))]
     ours = Trajectory.from_estimates(rows, block)
     true = truth.at(ours.t)
@@ -38,8 +38,8 @@ def judge(estimates: Array, truth: Trajectory, block: int = estimate.CORRECTED) 
     moved = turned(true.position - true.position[0], np.full(len(rows), yaw_gap[0]))
     errors = np.c_[ours.position - ours.position[0] - moved, yaw_gap - yaw_gap[0]]
     errors = np.c_[errors, ours.velocity_body - true.velocity_body]
-    diagonal = np.r_[estimate.POSE_COVARIANCE + 7 * np.r_[0, 1, 2, 5], estimate.TWIST_COVARIANCE + 7 * np.arange(3)]
-    variances, ok = rows[:, block + diagonal], rows[:, estimate.FLAGS] == 0
+    diagonal = np.r_[output.POSE_COVARIANCE + 7 * np.r_[0, 1, 2, 5], output.TWIST_COVARIANCE + 7 * np.arange(3)]
+    variances, ok = rows[:, block + diagonal], rows[:, output.FLAGS] == 0
     groups = [0, 3, 4]
     return Honesty(
         ok_share=float(ok[ours.t > t[0] + SETTLED_S].mean()),

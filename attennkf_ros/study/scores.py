@@ -5,10 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from attennkf_ros import estimate
 from attennkf_ros.config import Config
-from attennkf_ros.core import sample
-from attennkf_ros.core.compensator.residual import VELOCITY_SIGMA
+from attennkf_ros.core import output, sample
+from attennkf_ros.core.compensator.gate import VELOCITY_SIGMA
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.estimator import Estimator
 from attennkf_ros.sim.episode import Episode
@@ -19,7 +18,7 @@ from attennkf_ros.sim.terrain import TERRAINS
 from attennkf_ros.study.baselines import config_for, run_filter
 from attennkf_ros.support.parallel import parallel_map
 from attennkf_ros.tools.metrics import distance_along, share_within_95, summarise, velocity_errors
-from attennkf_ros.tools.trace import contact_logits
+from attennkf_ros.tools.trace import contact_logits, trace
 from attennkf_ros.tools.trajectory import Trajectory, turned
 
 SEGMENT_M = 5.0
@@ -36,7 +35,7 @@ class Job:
 def _slip_correlation(rows: Array, raw: Trajectory, reference: Trajectory) -> float:
     """Between slip level and the filter's velocity error, each averaged over 0.2 s."""
     slip, error = (
-        rows[:, estimate.SLIP : estimate.CORRECTED].sum(1),
+        rows[:, output.SLIP : output.CORRECTED].sum(1),
         np.linalg.norm(velocity_errors(reference, raw), axis=1),
     )
     windows = [values[: len(values) // 100 * 100].reshape(-1, 100).mean(1) for values in (slip, error)]
@@ -55,20 +54,21 @@ class _PlaneAlone(Estimator):
 
     def run_compensator(self, forget: bool = False) -> None:
         super().run_compensator(forget)
-        self.state["gate"]["network"][:VELOCITY_SIGMA] = 0
+        assert self.compensator
+        self.compensator.errors[:VELOCITY_SIGMA] = 0
 
 
 def _ours(
     rows: Array, reference: Trajectory, config: Config, suffix: str = "", kind: type[Estimator] = Estimator
 ) -> Scores:
     estimates, scores = kind(config).run(rows), {}
-    for name, block in (("raw", estimate.RAW), ("odom", estimate.CORRECTED)):
+    for name, block in (("raw", output.RAW), ("odom", output.CORRECTED)):
         trajectory = Trajectory.from_estimates(estimates, block)
-        covariance = estimates[:, block + estimate.TWIST_COVARIANCE :][:, :36].reshape(-1, 6, 6)[:, :3, :3]
+        covariance = estimates[:, block + output.TWIST_COVARIANCE :][:, :36].reshape(-1, 6, 6)[:, :3, :3]
         scores[name + suffix] = {
             **summarise(reference, trajectory, SEGMENT_M),
             "within_95": share_within_95(velocity_errors(reference, trajectory), covariance),
-            "confidence": float(estimates[:, estimate.CONFIDENCE].mean()),
+            "confidence": float(estimates[:, output.CONFIDENCE].mean()),
             "slip_correlation": _slip_correlation(estimates, trajectory, reference),
         }
     return scores
@@ -91,13 +91,12 @@ def score_episode(job: Job) -> Scores:
     scores |= _ours(sensed(truth, episode, 50), reference, config, "_50hz")
     scores |= _ours(sensed(truth, episode, calibrated=True, true_gyro=True), reference, config, "_calibrated")
     if job.scenario in TERRAINS:
-        # LC, as published, knows contact from its network alone.
-        logits, bare = contact_logits(rows, config), sample.without(rows, "tau", "force")
+        logits = contact_logits(rows, config)
         for name in ("sr", "lc", "gtsam"):
-            trajectory = run_filter(name, bare if name == "lc" else rows, config_for(name), logits)
+            trajectory = run_filter(name, rows, config_for(name), logits)
             scores[name] = summarise(reference, trajectory, SEGMENT_M)
         scores["yaw_alone"] = summarise(
-            reference, _yaw_drift_alone(run_filter("raw", rows, config, logits), reference), SEGMENT_M
+            reference, _yaw_drift_alone(trace(rows, config, logits).raw, reference), SEGMENT_M
         )
         scores["study_plane"] = _ours(rows, reference, config, kind=_PlaneAlone)["odom"]
         for path in sorted((job.folder / "study").glob("*.onnx")):

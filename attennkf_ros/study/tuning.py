@@ -13,7 +13,7 @@ from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.sim import sensors
 from attennkf_ros.sim.splits import EPISODES, validation_split
 from attennkf_ros.sim.store import load_truth
-from attennkf_ros.study.baselines import SEARCHED, config_for, run_filter
+from attennkf_ros.study.baselines import SEARCHED, BaselineConfig, config_for, run_filter
 from attennkf_ros.tools.metrics import distance_along, segment_errors
 from attennkf_ros.tools.trace import contact_logits
 from attennkf_ros.tools.trajectory import Trajectory
@@ -56,7 +56,7 @@ def tune(name: str, folder: Path, policy: str) -> dict[str, float]:
             logs += [(rows, contact_logits(rows, Config()), reference)] * copies
 
     names, rng = SEARCHED[name], np.random.default_rng(0)
-    limits = {item.name: item.metadata for item in fields(Config)}
+    limits = {item.name: item.metadata for item in fields(BaselineConfig)}
     low, high = (
         np.log([max(limits[key][end], 1e-5) for key in names]) + d for end, d in (("low", 1e-6), ("high", -1e-6))
     )

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from attennkf_ros import estimate
+from attennkf_ros.core import output
 from attennkf_ros.estimator import Estimator
 from attennkf_ros.sim.episode import Episode
 from attennkf_ros.sim.live import LiveRobot
@@ -30,7 +30,7 @@ def walk_offline(seed: int) -> dict[str, Trajectory]:
         "reference": Trajectory(
             0.099 + 0.1 * np.arange(len(truth)), truth["position"], truth["xyzw"], truth["velocity"]
         ),
-        "/odom_raw": Trajectory.from_estimates(rows, estimate.RAW),
+        "/odom_raw": Trajectory.from_estimates(rows, output.RAW),
         "/odom": Trajectory.from_estimates(rows),
     }
 

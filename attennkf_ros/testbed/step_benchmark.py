@@ -57,7 +57,7 @@ def step_rows(rows: Array) -> Iterator[Row]:
         peer_inputs = list(peer.inputs())
     whole, filter_only, gtsam, advance = [], [], [], bare.compiled_advance
 
-    def timed_advance(state: object) -> int:
+    def timed_advance(state: Array) -> int:
         start = clock()
         request = advance(state)
         filter_only.append(clock() - start)

@@ -19,7 +19,7 @@ from attennkf_ros.core.maths.rotations import matrix_from_rpy
 from attennkf_ros.errors import LogError
 from attennkf_ros.tools.metrics import remounted
 from attennkf_ros.tools.reference import Alignment, align, increments
-from attennkf_ros.tools.trace import contact_logits, legs_and_contact, retimed, trace
+from attennkf_ros.tools.trace import contact_logits, retimed, trace, trace_legs
 from attennkf_ros.tools.trajectory import Trajectory
 
 BLOCKS = 8  # errors are judged by leaving out one stretch of the walk at a time
@@ -45,7 +45,8 @@ class _Stances:
     """Instants within each stance, and the kinematics around them."""
 
     def __init__(self, rows: Array, config: Config, logits: Array, reference: Trajectory, until_t: float) -> None:
-        feet, force, down, age_s = legs_and_contact(rows, config, logits)
+        traced = trace_legs(rows, config, logits)
+        feet, force, down, age_s = traced.foot_body, traced.torque_force_n, traced.down, traced.joint_age_s
         used = np.isfinite(age_s)
         rows, feet, down = rows[used], feet[used] + config.imu_position, down[used]
         t = rows[:, sample.T]

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from attennkf_ros import estimate, status
+from attennkf_ros import status
 from attennkf_ros.config import make_configs
+from attennkf_ros.core import flags, output
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.errors import LogError
 from attennkf_ros.estimator import Estimator
@@ -15,7 +16,7 @@ from attennkf_ros.logs.log import Log
 from attennkf_ros.logs.tum import tum_text
 from attennkf_ros.support.files import replacing
 
-OUTPUTS = {"odom.tum": estimate.CORRECTED, "odom_raw.tum": estimate.RAW}
+OUTPUTS = {"odom.tum": output.CORRECTED, "odom_raw.tum": output.RAW}
 
 
 class Replay:
@@ -30,7 +31,7 @@ class Replay:
         for rows in chunks:
             estimates = self.estimator.run(rows)
             self.samples, self.estimates = self.samples + len(rows), self.estimates + len(estimates)
-            self.flags.update(estimates[:, estimate.FLAGS].astype(int).tolist())
+            self.flags.update(estimates[:, output.FLAGS].astype(int).tolist())
             yield estimates
         path, dropped = self._log.path, self.estimator.dropped
         if not self.samples:
@@ -39,12 +40,12 @@ class Replay:
             raise LogError(f"{path} gave no estimate from {self.samples} samples: {self.estimator.problem}")
         if (
             self.count_with(
-                status.MISCONFIGURED
-                | status.JOINT_STUCK
-                | status.FALLEN
-                | status.FROZEN
-                | status.IMU_STUCK
-                | status.NO_JOINTS
+                flags.MISCONFIGURED
+                | flags.JOINT_STUCK
+                | flags.FALLEN
+                | flags.FROZEN
+                | flags.IMU_STUCK
+                | flags.NO_JOINTS
             )
             > self.estimates / 2
         ):
@@ -52,20 +53,21 @@ class Replay:
             raise LogError(f"{path} is unusable for most of its length: {'; '.join([cause, *dropped])}")
 
     def count_with(self, bits: int) -> int:
-        return sum(count for flags, count in self.flags.items() if flags & bits)
+        return sum(count for found, count in self.flags.items() if found & bits)
 
     def reasons(self) -> dict[str, int]:
         """How many estimates were not OK for each reason, the gravest first."""
         return {text: count for bit, text in reversed(status.REASONS.items()) if (count := self.count_with(bit))}
 
     def notes(self) -> list[str]:
-        estimator, guard = self.estimator, self.estimator.state["guard"]
-        counts = {"gaps in the input": guard["gaps"], "steps back of the clock": guard["clock_steps"]}
+        estimator = self.estimator
+        counts = {"gaps in the input": estimator.counts.gaps, "steps back of the clock": estimator.counts.clock_steps}
         unfit = estimator.config.compensate and not estimator.compensator
         return [
             f"{self.estimates} estimates from {self.samples} samples; contact: {estimator.contact_source}",
             f"timing: {estimator.timing}",
             *[f"the shipped model is not for {estimator.config.robot}, so odom equals odom_raw"] * unfit,
+            *(estimator.compensator.notes if estimator.compensator else ()),
             *(f"{count} {what}" for what, count in counts.items() if count),
             *(f"dropped {count}: {cause}" for cause, count in estimator.dropped.items()),
             *(f"{count} estimates not OK: {reason}" for reason, count in self.reasons().items()),
@@ -83,5 +85,5 @@ def replay_to_files(log: Log, folder: Path, progress: Callable[[float], None] = 
     ):
         for estimates in replay.run(chunks):
             for file, block in zip((corrected_file, raw_file), OUTPUTS.values(), strict=True):
-                file.write(tum_text(estimates[:, np.r_[estimate.T, block : block + 7]]))
+                file.write(tum_text(estimates[:, np.r_[output.T, block : block + 7]]))
     return replay.notes()

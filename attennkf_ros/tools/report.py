@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from attennkf_ros import estimate
+from attennkf_ros.core import output
 from attennkf_ros.errors import LogError
 from attennkf_ros.logs.log import Log
 from attennkf_ros.support.files import write_text
@@ -41,7 +41,7 @@ def _record(replay: Replay, log: Log, progress: Callable[[float], None]) -> tupl
     )
     kept, attention, period_s, count, last_t = [], [], KEEP_PERIOD_S, 0, -np.inf
     for estimates in replay.run(pieces):
-        t = np.r_[last_t, estimates[:, estimate.T]]
+        t = np.r_[last_t, estimates[:, output.T]]
         if (np.diff(t) <= 0).any():
             raise LogError(f"the clock of {log.path} steps back after {t.max():.3f} s; only replay takes such a log")
         kept.append(estimates[np.diff(np.floor(t / period_s)) > 0])
@@ -85,15 +85,15 @@ def write_report(
     """Write report.html and metrics.json, and return the latter's content."""
     replay = Replay(log)
     rows, attention = _record(replay, log, progress)
-    raw, odom = (Trajectory.from_estimates(rows, block) for block in (estimate.RAW, estimate.CORRECTED))
-    trajectories, guard = {"/odom_raw": raw, "/odom": odom}, replay.estimator.state["guard"]
+    raw, odom = (Trajectory.from_estimates(rows, block) for block in (output.RAW, output.CORRECTED))
+    trajectories, counts = {"/odom_raw": raw, "/odom": odom}, replay.estimator.counts
     duration_s, distance_m = (
         float(np.ptp(odom.t)),
         metrics.distance_along(odom.at(np.arange(odom.t[0], odom.t[-1], 0.1)))[-1],
     )
     rate_hz = replay.estimates / duration_s
     health = [
-        f"input at {rate_hz:.0f} Hz, of which {rate_hz * guard['fresh'] / guard['accepted']:.0f} Hz is fresh",
+        f"input at {rate_hz:.0f} Hz, of which {rate_hz * counts.fresh / counts.accepted:.0f} Hz is fresh",
         *replay.notes(),
     ]
     results: dict[str, Any] = {"log": log.path.name, "duration_s": duration_s, "segment_m": segment_m, "health": health}
@@ -113,13 +113,13 @@ def write_report(
         }
 
     even = rows[np.searchsorted(odom.t, np.linspace(odom.t[0], odom.t[-1], 4000)).clip(max=len(rows) - 1)]
-    slip = np.where(even[:, estimate.CONTACT : estimate.SLIP] > 0, even[:, estimate.SLIP : estimate.CORRECTED], np.nan)
+    slip = np.where(even[:, output.CONTACT : output.SLIP] > 0, even[:, output.SLIP : output.CORRECTED], np.nan)
     page = Template(Path(__file__).with_name("report.html").read_text(encoding="utf-8")).substitute(
         name=escape(log.path.name),
         summary=f"{duration_s:.1f} s and {distance_m:.1f} m"
         + "; the reference's mount is fitted" * (fit_mount and bool(reference)),
         plan=_data_url(plots.plan_figure(trajectories)),
-        history=_data_url(plots.history_figure(trajectories, slip, rows[:, estimate.CONFIDENCE], attention)),
+        history=_data_url(plots.history_figure(trajectories, slip, rows[:, output.CONFIDENCE], attention)),
         metrics=_metrics_html(results),
         health="".join(f"<li>{escape(line)}</li>" for line in health),
     )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from attennkf_ros import estimate
+from attennkf_ros.core import output
 from attennkf_ros.core.compiler.jit import Array
 
 
@@ -23,15 +23,15 @@ class Trajectory:
         return Trajectory(t, position, xyzw, np.gradient(position, t, axis=0))
 
     @staticmethod
-    def from_estimates(rows: Array, block: int = estimate.CORRECTED) -> "Trajectory":
+    def from_estimates(rows: Array, block: int = output.CORRECTED) -> "Trajectory":
         def columns(start: int, size: int) -> Array:
             return rows[:, block + start : block + start + size].copy()
 
         return Trajectory(
-            rows[:, estimate.T].copy(),
-            columns(estimate.POSITION, 3),
-            columns(estimate.XYZW, 4),
-            columns(estimate.VELOCITY_WORLD, 3),
+            rows[:, output.T].copy(),
+            columns(output.POSITION, 3),
+            columns(output.XYZW, 4),
+            columns(output.VELOCITY_WORLD, 3),
         )
 
     @staticmethod

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from attennkf_ros.config import Config
 from attennkf_ros.core.compensator import gate
-from attennkf_ros.core.compiler.jit import Record, new_record
+from attennkf_ros.core.compiler.records import blank
 from attennkf_ros.core.filter import contact
 from attennkf_ros.errors import ModelError
 from attennkf_ros.networks.gate_calibration import read_calibration, stored_calibration
@@ -78,7 +78,7 @@ def _packed(arrays: dict[str, Any]) -> str:
     return base64.b64encode(buffer.getvalue()).decode()
 
 
-def export_compensator(net: Compensator, calibration: Record, path: Path, config: Config) -> None:
+def export_compensator(net: Compensator, calibration: gate.Calibration, path: Path, config: Config) -> None:
     """`config` gives the robot and the filter that it was trained on."""
     metadata = {
         **COMPENSATOR_MODEL.metadata(net.features),
@@ -94,9 +94,9 @@ def export_compensator(net: Compensator, calibration: Record, path: Path, config
     _export(_Streaming(net), inputs, ["errors", "next_memory", "attention"], metadata, path)
 
 
-def load_compensator(path: Path) -> tuple[AttenNC, Record]:
+def load_compensator(path: Path) -> tuple[AttenNC, gate.Calibration]:
     """The network and its gate's calibration."""
-    file, calibration = Network(path, COMPENSATOR_MODEL), new_record(gate.CALIBRATION)
+    file, calibration = Network(path, COMPENSATOR_MODEL), blank(gate.Calibration)
     if file.metadata.get("network") != AttenNC.__name__:
         raise ModelError(f"{path} holds the network {file.metadata.get('network')!r}; only AttenNC can be fine-tuned")
     try:

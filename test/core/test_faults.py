@@ -6,8 +6,8 @@ from helpers import STAND_HEIGHT_M, planted, real_error, run, statuses
 from hypothesis import given
 from hypothesis import strategies as st
 
-from attennkf_ros import Estimator, Status, estimate
-from attennkf_ros.core import sample
+from attennkf_ros import Estimator, Status
+from attennkf_ros.core import output, sample
 from attennkf_ros.sim.episode import Episode, build
 from attennkf_ros.sim.logs import sensed
 from attennkf_ros.tools.metrics import position_error, velocity_errors
@@ -38,7 +38,7 @@ def repeated(rows):
 
 
 EVERY, LATER = slice(None), slice(4000, None)
-REAL_FAULTS = {
+LOG_FAULTS = {
     "nan": (lambda r: scattered(r, np.nan), 0.08),
     "spikes": (lambda r: scattered(r, 1e24), 0.08),
     "wild stamp ahead": (lambda r: changed(r, 4000, 0, 1e9), 0.08),
@@ -63,12 +63,12 @@ REAL_FAULTS = {
 }
 
 
-@pytest.mark.parametrize("fault", REAL_FAULTS)
-def test_the_real_log_survives(real, fault):
-    damage, limit_m = REAL_FAULTS[fault]
-    odom, _, out = run(damage(real[0]))
-    assert np.isfinite(out).all() and odom.t[0] - damage(real[0])[0, 0] < 1
-    assert real_error(real[1], odom) <= limit_m
+@pytest.mark.parametrize("fault", LOG_FAULTS)
+def test_a_log_survives(square, fault):
+    damage, limit_m = LOG_FAULTS[fault]
+    odom, _, out = run(damage(square[0]))
+    assert np.isfinite(out).all() and odom.t[0] - damage(square[0])[0, 0] < 1
+    assert real_error(square[1], odom) <= limit_m
     assert np.linalg.norm(np.diff(odom.position, axis=0), axis=1).max() < 0.15
 
 
@@ -121,9 +121,9 @@ def test_unusable_input_is_refused_by_name(rows, columns, factor, cause):
 
 
 @pytest.mark.parametrize("order", [[1, 0, 3, 2], [2, 3, 0, 1], [1, 3, 0, 2]])
-def test_legs_in_the_wrong_order_are_reported(real, order):
-    rows = changed(real[0], EVERY, Q, lambda q: q.reshape(-1, 4, 3)[:, order].reshape(-1, 12))
-    assert (statuses(run(rows)[2]) != Status.OK).mean() > 0.3 > 0.05 > (statuses(run(real[0])[2]) != Status.OK).mean()
+def test_legs_in_the_wrong_order_are_reported(square, order):
+    rows = changed(square[0], EVERY, Q, lambda q: q.reshape(-1, 4, 3)[:, order].reshape(-1, 12))
+    assert (statuses(run(rows)[2]) != Status.OK).mean() > 0.3 > 0.05 > (statuses(run(square[0])[2]) != Status.OK).mean()
 
 
 def test_a_gyro_in_degrees_is_invalid(rows):
@@ -148,7 +148,7 @@ def test_a_pause_or_clock_step_keeps_the_pose(rows, jump_s):
     odom = Trajectory.from_estimates(out)
     assert np.linalg.norm(np.diff(odom.position, axis=0), axis=1).max() < 0.02
     assert np.linalg.norm(odom.position[-1] - run(rows)[0].position[-1]) < 0.1
-    assert estimator.state["guard"]["gaps" if jump_s > 0 else "clock_steps"] == 1
+    assert (estimator.counts.gaps, estimator.counts.clock_steps) == (jump_s > 0, jump_s < 0)
     assert statuses(out)[np.argmax(np.abs(np.diff(odom.t))) + 1] == Status.DEGRADED and statuses(out)[-1] == Status.OK
 
 
@@ -156,7 +156,7 @@ def test_repeats_are_not_counted_as_measurements(rows):
     estimator = Estimator()
     out, slow = estimator.run(repeated(rows)), run(rows[::8])[2]
     np.testing.assert_array_equal(out[::8], slow)
-    assert estimator.state["guard"]["fresh"] == len(rows[::8])
+    assert estimator.counts.fresh == len(rows[::8])
 
 
 def test_a_frozen_driver_does_not_run_away(rows):
@@ -165,25 +165,25 @@ def test_a_frozen_driver_does_not_run_away(rows):
 
 
 @pytest.mark.parametrize("first", [0, 10000], ids=["from the start", "at rest"])
-def test_a_dead_link_is_invalid(real, first):
-    rows = np.r_[real[0], changed(real[0], EVERY, 0, lambda t: t + np.ptp(t) + 0.0025)]
+def test_a_dead_link_is_invalid(square, first):
+    rows = np.r_[square[0], changed(square[0], EVERY, 0, lambda t: t + np.ptp(t) + 0.0025)]
     odom, _, out = run(changed(rows, slice(first, None), slice(1, None), rows[first, 1:]))
     assert (statuses(out)[-9000:] == Status.INVALID).all() and np.ptp(odom.yaw[-9000:]) < 1e-9
 
 
 @pytest.mark.parametrize("columns", [slice(3, 4), slice(1, 7)], ids=["gyro z", "whole IMU"])
-def test_a_stuck_imu_is_invalid_and_the_position_is_held(real, columns):
-    odom, _, out = run(changed(real[0], LATER, columns, real[0][4000, columns]))
+def test_a_stuck_imu_is_invalid_and_the_position_is_held(square, columns):
+    odom, _, out = run(changed(square[0], LATER, columns, square[0][4000, columns]))
     assert (statuses(out)[4200:] == Status.INVALID).all() and np.ptp(odom.position[4200:], axis=0).max() < 1e-6
 
 
-def test_a_gyro_that_never_worked_is_reported_once_the_robot_turns(real):
-    assert (statuses(run(changed(real[0], EVERY, GYRO, 0))[2])[5000:8000] != Status.OK).mean() > 0.9
+def test_a_gyro_that_never_worked_is_reported_once_the_robot_turns(square):
+    assert (statuses(run(changed(square[0], EVERY, GYRO, 0))[2])[5000:8000] != Status.OK).mean() > 0.9
 
 
 @pytest.mark.parametrize("value", [np.nan, "frozen"])
-def test_the_pose_does_not_jump_when_the_joints_come_back(real, value):
-    odom, _, out = run(changed(real[0], slice(3000, 5000), Q, real[0][3000, Q] if value == "frozen" else value))
+def test_the_pose_does_not_jump_when_the_joints_come_back(square, value):
+    odom, _, out = run(changed(square[0], slice(3000, 5000), Q, square[0][3000, Q] if value == "frozen" else value))
     assert np.linalg.norm(np.diff(odom.position, axis=0), axis=1).max() < 0.025
     assert statuses(out)[4700] == Status.INVALID
 
@@ -204,9 +204,9 @@ def test_height_does_not_run_on_after_a_long_loss_of_joints(walk):
     assert abs(np.diff((odom.at(t).position - truth.at(t).position)[:, 2])[0]) < 0.06
 
 
-def test_a_gap_widens_the_pose_covariance(real):
-    out = run(np.delete(real[0], slice(3000, 5000), 0))[2]
-    variances = out[-1, estimate.CORRECTED + estimate.POSE_COVARIANCE :][:36:7]
+def test_a_gap_widens_the_pose_covariance(square):
+    out = run(np.delete(square[0], slice(3000, 5000), 0))[2]
+    variances = out[-1, output.CORRECTED + output.POSE_COVARIANCE :][:36:7]
     assert variances[0] > 2**2 and variances[5] > 1
 
 
@@ -227,7 +227,7 @@ def test_being_carried_degrades_the_status_until_the_feet_land():
         simulation.command["stepping"] = tenth > 65
         parts.append(simulation.advance(100))
     odom, _, out = run(sample.without(sensed(np.concatenate(parts), episode), "force", "tau"))
-    aloft, variance = (odom.t > 3) & (odom.t < 5), out[:, estimate.CORRECTED + estimate.TWIST_COVARIANCE]
+    aloft, variance = (odom.t > 3) & (odom.t < 5), out[:, output.CORRECTED + output.TWIST_COVARIANCE]
     assert np.isfinite(out).all() and (statuses(out)[aloft] != Status.OK).mean() > 0.8
     assert variance[aloft][-1] > 10 * variance[odom.t < 2][-1]
     assert statuses(out)[-1] == Status.OK and np.linalg.norm(odom.velocity_world[-1] - parts[-1]["velocity"][-1]) < 0.15
@@ -250,11 +250,11 @@ def test_when_the_network_fails_odom_carries_on_with_the_filter(rows, failure):
     def broken():
         if failure == "raises":
             raise RuntimeError("onnxruntime failed")
-        estimator.state["gate"]["network"] = {"nan": np.nan, "huge": 1e9}[failure]
+        estimator.compensator.errors[:] = {"nan": np.nan, "huge": 1e9}[failure]
 
     estimator.compensator.run = broken
     after = estimator.run(rows[4000:])
-    offsets = [out[:, estimate.CORRECTED :][:, :3] - out[:, estimate.RAW :][:, :3] for out in (before, after)]
+    offsets = [out[:, output.CORRECTED :][:, :3] - out[:, output.RAW :][:, :3] for out in (before, after)]
     assert np.isfinite(after).all() and np.linalg.norm(offsets[0][-1]) > 0.02
     assert np.abs(offsets[1] - offsets[0][-1]).max() < 0.005
     assert estimator.estimate.status == Status.DEGRADED and "network failed" in estimator.problem

@@ -15,6 +15,7 @@ from attennkf_ros.errors import LogError
 from attennkf_ros.inputs.wire import split_stamp
 from attennkf_ros.logs.bag_files import Bag
 from attennkf_ros.logs.bag_writer import STORAGES, write_bag
+from attennkf_ros.logs.csv_log import write_csv
 from attennkf_ros.logs.log import Log
 from attennkf_ros.tools.reference import load_reference
 
@@ -35,13 +36,12 @@ def data_file(bag):
 
 
 @pytest.mark.parametrize("storage", STORAGES)
-def test_the_real_log_gives_the_same_trajectory_from_each_bag_format(real, tmp_path, storage):
-    from conftest import shared_file
-
+def test_a_log_gives_the_same_trajectory_from_each_bag_format(square, tmp_path, storage):
+    write_csv(tmp_path / "log.csv", square[0])
     bag = tmp_path / ("log.bag" if storage == "ros1" else "log")
-    write_bag(bag, real[0], storage)
+    write_bag(bag, square[0], storage)
     assert cli("replay", bag, "--out", tmp_path / "bag", "--set", "force_topic=/foot_force") is None
-    assert cli("replay", shared_file("go1_square.csv"), "--out", tmp_path / "csv") is None
+    assert cli("replay", tmp_path / "log.csv", "--out", tmp_path / "csv") is None
     np.testing.assert_allclose(*(np.loadtxt(tmp_path / name / "odom.tum") for name in ("bag", "csv")), atol=1e-4)
 
 

@@ -1,9 +1,12 @@
+import re
+
 import numpy as np
 import pytest
 from conftest import shared_file
 from hypothesis import given
 from hypothesis import strategies as st
 
+from attennkf_ros.core import sample
 from attennkf_ros.errors import LogError
 from attennkf_ros.logs.csv_log import write_csv
 from attennkf_ros.logs.log import Log
@@ -79,7 +82,23 @@ def test_a_bad_csv_is_refused_with_its_cause(clean, change, cause):
         load(path, change(text))
 
 
-def test_a_column_map_reads_other_headers(real):
+def test_a_column_map_reads_other_headers(rows, tmp_path):
+    rows, path = sample.without(rows[:50], "dq", "tau"), tmp_path / "serow.csv"
+    write_csv(path, rows)
+    header, body = path.read_text().split("\n", 1)
+    for ours, theirs in {
+        "^t": "Time(s)",
+        "gyro_": "BaseW",
+        "accel_": "BaseA",
+        "q_": "JointPos",
+        r"force_(\w+)": r"\1_Force",
+    }.items():
+        header = re.sub(ours, theirs, header)
+    path.write_text(f"{header}\n{body}")
+    np.testing.assert_allclose(Log(path, {}, read_mapping(shipped("config", "serow_columns.yaml"))).load(), rows, 1e-6)
+
+
+def test_the_shipped_column_map_reads_the_published_log(real):
     columns = read_mapping(shipped("config", "serow_columns.yaml"))
     np.testing.assert_array_equal(Log(shared_file("go1_square_as_published.csv"), {}, columns).load(), real[0])
 

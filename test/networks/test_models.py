@@ -9,8 +9,9 @@ import pytest
 import torch
 from helpers import run
 
-from attennkf_ros import Config, Estimator, estimate
-from attennkf_ros.core.compensator import gate, residual
+from attennkf_ros import Config, Estimator
+from attennkf_ros.core import output
+from attennkf_ros.core.compensator import gate
 from attennkf_ros.core.compensator.features import FEATURES, WIDTH
 from attennkf_ros.core.filter import contact
 from attennkf_ros.errors import ModelError
@@ -75,7 +76,7 @@ def test_format_1_is_migrated_to_what_format_2_would_have_recorded(rows, tmp_pat
 
 
 def test_a_model_is_given_the_features_that_it_asks_for(small, frames):
-    frame, errors = np.zeros(WIDTH, "f4"), np.zeros(residual.CONFIDENCE, "f4")
+    frame, errors = np.zeros(WIDTH, "f4"), np.zeros(gate.ANSWERS, "f4")
     net, calibration = load_compensator(small)
     model, actual = compensator_model(Config(compensator_model=str(small)), frame, errors, calibration), []
     model.forget()
@@ -117,7 +118,7 @@ def test_fine_tuning_keeps_a_models_features_and_sizes_and_records_the_filter(sm
     assert (after.features, after.architecture) == (SUBSET, SMALL)
     assert not torch.equal(before.linear.weight, after.linear.weight)
     tuned = Estimator(replace(config, compensator_model=str(path)))
-    assert not tuned.compensator.notes and tuned.run(walk[0][:3000])[:, estimate.CONFIDENCE].max() > 0
+    assert not tuned.compensator.notes and tuned.run(walk[0][:3000])[:, output.CONFIDENCE].max() > 0
     assert "accel_noise 0.3 (now" in Estimator(compensator_model=str(path)).compensator.notes[0]
 
 

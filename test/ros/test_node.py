@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 from helpers import run
 
-from attennkf_ros import estimate
-from attennkf_ros.core import sample
+from attennkf_ros.core import output, sample
 from attennkf_ros.sim import faults
 from attennkf_ros.sim.delivery import Link
 from attennkf_ros.tools.metrics import position_error
@@ -104,7 +103,7 @@ def test_the_node_equals_replay_through_a_stall_and_again_after_a_reset(rows):
         )
         assert transform.transform.translation.x == last.pose.pose.position.x
         np.testing.assert_allclose(
-            last.twist.covariance, out[-1, estimate.CORRECTED + estimate.TWIST_COVARIANCE :][:36], rtol=1e-4
+            last.twist.covariance, out[-1, output.CORRECTED + output.TWIST_COVARIANCE :][:36], rtol=1e-4
         )
         assert "OK" in [message.message for message in r.status.messages()] and r.status.messages(-1)[0].level == b"\2"
         assert r.values()["dropped_samples"] == "1" and r.values()["contact_source"] == "learned"
@@ -175,8 +174,8 @@ def test_a_looping_bag_restarts_only_under_simulated_time(rows, use_sim_time):
         np.testing.assert_allclose(r.odom.trajectory().position[0, :2], (0, 0) if use_sim_time else end[:2], atol=0.01)
 
 
-def test_the_real_log_through_low_state(real):
-    rows = real[0][600:4000]
+def test_a_log_through_low_state(square):
+    rows = square[0][600:4000]
     with rig("low_state") as r:
         r.play(np.repeat(rows, 1 + (np.arange(len(rows)) % 4 == 0), axis=0))  # polled at 500 Hz, so with stale repeats
         heard, expected = r.odom.trajectory(), run(rows)[0]

@@ -44,6 +44,22 @@ def test_a_learned_policy_walks(policy):
     assert run_episode(episode(gait="policy", policy=policy))["position"][-1, 0] > 1.5
 
 
+def test_any_policy_of_the_right_shape_drives_the_joints(tmp_path):
+    from onnx import TensorProto, helper, numpy_helper, save
+
+    ports = [
+        helper.make_tensor_value_info(name, TensorProto.FLOAT, [1, size]) for name, size in (("in", 48), ("out", 12))
+    ]
+    crouch = numpy_helper.from_array(np.tile(np.float32([0, 0.2, -0.4]), 4), "crouch")
+    blind = numpy_helper.from_array(np.zeros((48, 12), "f4"), "blind")
+    graph = helper.make_graph(
+        [helper.make_node("Gemm", ["in", "blind", "crouch"], ["out"])], "", ports[:1], ports[1:], [blind, crouch]
+    )
+    save(helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 15)]), tmp_path / "crouch.onnx")
+    q = run_episode(episode(gait="policy", policy=str(tmp_path / "crouch.onnx")))["q"][-1]
+    np.testing.assert_allclose(q.reshape(4, 3)[:, 1:], [[1.0, -2.0]] * 4, atol=0.3)  # it sags, too
+
+
 def test_poor_ground_slides():
     truths = {name: run_episode(episode(name, severity=0)) for name in ("flat", "gravel", "teflon")}
     slip = {name: truth["slip"][truth["force"] > 20].mean() for name, truth in truths.items()}

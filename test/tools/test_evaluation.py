@@ -11,7 +11,7 @@ from attennkf_ros.logs.csv_log import write_csv
 from attennkf_ros.sim.episode import Episode
 from attennkf_ros.sim.terrain import TERRAINS
 from attennkf_ros.study import baselines, tables
-from attennkf_ros.study import scores as study
+from attennkf_ros.study import scores as scoring
 from attennkf_ros.tools import metrics
 from attennkf_ros.tools.trajectory import Trajectory
 
@@ -109,17 +109,17 @@ def test_our_position_error_equals_evos_where_tilt_is_right(walk, tmp_path, monk
 
 
 @pytest.mark.parametrize("name", ["sr", "lc", "gtsam"])
-def test_baselines_track_the_real_log_but_read_short_on_point_feet(real, name):
+def test_baselines_track_a_log_but_read_short_on_point_feet(square, name):
     if name == "gtsam":
         pytest.importorskip("gtsam", reason="GTSAM 4.3 has no wheel for Python 3.10")
-    rows, reference = real
+    rows, reference = square
     trajectory = baselines.run_filter(name, rows, baselines.config_for(name))
     assert 0.07 < metrics.position_error(reference, trajectory, 2.0) < 0.3
 
 
 def test_the_tables_set_odom_between_the_filter_and_a_perfect_correction(tmp_path):
     pytest.importorskip("gtsam", reason="GTSAM 4.3 has no wheel for Python 3.10")
-    scores = study.score_episode(study.Job(tmp_path, "soft", Episode(2_000_001, "soft", duration_s=20)))
+    scores = scoring.score_episode(scoring.Job(tmp_path, "soft", Episode(2_000_001, "soft", duration_s=20)))
     error = {method: values["re_pos_m"] for method, values in scores.items()}
     assert error["yaw_alone"] < error["odom"] < error["raw"] < error["lc"]
     assert error["odom"] != error["study_plane"] < error["raw"]

@@ -81,8 +81,8 @@ def test_calibration_recovers_planted_errors_and_then_declines(tmp_path, capsys)
     assert "not recommended" in capsys.readouterr().out and not (tmp_path / "again").exists()
 
 
-def test_the_real_motion_capture_is_found_when_late_by_half_a_stride(real):
-    rows, reference = real
+def test_motion_capture_is_found_when_late_by_half_a_stride(square):
+    rows, reference = square
     late = Trajectory.from_poses(reference.t + 0.25, reference.position, reference.xyzw)
     assert calibrate(rows, late, Config()).alignment.delay_s == pytest.approx(0.25, abs=0.005)
 

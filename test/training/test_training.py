@@ -2,14 +2,16 @@ import numpy as np
 import pytest
 import torch
 from helpers import cli, run
+from scipy.spatial.transform import Rotation
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from attennkf_ros import Config, Estimator, estimate
-from attennkf_ros.core.compensator import residual
+from attennkf_ros import Config, Estimator
+from attennkf_ros.core import output
 from attennkf_ros.core.compensator.features import WIDTH
 from attennkf_ros.networks.runtime import shipped
 from attennkf_ros.study import networks as rivals
 from attennkf_ros.tools.trace import contact_logits, contact_windows, trace
+from attennkf_ros.tools.trajectory import turned
 from attennkf_ros.training import networks
 from attennkf_ros.training.contact_net import ContactNet
 from attennkf_ros.training.data import SPAN, label
@@ -27,9 +29,9 @@ def example(walk):
 def streamed(path, frames):
     estimator, outputs = Estimator(compensator_model=str(path)), []
     for frame in frames:
-        estimator.state["frames"]["frame"] = frame
+        estimator.state.frames.frame[:] = frame
         estimator.run_compensator()
-        outputs.append(estimator.state["gate"]["network"].copy())
+        outputs.append(estimator.compensator.errors.copy())
     return np.array(outputs)
 
 
@@ -61,14 +63,23 @@ def test_onnx_streaming_equals_pytorch_on_the_whole_sequence(example, tmp_path, 
 
 
 def test_the_estimator_applies_what_training_calibrated(walk):
-    traced, out = trace(walk[0], Config()), run(walk[0])[2]
-    settled = slice(350, -1)  # only the estimator blanks the network's memory while the filter starts up
-    expected = gated(*load_compensator(shipped("models", "attennc.onnx")), [traced.frames])["output"][settled]
-    applied = out[traced.frame_ticks[settled] + 1]
-    correction = applied[:, estimate.CORRECTED :][:, : estimate.BLOCK] - applied[:, estimate.RAW :]
-    horizontal = (np.hypot(*v.T) for v in (correction[:, -3:-1], expected[:, residual.VELOCITY :][:, :2]))
-    np.testing.assert_allclose(applied[:, estimate.CONFIDENCE], expected[:, residual.CONFIDENCE], atol=2e-3)
-    np.testing.assert_allclose(*horizontal, atol=2e-4)
+    traced, estimator, planes, applied = trace(walk[0], Config()), Estimator(), [], []
+    for row in walk[0]:
+        state = estimator.state
+        due, plane = state.gate.due, (state.plane.drift_m_s, state.plane.gentle)
+        estimator.run(row[None])
+        if due:
+            planes.append(plane)
+            applied.append((state.gate.correction.copy(), estimator.estimate))
+    frames, settled = traced.frames[: len(planes)], slice(400, None)  # only the estimator holds back while it starts up
+    expected = gated(*load_compensator(shipped("models", "attennc.onnx")), [frames], np.array(planes))["correction"]
+    for name in expected.dtype.names:
+        found = np.array([correction[name] for correction, _ in applied])
+        np.testing.assert_allclose(found[settled], expected[name][settled], atol=3e-4, rtol=3e-3, err_msg=name)
+    added = np.array([each.velocity_world - each.raw.velocity_world for _, each in applied])
+    yaw = Rotation.from_quat([each.raw.orientation for _, each in applied]).as_euler("ZYX")[:, 0]
+    np.testing.assert_allclose(turned(added, -yaw)[settled], expected["velocity_m_s"][settled], atol=3e-4)
+    assert np.abs(added[settled, 2]).mean() > 0.01
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -98,8 +109,8 @@ def test_the_contact_export_equals_pytorch(rows, tmp_path):
 def test_the_correction_fades_on_unfamiliar_input(example):
     frames, model = example[:, :WIDTH], load_compensator(shipped("models", "attennc.onnx"))
     strange = np.random.default_rng(0).permuted(frames * 3, axis=0)
-    familiar, faded = (gated(*model, [x])["output"][200:] for x in (frames, strange))
-    assert familiar[:, residual.CONFIDENCE].mean() > 0.8 > 0.05 > faded[:, residual.CONFIDENCE].mean()
+    familiar, faded = (gated(*model, [x])["correction"]["confidence"][200:] for x in (frames, strange))
+    assert familiar.mean() > 0.8 > 0.05 > faded.mean()
 
 
 def test_the_drift_labels_sum_to_the_filters_height_error(walk, example):
@@ -140,5 +151,5 @@ def test_the_train_command_makes_models_that_run(rows, tmp_path, monkeypatch):
     sizes = "--episodes", 4, "--views", 1, "--contact-steps", 150, "--steps", 10
     assert cli("train", "--data", tmp_path / "data", "--out", tmp_path, *sizes) is None
     out = run(rows, contact_model=str(tmp_path / "contact.onnx"), compensator_model=str(tmp_path / "attennc.onnx"))[2]
-    contact = slice(estimate.CONTACT, estimate.SLIP)
+    contact = slice(output.CONTACT, output.SLIP)
     assert np.isfinite(out).all() and (out[:, contact] == run(rows)[2][:, contact]).mean() > 0.8

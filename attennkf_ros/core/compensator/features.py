@@ -4,16 +4,21 @@ Vectors are in the heading frame (level, x under the nose). Nothing shows absolu
 """
 
 import math
+from collections.abc import Sequence
+from typing import Annotated
 
-import numpy as np
-
-from attennkf_ros.core.compiler.jit import Record, kernel, layout
+from attennkf_ros.core.compiler.jit import kernel
+from attennkf_ros.core.compiler.records import Floats, Floats32, Record, Vec3
 from attennkf_ros.core.filter import inekf
-from attennkf_ros.core.ground import plane as ground
+from attennkf_ros.core.filter.body import Body
+from attennkf_ros.core.filter.contact import FORCE, Contact
+from attennkf_ros.core.filter.feet import Feet
+from attennkf_ros.core.filter.give import Give
+from attennkf_ros.core.ground import plane
 from attennkf_ros.core.ground.stance import Stance
 from attennkf_ros.core.maths import lie
 from attennkf_ros.core.maths.kinematics import LEGS
-from attennkf_ros.core.maths.lie import Mat, accumulate, add, cross, sub, unrotate, vec
+from attennkf_ros.core.maths.lie import accumulate, add, cross, rotate, scale, sub, unrotate, vec, vec_at
 
 
 def _xyz(*names: str) -> list[str]:
@@ -21,108 +26,155 @@ def _xyz(*names: str) -> list[str]:
 
 
 RATE_HZ = 50
+# In the order in which `write_frame` writes them. Models ask for them by name, so a name never changes its meaning.
 FILTER_FEATURES = [
     *_xyz("body_up", "velocity", "angular_velocity", "acceleration", "accel_bias"),
     *_xyz("rotation_update", "velocity_update", "position_update"),  # posterior minus prior, per second
-    *ground.FEATURES,
-    "log_accel_change",
-    "log_gyro_change",
-    "log_sample_period",
-    "log_joint_period",
-    "force_in_use",
+    *plane.FEATURES,
+    *("log_accel_change", "log_gyro_change", "log_sample_period", "log_joint_period", "force_in_use"),
     *_xyz("recent_update", "older_update"),  # fading sums; the velocity less these is what the IMU alone says
     *(f"{leg}_{name}" for leg in LEGS for name in ("contact", *_xyz("position"))),
 ]
 SLIP_NAMES = ("slip_level", "trust", *_xyz("velocity", "trusted_velocity", "give_velocity"))
 FEATURES = FILTER_FEATURES + [f"{leg}_{name}" for leg in LEGS for name in SLIP_NAMES]
-WIDTH, _SLIP_WIDTH = len(FEATURES), len(SLIP_NAMES)
-UPDATE_TIMES_S = (0.06, 0.3)
-_VELOCITY, _SPIN, _VELOCITY_UPDATE, _POSITION_UPDATE, _UPDATES = (
-    FEATURES.index(f"{name}_x")
-    for name in ("velocity", "angular_velocity", "velocity_update", "position_update", "recent_update")
-)
-_GROUND, _SCALARS, _POSTURE, _SLIP = map(FEATURES.index, ("plane_x", "log_accel_change", "FR_contact", "FR_slip_level"))
+WIDTH = len(FEATURES)
+RECENT_TIME_S, OLDER_TIME_S = 0.06, 0.3
+LEAST_ACCEL_CHANGE, LEAST_GYRO_CHANGE, LEAST_PERIOD_S, LONGEST_PERIOD_S = 0.01, 1e-4, 1e-3, 0.1
+SHORT_STEP_S = 0.003  # too short for both networks
 
-FRAMES = layout(
-    frame=np.dtype(("f4", WIDTH)),  # the network's input
-    sums=WIDTH,
-    summed_s=float,
-    due_s=float,
-    updates=(2, 3),
-    stance=Stance.dtype,
-    ground=ground.GROUND,
-)
+Frame = Annotated[Floats32, WIDTH]
 
 
-@kernel
-def _close_frame(c: Record, b: Record, feet: Record, force_in_use: float, dt: float) -> None:
-    span, stance = c.summed_s, c.stance
-    for leg in range(4):
-        foot = stance.feet[leg]
-        foot.share, foot.stance_s = c.sums[_POSTURE + 4 * leg] / span, feet.stance_s[leg]
-        lie.put(foot.position, 0, lie.scale(vec(c.sums, _POSTURE + 4 * leg + 1), 1 / span))
-        lie.put(foot.velocity, 0, lie.scale(vec(c.sums, _SLIP + _SLIP_WIDTH * leg + 2), 1 / span))
-    lie.put(stance.velocity, 0, lie.scale(add(vec(c.sums, _VELOCITY), vec(c.sums, _POSITION_UPDATE)), 1 / span))
-    lie.put(stance.spin, 0, lie.scale(vec(c.sums, _SPIN), 1 / span))
-    stance.turn_rad, stance.span_s = c.sums[_SPIN + 2], span
-    scalars = (
-        math.log(b.accel_change + 0.01),
-        math.log(b.gyro_change + 1e-4),
-        math.log(max(dt, 1e-3)),
-        math.log(lie.clamp(b.legs_interval_s, 1e-3, 0.1)),
-        force_in_use,
-    )
-    for i in range(2):
-        for k in range(3):
-            c.updates[i, k] = c.updates[i, k] * math.exp(-span / UPDATE_TIMES_S[i]) + c.sums[_VELOCITY_UPDATE + k]
-            c.sums[_UPDATES + 3 * i + k] = c.updates[i, k] * span
-    for k in range(WIDTH):
-        c.frame[k] = c.sums[k] / span
-        c.sums[k] = 0.0
-    for k in range(len(scalars)):
-        c.frame[_SCALARS + k] = scalars[k]
-    ground.update(c.ground, stance, c.frame[_GROUND:])
-    c.summed_s = 0.0
+class LegSums(Record):
+    """Integrals over the frame. All but the position count only while the foot is planted."""
+
+    contact: float
+    position: Vec3
+    slip_level: float
+    trust: float
+    velocity: Vec3
+    trusted_velocity: Vec3
+    give_velocity: Vec3
+
+
+class Frames(Record):
+    frame: Frame  # the network's input
+    summed_s: float
+    due_s: float
+    # Integrals over the frame.
+    body_up: Vec3
+    velocity: Vec3
+    angular_velocity: Vec3
+    acceleration: Vec3
+    accel_bias: Vec3
+    rotation_update: Vec3
+    velocity_update: Vec3
+    position_update: Vec3
+    legs: Annotated[Sequence[LegSums], 4]
+    # Fading sums of velocity_update.
+    recent_update: Vec3
+    older_update: Vec3
 
 
 @kernel
-def add_to_frame(c: Record, f: Record, b: Record, feet: Record, force_in_use: float, dt: float, busy: bool) -> bool:
-    """Average in one filter step; true when `frame` is new. At high rates that waits for a step which is not `busy`."""
-    rotation = lie.mat(f.rotation)
-    level: Mat = lie.heading(rotation)
+def add_step(frames: Frames, ekf: inekf.Filter, body: Body, feet: Feet, give: Give, dt: float) -> None:
+    rotation = lie.mat(ekf.rotation)
+    level = lie.heading(rotation)
     tilt = lie.compose(lie.transpose(level), rotation)
-    velocity, turn = vec(f.x, inekf.VELOCITY), vec(f.correction, inekf.ROTATION)
-    accel = lie.rotate(tilt, sub(vec(b.mean_accel, 0), vec(f.x, inekf.ACCEL_BIAS)))
-    amounts = (  # in the order of FILTER_FEATURES
-        lie.scale(lie.transpose(tilt)[2], dt),
-        lie.scale(unrotate(level, velocity), dt),
-        lie.scale(lie.rotate(tilt, sub(vec(b.mean_gyro, 0), vec(f.x, inekf.GYRO_BIAS))), dt),
-        lie.scale(lie.add_scaled(accel, lie.UP, -lie.GRAVITY_M_S2), dt),
-        lie.scale(vec(f.x, inekf.ACCEL_BIAS), dt),
-        unrotate(level, turn),
-        unrotate(level, add(vec(f.correction, inekf.VELOCITY), cross(turn, velocity))),
-        unrotate(level, add(vec(f.correction, inekf.POSITION), cross(turn, vec(f.x, inekf.POSITION)))),
-    )
-    for k in range(len(amounts)):
-        accumulate(c.sums, 3 * k, amounts[k], 1.0)
-    for leg in range(4):
-        posture, slip = _POSTURE + 4 * leg, _SLIP + _SLIP_WIDTH * leg
-        accumulate(
-            c.sums, posture + 1, lie.rotate(tilt, sub(vec(b.foot, 3 * leg), vec(feet.give.legs[leg].sag, 0))), dt
-        )
-        if feet.planted[leg]:
-            foot_velocity = unrotate(level, vec(feet.velocity, 3 * leg))
-            c.sums[posture] += dt
-            c.sums[slip] += dt * feet.slip[leg]
-            c.sums[slip + 1] += dt * feet.trust[leg]
-            accumulate(c.sums, slip + 2, foot_velocity, dt)
-            accumulate(c.sums, slip + 5, foot_velocity, dt * feet.trust[leg])
-            sagged = lie.rotate(tilt, vec(feet.give.legs[leg].step, 0))
-            accumulate(c.sums, slip + 8, sagged, dt / max(b.legs_interval_s, dt))
-    c.summed_s += dt
-    c.due_s += dt
-    if c.due_s < 1 / RATE_HZ - dt / 2 or (busy and dt < 0.003):
-        return False
-    c.due_s = min(c.due_s - 1 / RATE_HZ, 0.5 / RATE_HZ)
-    _close_frame(c, b, feet, force_in_use, dt)
-    return True
+    velocity, turn, bias = inekf.velocity(ekf), vec_at(ekf.correction, inekf.ROTATION), vec_at(ekf.x, inekf.ACCEL_BIAS)
+    accel = lie.add_scaled(rotate(tilt, sub(vec(body.mean_accel), bias)), lie.UP, -lie.GRAVITY_M_S2)
+    velocity_update = add(vec_at(ekf.correction, inekf.VELOCITY), cross(turn, velocity))
+    position_update = add(vec_at(ekf.correction, inekf.POSITION), cross(turn, inekf.position(ekf)))
+    accumulate(frames.body_up, lie.transpose(tilt)[2], dt)
+    accumulate(frames.velocity, unrotate(level, velocity), dt)
+    accumulate(frames.angular_velocity, rotate(tilt, inekf.unbiased(ekf, vec(body.mean_gyro))), dt)
+    accumulate(frames.acceleration, accel, dt)
+    accumulate(frames.accel_bias, bias, dt)
+    accumulate(frames.rotation_update, unrotate(level, turn), 1.0)
+    accumulate(frames.velocity_update, unrotate(level, velocity_update), 1.0)
+    accumulate(frames.position_update, unrotate(level, position_update), 1.0)
+    for index in range(4):
+        sums, foot, leg_give = frames.legs[index], feet[index], give.legs[index]
+        accumulate(sums.position, rotate(tilt, sub(vec(body.legs[index].foot_body), vec(leg_give.sag_body))), dt)
+        if foot.planted:
+            foot_velocity, sagged = unrotate(level, vec(foot.velocity_world)), rotate(tilt, vec(leg_give.sag_step_body))
+            sums.contact += dt
+            sums.slip_level += dt * foot.slip_level
+            sums.trust += dt * foot.trust
+            accumulate(sums.velocity, foot_velocity, dt)
+            accumulate(sums.trusted_velocity, foot_velocity, dt * foot.trust)
+            accumulate(sums.give_velocity, sagged, dt / max(body.legs_interval_s, dt))
+    frames.summed_s += dt
+    frames.due_s += dt
+
+
+@kernel
+def is_due(frames: Frames, contact_due: bool, dt: float) -> bool:
+    """At high rates a frame waits for a step in which the contact network does not run."""
+    return frames.due_s >= 1 / RATE_HZ - dt / 2 and not (contact_due and dt < SHORT_STEP_S)
+
+
+@kernel
+def write_stance(frames: Frames, feet: Feet, stance: Stance) -> None:
+    span_s = stance.span_s = frames.summed_s
+    for index in range(4):
+        foot, sums = stance.feet[index], frames.legs[index]
+        foot.share, foot.stance_s = sums.contact / span_s, feet[index].stance_s
+        lie.put(foot.position, scale(vec(sums.position), 1 / span_s))
+        lie.put(foot.velocity, scale(vec(sums.velocity), 1 / span_s))
+    lie.put(stance.velocity, scale(add(vec(frames.velocity), vec(frames.position_update)), 1 / span_s))
+    lie.put(stance.spin, scale(vec(frames.angular_velocity), 1 / span_s))
+    stance.turn_rad = frames.angular_velocity[2]
+
+
+@kernel
+def _write_mean(frames: Frames, at: int, total: Floats) -> int:
+    """Write a vector's mean, clear its sum, and return the next place."""
+    for k in range(3):
+        frames.frame[at + k], total[k] = total[k] / frames.summed_s, 0.0
+    return at + 3
+
+
+@kernel
+def write_frame(frames: Frames, ground: plane.Plane, body: Body, contact: Contact, dt: float) -> None:
+    """Write the network's input, and begin the next frame."""
+    frame, span_s, at, force_in_use = frames.frame, frames.summed_s, 0, 0.0
+    for fading, time_s in ((frames.recent_update, RECENT_TIME_S), (frames.older_update, OLDER_TIME_S)):
+        lie.put(fading, lie.add_scaled(vec(frames.velocity_update), vec(fading), math.exp(-span_s / time_s)))
+    for index in range(4):
+        force_in_use += 0.25 * contact.feet[index].sources[FORCE].healthy
+
+    for total in (
+        frames.body_up,
+        frames.velocity,
+        frames.angular_velocity,
+        frames.acceleration,
+        frames.accel_bias,
+        frames.rotation_update,
+        frames.velocity_update,
+        frames.position_update,
+    ):
+        at = _write_mean(frames, at, total)
+    for k in range(len(ground.features)):
+        frame[at], at = ground.features[k], at + 1
+    for value in (
+        math.log(body.accel_change + LEAST_ACCEL_CHANGE),
+        math.log(body.gyro_change + LEAST_GYRO_CHANGE),
+        math.log(max(dt, LEAST_PERIOD_S)),
+        math.log(lie.clamp(body.legs_interval_s, LEAST_PERIOD_S, LONGEST_PERIOD_S)),
+        force_in_use,
+        *vec(frames.recent_update),
+        *vec(frames.older_update),
+    ):
+        frame[at], at = value, at + 1
+    for index in range(4):
+        sums = frames.legs[index]
+        frame[at], sums.contact = sums.contact / span_s, 0.0
+        at = _write_mean(frames, at + 1, sums.position)
+    for index in range(4):
+        sums = frames.legs[index]
+        frame[at], frame[at + 1], at = sums.slip_level / span_s, sums.trust / span_s, at + 2
+        sums.slip_level = sums.trust = 0.0
+        for total in (sums.velocity, sums.trusted_velocity, sums.give_velocity):
+            at = _write_mean(frames, at, total)
+    frames.summed_s, frames.due_s = 0.0, min(frames.due_s - 1 / RATE_HZ, 0.5 / RATE_HZ)

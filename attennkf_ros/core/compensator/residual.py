@@ -1,52 +1,61 @@
 """Applying AttenNC's output. It is kept beside the filter, which it never changes."""
 
-from attennkf_ros.core.compiler.jit import Record, kernel, layout
+from attennkf_ros.core.compiler.jit import kernel
+from attennkf_ros.core.compiler.records import Record, Vec3
+from attennkf_ros.core.filter.feet import Feet
 from attennkf_ros.core.maths import lie
-from attennkf_ros.core.maths.lie import accumulate, put, rotate, vec
+from attennkf_ros.core.maths.lie import put, rotate, vec
 
-# Offsets into the gate's output, which is in the heading frame and already faded by its confidence.
-OUTPUTS = [
-    *("tilt_x", "tilt_y"),
-    *(f"{name}_{axis}" for name in ("velocity", "drift", "velocity_sigma", "drift_sigma") for axis in "xyz"),
-    "confidence",
-]
-TILT, VELOCITY, DRIFT, VELOCITY_SIGMA, DRIFT_SIGMA, CONFIDENCE = 0, 2, 5, 8, 11, 14
-WIDTH = len(OUTPUTS)
 TILT_TIME_S = 1.0
-FLOOR_TIME_S = 0.5
+FLOOR_TIME_S = 1.0  # for one planted foot
 
-RESIDUAL = layout(
-    output=WIDTH,  # written by the gate
-    failed=bool,
-    active=bool,
-    confidence=float,
-    tilt=3,  # heading frame
-    velocity=3,  # world frame
-    velocity_sigma=3,
-    position=3,  # the running sum of the drift
-    floor_z=float,
-)
+
+class Correction(Record):
+    """What the gate makes of the network's answer: in the heading frame, and already faded by its confidence."""
+
+    tilt_rad: Vec3  # with no yaw
+    velocity_m_s: Vec3
+    drift_m_s: Vec3
+    velocity_sigma_m_s: Vec3
+    drift_sigma_m_s: Vec3
+    confidence: float
+
+
+class Residual(Record):
+    """What /odom adds to /odom_raw."""
+
+    confidence: float
+    tilt_heading: Vec3
+    velocity_world: Vec3
+    velocity_sigma_heading: Vec3
+    position_world: Vec3  # the running sum of the drift
+    floor_z: float  # in the odom frame, for `level_floor`
 
 
 @kernel
-def advance(r: Record, f: Record, dt: float, usable: bool, at_rest: bool) -> None:
-    """Integrate the drift. Without a usable output the sum stays, so /odom carries on with the filter's motion."""
-    r.confidence = r.output[CONFIDENCE] if usable else 0.0
-    velocity = lie.ZERO
-    put(r.velocity_sigma, 0, vec(r.output, VELOCITY_SIGMA) if usable else lie.ZERO)
-    if usable and not at_rest:
-        level = lie.heading(lie.mat(f.rotation))
-        velocity = rotate(level, vec(r.output, VELOCITY))
-        accumulate(r.position, 0, rotate(level, vec(r.output, DRIFT)), dt)
+def advance(
+    residual: Residual, correction: Correction, heading: lie.Mat, usable: bool, at_rest: bool, dt: float
+) -> None:
+    """Integrate the drift. Without a usable correction the sum stays, so /odom carries on with the filter's motion."""
+    applied = usable and not at_rest
+    residual.confidence = correction.confidence if usable else 0.0
+    put(residual.velocity_sigma_heading, vec(correction.velocity_sigma_m_s) if usable else lie.ZERO)
+    put(residual.velocity_world, rotate(heading, vec(correction.velocity_m_s)) if applied else lie.ZERO)
+    if applied:
+        lie.accumulate(residual.position_world, rotate(heading, vec(correction.drift_m_s)), dt)
     if not at_rest:
-        x, y, _ = vec(r.output, TILT) if usable else lie.ZERO
-        lie.follow_vec(r.tilt, (x, y, 0.0), dt, TILT_TIME_S)
-    put(r.velocity, 0, velocity)
+        lie.follow_vec(residual.tilt_heading, vec(correction.tilt_rad) if usable else lie.ZERO, dt, TILT_TIME_S)
 
 
 @kernel
-def hold_to_floor(r: Record, f: Record, feet: Record, foot_radius: float, dt: float) -> None:
-    for leg in range(4):
-        if feet.planted[leg]:
-            sole_z = f.origin[2] + feet.last_world[3 * leg + 2] + r.position[2] - foot_radius
-            r.position[2] += (r.floor_z - sole_z) * dt / (2 * FLOOR_TIME_S)
+def hold_to_floor(residual: Residual, feet: Feet, origin_z: float, foot_radius: float, dt: float) -> None:
+    for index in range(4):
+        if feet[index].planted:
+            sole_z = origin_z + feet[index].last_world[2] + residual.position_world[2] - foot_radius
+            residual.position_world[2] += (residual.floor_z - sole_z) * dt / FLOOR_TIME_S
+
+
+def set_pose(residual: Residual, raw_rise_m: float) -> None:
+    """Make /odom's position that of /odom_raw, which has just been moved up by this much. The floor moves with it."""
+    residual.floor_z += raw_rise_m - residual.position_world[2]
+    put(residual.position_world, lie.ZERO)

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Floats32 = NDArray[np.float32]  # what the networks read and write
 Ints = NDArray[np.int64]
-Bools = NDArray[np.bool_]
 Vec3 = Annotated[Floats, 3]
+Mat3 = Annotated[Floats, 9]  # row by row
 
 
 class Record:

@@ -1,80 +1,119 @@
 """The legs' part of a filter step: footholds roll, slipping feet are distrusted, the rest correct the state."""
 
 import math
+from collections.abc import Sequence
+from typing import Annotated
 
-from attennkf_ros.core.compiler.jit import Record, kernel, layout
+from attennkf_ros.core.compiler.jit import kernel
+from attennkf_ros.core.compiler.records import Record, Vec3
 from attennkf_ros.core.filter import give, inekf
+from attennkf_ros.core.filter.body import Body
+from attennkf_ros.core.filter.contact import Contact
+from attennkf_ros.core.filter.give import Give
+from attennkf_ros.core.filter.inekf import Filter
 from attennkf_ros.core.maths import lie
-from attennkf_ros.core.maths.lie import add_scaled, cross, put, scale, sub, vec
+from attennkf_ros.core.maths.lie import add_scaled, cross, put, rotate, scale, sub, vec
+from attennkf_ros.core.params import Params
 
-SLIP_STEEPNESS_S_M = 20.0
-SLIP_MIDPOINT_M_S = 0.2
-
-FEET = layout(
-    planted=4,  # 1 while the filter holds a foothold
-    stance_s=4,
-    last_world=12,
-    velocity=12,  # of the sole over the ground, world frame; zero in swing
-    smooth_velocity=(4, 3),
-    trust=4,  # 1 for a still foot, towards 0 for one that is rejected
-    slip=4,
-    give=give.GIVE,
-)
+SLIP_STEEPNESS_S_M, SLIP_MIDPOINT_M_S = 20.0, 0.2
+DOUBT_SIGMAS, USUAL_DOUBT_M_S = 3.0, 0.15
+MAX_FOOT_SPEED_M_S = 3.0
 
 
-@kernel
-def _wander_density(feet: Record, params: Record, leg: int, speed: float) -> float:
-    """Variance per second of a foothold's position."""
-    landing = params.touchdown_noise * math.exp(-feet.stance_s[leg] / params.touchdown_time)
-    rejected = params.slip_noise if speed > params.slip_speed else 0.0
-    return params.foot_noise**2 + landing**2 + (params.slip_gain * speed) ** 2 + rejected**2
+class Foot(Record):
+    planted: bool  # the filter holds a foothold for it
+    stance_s: float
+    last_world: Vec3  # after the last update
+    velocity_world: Vec3  # of the sole over the ground; zero in swing
+    smooth_velocity_world: Vec3
+    slip_m_s: float  # the part of that speed which the filter's own doubt does not explain
+    wander_m2_s: float  # variance per second of the foothold's position
+    trust: float  # 1 for a still foot, towards 0 for one that is rejected
+    slip_level: float
+
+
+Feet = Annotated[Sequence[Foot], 4]
 
 
 @kernel
-def correct(f: Record, feet: Record, b: Record, down: Record, params: Record, at_rest: bool) -> None:
-    dt, variance, rotation = b.legs_dt, params.kinematics_noise**2, lie.mat(f.rotation)
+def track(
+    feet: Feet, ekf: Filter, body: Body, contact: Contact, legs_give: Give, params: Params, at_rest: bool
+) -> None:
+    """Move each foothold by its rolling and its leg's give, and find how fast the foot slips beyond that."""
+    dt, rotation = body.legs_dt, lie.mat(ekf.rotation)
     # Speed that the filter's own doubt explains is not slip; otherwise a wrong velocity would reject every foot.
-    doubt = 3 * math.sqrt(f.P[3, 3] + f.P[4, 4] + f.P[5, 5]) - 0.15
-    for leg in range(4):
-        if not (down[leg] and b.legs_known):
-            feet.planted[leg] = 0.0
-        if not feet.planted[leg]:
-            feet.stance_s[leg] = feet.trust[leg] = feet.slip[leg] = 0.0
-            put(feet.velocity, 3 * leg, lie.ZERO)
+    doubt_m_s = max(DOUBT_SIGMAS * math.sqrt(inekf.velocity_variance(ekf)) - USUAL_DOUBT_M_S, 0.0)
+    for index in range(4):
+        foot, leg = feet[index], body.legs[index]
+        foot.planted = foot.planted and contact.feet[index].down and body.legs_known
+        if not foot.planted:
+            foot.stance_s = foot.trust = foot.slip_level = 0.0
+            put(foot.velocity_world, lie.ZERO)
             continue
-        foot, start = vec(b.foot, 3 * leg), inekf.FEET + 3 * leg
-        turn = lie.rotate(rotation, add_scaled(vec(b.calf_turn, 3 * leg), vec(b.mean_gyro, 0), dt * (not at_rest)))
-        rolled = scale(cross(turn, lie.UP), params.geometry.foot_radius)
-        sagged = lie.rotate(rotation, vec(feet.give.legs[leg].step, 0))
-        lie.accumulate(f.x, start, lie.add(rolled, sagged), 1.0)
-        travel = sub(sub(inekf.foot_world(f, foot), vec(feet.last_world, 3 * leg)), rolled)
+        turn_world = rotate(rotation, add_scaled(vec(leg.calf_turn_body), vec(body.mean_gyro), dt * (not at_rest)))
+        rolled = scale(cross(turn_world, lie.UP), params.geometry.foot_radius)
+        sagged = rotate(rotation, vec(legs_give.legs[index].sag_step_body))
+        lie.accumulate_at(ekf.x, inekf.foothold(index), lie.add(rolled, sagged), 1.0)
+        travel = sub(sub(inekf.foot_world(ekf, vec(leg.foot_body)), vec(foot.last_world)), rolled)
         velocity = scale(sub(travel, sagged), 1 / dt)
         if params.remove_leg_give:
-            travel = add_scaled(travel, sub(vec(feet.give.imu_velocity, 0), vec(f.x, inekf.VELOCITY)), dt)
-            give.learn(feet.give, leg, lie.unrotate(rotation, travel), dt, at_rest or feet.stance_s[leg] == 0)
+            travel = add_scaled(travel, sub(vec(legs_give.imu_velocity_world), inekf.velocity(ekf)), dt)
+            give.learn(legs_give, index, lie.unrotate(rotation, travel), dt, at_rest or foot.stance_s == 0)
         # Joints polled off their own clock zigzag from sample to sample, which is not slip.
-        lie.follow_vec(feet.smooth_velocity[leg], velocity, dt, params.slip_time * (feet.stance_s[leg] > 0))
-        speed = lie.norm(vec(feet.smooth_velocity[leg], 0))
-        density = _wander_density(feet, params, leg, max(speed - max(doubt, 0.0), 0.0))
-        put(feet.velocity, 3 * leg, scale(velocity, min(1.0, 3 / (lie.norm(velocity) + 1e-9))))
-        feet.trust[leg] = params.foot_noise / math.sqrt(density)
-        feet.slip[leg] = 1 / (1 + math.exp(-SLIP_STEEPNESS_S_M * (speed - SLIP_MIDPOINT_M_S)))
-        feet.stance_s[leg] += dt
-        if not at_rest:  # at rest the feet hold yaw and position, and so reveal the gyro's bias
-            inekf.add_noise(f, start, density * dt, density * dt * params.foot_vertical_share**2)
-    for leg in range(4):
-        if feet.planted[leg]:
-            inekf.observe(f, leg, vec(b.foot, 3 * leg), variance)
-    inekf.retract(f)
-    for leg in range(4):
-        if down[leg]:
-            put(feet.last_world, 3 * leg, inekf.foot_world(f, vec(b.foot, 3 * leg)))
-            if not feet.planted[leg]:
-                inekf.plant(f, leg, vec(b.foot, 3 * leg), variance)
-                feet.planted[leg] = 1.0
+        lie.follow_vec(foot.smooth_velocity_world, velocity, dt, params.slip_time * (foot.stance_s > 0))
+        speed_m_s = lie.norm(vec(foot.smooth_velocity_world))
+        put(foot.velocity_world, scale(velocity, min(1.0, MAX_FOOT_SPEED_M_S / (lie.norm(velocity) + 1e-9))))
+        foot.slip_m_s = max(speed_m_s - doubt_m_s, 0.0)
+        foot.slip_level = 1 / (1 + math.exp(-SLIP_STEEPNESS_S_M * (speed_m_s - SLIP_MIDPOINT_M_S)))
 
 
 @kernel
-def lift_all(feet: Record) -> None:
-    for leg in range(4):
-        feet.planted[leg] = feet.slip[leg] = 0.0
+def weigh(feet: Feet, params: Params) -> None:
+    """A foothold wanders more just after landing, and the faster its foot slips."""
+    for index in range(4):
+        foot = feet[index]
+        if foot.planted:
+            landing = params.touchdown_noise * math.exp(-foot.stance_s / params.touchdown_time)
+            foot.wander_m2_s = params.foot_noise**2 + landing**2 + (params.slip_gain * foot.slip_m_s) ** 2
+            foot.trust = params.foot_noise / math.sqrt(foot.wander_m2_s)
+
+
+@kernel
+def correct(feet: Feet, ekf: Filter, body: Body, contact: Contact, params: Params, at_rest: bool) -> None:
+    """Let the footholds wander, update the filter with the planted feet, and plant those that have landed."""
+    dt, variance = body.legs_dt, params.kinematics_noise**2
+    for index in range(4):
+        foot = feet[index]
+        foot.stance_s += dt * foot.planted
+        if foot.planted and not at_rest:  # at rest the feet hold yaw and position, and so reveal the gyro's bias
+            wander_m2 = foot.wander_m2_s * dt
+            inekf.add_noise(ekf, inekf.foothold(index), wander_m2, wander_m2 * params.foot_vertical_share**2)
+    for index in range(4):
+        if feet[index].planted:
+            inekf.observe(ekf, index, vec(body.legs[index].foot_body), variance)
+    inekf.retract(ekf)
+    for index in range(4):
+        foot, foot_body = feet[index], vec(body.legs[index].foot_body)
+        if contact.feet[index].down:
+            put(foot.last_world, inekf.foot_world(ekf, foot_body))
+            if not foot.planted:
+                inekf.plant(ekf, index, foot_body, variance)
+                foot.planted = True
+
+
+@kernel
+def lift_all(feet: Feet) -> None:
+    for index in range(4):
+        feet[index].planted, feet[index].slip_level = False, 0.0
+
+
+@kernel
+def shift_origin(feet: Feet, origin_world: lie.Vec) -> None:
+    for index in range(4):
+        lie.accumulate(feet[index].last_world, origin_world, -1.0)
+
+
+def turn(feet: Feet, turn_world: lie.Mat) -> None:
+    for foot in feet:
+        for vector in (foot.last_world, foot.velocity_world, foot.smooth_velocity_world):
+            put(vector, rotate(turn_world, vec(vector)))

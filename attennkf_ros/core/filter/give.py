@@ -6,139 +6,153 @@ A load signal that predicts nothing gets a coefficient of zero. Vectors are in t
 """
 
 import math
-
-import numpy as np
+from collections.abc import Sequence
+from typing import Annotated
 
 from attennkf_ros.core import sample
-from attennkf_ros.core.compiler.jit import Array, Record, kernel, layout
-from attennkf_ros.core.filter import contact, inekf
+from attennkf_ros.core.compiler.jit import kernel
+from attennkf_ros.core.compiler.records import Floats, Record, Vec3
+from attennkf_ros.core.filter.body import Body
+from attennkf_ros.core.filter.contact import FORCE, Contact, FootContact
 from attennkf_ros.core.maths import lie
 from attennkf_ros.core.maths.lie import Vec, add_scaled, clamp, dot, follow, put, scale, sub, vec
+from attennkf_ros.core.params import Params
 
 # Each shape is a direction times a load in N. From torque: x, y, z and the knee's arc. From the foot's own sensor:
 # z, the knee's arc, and a lead that undoes the air bladder's lag.
 SHAPES = 7
+TRAVEL = SHAPES  # the row after them holds the foot's apparent travel
 MAX_M_PER_N = 6e-4
-MAX_LOAD_N = 300.0
+MAX_LOAD_N, BEARING_N = 300.0, 25.0  # below the latter, torque shows the leg's own inertia
+TORQUE_TIME_S, BLADDER_TIME_S, BLADDER_LEAD, FADE_TIME_S = 0.005, 0.008, 2.5, 0.2
+UNIT_MEMORY_S = 10.0
+IMU_TIME_S = 0.3
 MAX_SPEED_M_S = 1.0
-WINDOW_S = 0.02
+WINDOW_S, SKIPPED_WINDOWS = 0.02, 3
 MEMORY_WINDOWS = 2500  # about half a minute of trot
 PRIOR_N2 = 1000.0  # evidence at which half of the measured give is believed
 SLIP_M_S = 0.4  # a foot this fast counts half
 
-LEG = layout(
-    force_n=3,
-    load_n=2,  # and its lagged copy
-    mean_counts=float,
-    counted_s=float,
-    shapes=(SHAPES + 1, 3),  # the last row is the foot's apparent travel
-    sag=3,  # the foot as the encoders have it, less the real one
-    step=3,  # its latest change
-    window_s=float,
-    windows=int,
-    window_start=(SHAPES + 1, 3),
-    pending=(SHAPES + 1, 3),
-    mean=(SHAPES + 1, 3),
-    weight=float,
-)
-GIVE = layout(
-    legs=np.dtype((LEG, 4)),
-    imu_velocity=3,  # world frame; follows the filter too slowly to share the legs' errors within a step
-    moments=(SHAPES + 1, SHAPES + 1),
-    m_per_n=SHAPES,
-)
+Shapes = Annotated[Floats, SHAPES + 1, 3]
+
+
+class LegGive(Record):
+    torque_force_n: Vec3
+    load_n: float  # from the foot's own sensor
+    lagged_load_n: float
+    mean_counts: float
+    counted_s: float
+    shapes: Shapes
+    sag_body: Vec3  # the foot as the encoders have it, less the real one
+    sag_step_body: Vec3  # its latest change
+    window_s: float
+    windows: int  # of this stance
+    window_start: Shapes
+    pending: Shapes  # the change over the last window
+    stance_mean: Shapes
+    stance_weight: float
+
+
+class Give(Record):
+    legs: Annotated[Sequence[LegGive], 4]
+    imu_velocity_world: Vec3  # follows the filter too slowly to share the legs' errors within a step
+    moments: Annotated[Floats, SHAPES + 1, SHAPES + 1]
+    m_per_n: Annotated[Floats, SHAPES]
 
 
 @kernel
-def follow_imu(g: Record, f: Record, before: Vec, dt: float) -> None:
-    """Call after a prediction, with the velocity before it."""
-    velocity = vec(f.x, inekf.VELOCITY)
-    lie.accumulate(g.imu_velocity, 0, sub(velocity, before), 1.0)
-    lie.follow_vec(g.imu_velocity, velocity, dt, 0.3)
+def follow_imu(give: Give, before_world: Vec, after_world: Vec, dt: float) -> None:
+    """Take the filter's velocity before and after a prediction."""
+    lie.accumulate(give.imu_velocity_world, sub(after_world, before_world), 1.0)
+    lie.follow_vec(give.imu_velocity_world, after_world, dt, IMU_TIME_S)
 
 
 @kernel
-def weigh(g: Record, b: Record, c: Record, params: Record, row: Array, at_rest: bool) -> None:
+def _read_sensor(leg: LegGive, foot: FootContact, counts: float, mass_kg: float, at_rest: bool, dt: float) -> None:
+    """In any gait a foot bears a quarter of the weight on average, which gives the sensor's unit."""
+    if foot.sources[FORCE].healthy:
+        counts, prior = counts - foot.unloaded_counts, 0.5 * (foot.loaded_counts - foot.unloaded_counts)
+        mean = follow(leg.mean_counts, counts, dt * (not at_rest), leg.counted_s + 1)
+        leg.mean_counts, leg.counted_s = mean if leg.counted_s else prior, min(leg.counted_s + dt, UNIT_MEMORY_S)
+        load_n = counts * mass_kg * lie.GRAVITY_M_S2 / (4 * max(leg.mean_counts, 0.5 * prior, 1e-9))
+        leg.load_n = clamp(load_n, -MAX_LOAD_N, MAX_LOAD_N)
+    else:
+        leg.load_n = follow(leg.load_n, 0.0, dt, FADE_TIME_S)
+    leg.lagged_load_n = follow(leg.lagged_load_n, leg.load_n, dt, BLADDER_TIME_S)
+
+
+@kernel
+def weigh(give: Give, body: Body, contact: Contact, params: Params, row: sample.Row, at_rest: bool) -> None:
     """Read each leg's load, and set how far that has moved its foot."""
-    dt = b.legs_dt
+    dt = body.legs_dt
     for index in range(4):
-        leg, force = g.legs[index], vec(b.torque_force, 3 * index)
-        if lie.norm(force) < MAX_LOAD_N:
-            lie.follow_vec(leg.force_n, scale(force, clamp(force[2] / 25, 0.0, 1.0)), dt, 0.005)
-        elif not math.isfinite(force[2]):
-            lie.follow_vec(leg.force_n, lie.ZERO, dt, 0.2)
-        if c.healthy[contact.FORCE, index]:
-            # In any gait a foot bears a quarter of the weight on average, which gives the sensor's unit.
-            counts = row[sample.FORCE + index] - c.unloaded[index]
-            prior = 0.5 * (c.loaded[index] - c.unloaded[index])
-            leg.mean_counts = (
-                follow(leg.mean_counts, counts, dt * (not at_rest), leg.counted_s + 1) if leg.counted_s else prior
-            )
-            leg.counted_s = min(leg.counted_s + dt, 10.0)
-            newtons = counts * params.geometry.mass * lie.GRAVITY_M_S2 / (4 * max(leg.mean_counts, 0.5 * prior, 1e-9))
-            leg.load_n[0] = clamp(newtons, -MAX_LOAD_N, MAX_LOAD_N)
-        else:
-            leg.load_n[0] = follow(leg.load_n[0], 0.0, dt, 0.2)
-        leg.load_n[1] = follow(leg.load_n[1], leg.load_n[0], dt, 0.008)
+        leg, force_n = give.legs[index], vec(body.legs[index].torque_force_n)
+        if lie.norm(force_n) < MAX_LOAD_N:
+            borne_n = scale(force_n, clamp(force_n[2] / BEARING_N, 0.0, 1.0))
+            lie.follow_vec(leg.torque_force_n, borne_n, dt, TORQUE_TIME_S)
+        elif not math.isfinite(force_n[2]):
+            lie.follow_vec(leg.torque_force_n, lie.ZERO, dt, FADE_TIME_S)
+        _read_sensor(leg, contact.feet[index], row[sample.FORCE + index], params.geometry.mass, at_rest, dt)
 
-        x, y, z = force = vec(leg.force_n, 0)
-        arc = scale(vec(b.knee_arc, 3 * index), 1 / params.geometry.calf_length)
+        x, y, z = force_n = vec(leg.torque_force_n)
+        arc = scale(vec(body.legs[index].knee_arc_body), 1 / params.geometry.calf_length)
         shapes = (
             (x, 0.0, 0.0),
             (0.0, y, 0.0),
             (0.0, 0.0, z),
-            scale(arc, dot(arc, force)),
-            (0.0, 0.0, leg.load_n[0]),
-            scale(arc, arc[2] * leg.load_n[0]),
-            (0.0, 0.0, 2.5 * (leg.load_n[0] - leg.load_n[1])),
+            scale(arc, dot(arc, force_n)),
+            (0.0, 0.0, leg.load_n),
+            scale(arc, arc[2] * leg.load_n),
+            (0.0, 0.0, BLADDER_LEAD * (leg.load_n - leg.lagged_load_n)),
         )
         sag = step = lie.ZERO
         for k in range(SHAPES):
-            m_per_n = -g.m_per_n[k]
-            sag, step = (
-                add_scaled(sag, shapes[k], m_per_n),
-                add_scaled(step, sub(shapes[k], vec(leg.shapes[k], 0)), m_per_n),
-            )
-            put(leg.shapes[k], 0, shapes[k])
-        put(leg.sag, 0, sag)
-        put(leg.step, 0, scale(step, min(1.0, MAX_SPEED_M_S * dt / (lie.norm(step) + 1e-12)) * (not at_rest)))
+            sag = add_scaled(sag, shapes[k], -give.m_per_n[k])
+            step = add_scaled(step, sub(shapes[k], vec(leg.shapes[k])), -give.m_per_n[k])
+            put(leg.shapes[k], shapes[k])
+        put(leg.sag_body, sag)
+        put(leg.sag_step_body, lie.shortened(step, MAX_SPEED_M_S * dt * (not at_rest)))
 
 
 @kernel
-def _regress(g: Record, leg: Record) -> None:
+def _regress(give: Give, leg: LegGive) -> None:
     """Add the pending window, less its stance's mean, which holds the filter's own error and any steady slip."""
-    travel = vec(leg.pending[SHAPES], 0)
+    moments, travel = give.moments, vec(leg.pending[TRAVEL])
     weight = 1 / (1 + dot(travel, travel) / (SLIP_M_S * WINDOW_S) ** 2)
-    leg.weight += weight
-    share = weight / leg.weight
+    leg.stance_weight += weight
+    share = weight / leg.stance_weight
     for i in range(SHAPES + 1):
-        lie.accumulate(leg.pending[i], 0, vec(leg.mean[i], 0), -1.0)
-        lie.accumulate(leg.mean[i], 0, vec(leg.pending[i], 0), share)
+        lie.accumulate(leg.pending[i], vec(leg.stance_mean[i]), -1.0)
+        lie.accumulate(leg.stance_mean[i], vec(leg.pending[i]), share)
     for i in range(SHAPES):
         for j in range(SHAPES + 1):
-            product = dot(vec(leg.pending[i], 0), vec(leg.pending[j], 0))
-            g.moments[i, j] += weight * (1 - share) * product - g.moments[i, j] / MEMORY_WINDOWS
+            product = dot(vec(leg.pending[i]), vec(leg.pending[j]))
+            moments[i, j] += weight * (1 - share) * product - moments[i, j] / MEMORY_WINDOWS
     for i in range(SHAPES):  # one sweep of non-negative least squares; the next window carries on from it
-        rest = -g.moments[i, SHAPES]
+        unexplained = -moments[i, TRAVEL]
         for j in range(SHAPES):
-            rest -= g.moments[i, j] * g.m_per_n[j] * (i != j)
-        g.m_per_n[i] = clamp(rest / (g.moments[i, i] + PRIOR_N2), 0.0, MAX_M_PER_N)
+            unexplained -= moments[i, j] * give.m_per_n[j] * (i != j)
+        give.m_per_n[i] = clamp(unexplained / (moments[i, i] + PRIOR_N2), 0.0, MAX_M_PER_N)
 
 
 @kernel
-def learn(g: Record, index: int, travel: Vec, dt: float, landed: bool) -> None:
+def learn(give: Give, index: int, travel_body: Vec, dt: float, landed: bool) -> None:
     """Take a stance foot's apparent travel against the IMU. A stance's first two windows and its last are left out."""
-    leg = g.legs[index]
-    lie.accumulate(leg.shapes[SHAPES], 0, travel, 1.0)
+    leg = give.legs[index]
+    lie.accumulate(leg.shapes[TRAVEL], travel_body, 1.0)
     leg.window_s += dt
     if landed:
-        leg.windows, leg.weight = 0, 0.0
+        leg.windows, leg.stance_weight = 0, 0.0
     elif leg.window_s < WINDOW_S - dt / 2:
         return
-    if leg.windows > 3:
-        _regress(g, leg)
+    if leg.windows > SKIPPED_WINDOWS:
+        _regress(give, leg)
     for i in range(SHAPES + 1):
         for k in range(3):
             leg.pending[i, k] = (leg.shapes[i, k] - leg.window_start[i, k]) * WINDOW_S / leg.window_s
             leg.window_start[i, k] = leg.shapes[i, k]
     leg.windows, leg.window_s = leg.windows + 1, 0.0
+
+
+def turn(give: Give, turn_world: lie.Mat) -> None:
+    put(give.imu_velocity_world, lie.rotate(turn_world, vec(give.imu_velocity_world)))

@@ -41,15 +41,15 @@ def add_sample(recent: Recent, stamp_s: float, dt: float) -> None:
     recent.newest, recent.count = (recent.newest + 1) % LENGTH, min(recent.count + 1, LENGTH) if dt > 0 else 1
     now = _back(recent, 0)
     now.stamp_s, now.measured_s = stamp_s, last.measured_s + dt
-    put(now.turned_body, 0, vec(last.turned_body, 0))
-    put(now.moved_body, 0, vec(last.moved_body, 0))
+    put(now.turned_body, vec(last.turned_body))
+    put(now.moved_body, vec(last.moved_body))
 
 
 @kernel
 def add_motion(recent: Recent, turned_body: Vec, moved_body: Vec) -> None:
     now = _back(recent, 0)
-    lie.accumulate(now.turned_body, 0, turned_body, 1.0)
-    lie.accumulate(now.moved_body, 0, moved_body, 1.0)
+    lie.accumulate(now.turned_body, turned_body, 1.0)
+    lie.accumulate(now.moved_body, moved_body, 1.0)
 
 
 @kernel
@@ -74,8 +74,8 @@ def motion_since(recent: Recent, age_s: float) -> tuple[Vec, Vec]:
     for steps in range(1, recent.count):
         earlier = _back(recent, steps)
         share = min((later.measured_s - then_s) / (later.measured_s - earlier.measured_s), 1.0)
-        turned = add_scaled(turned, sub(vec(later.turned_body, 0), vec(earlier.turned_body, 0)), share)
-        moved = add_scaled(moved, sub(vec(later.moved_body, 0), vec(earlier.moved_body, 0)), share)
+        turned = add_scaled(turned, sub(vec(later.turned_body), vec(earlier.turned_body)), share)
+        moved = add_scaled(moved, sub(vec(later.moved_body), vec(earlier.moved_body)), share)
         if share < 1:
             break
         later = earlier

@@ -3,77 +3,114 @@
 A lean on planted feet moves the joints, so it is neither.
 """
 
-from attennkf_ros.core.compiler.jit import Record, kernel, layout
+from collections.abc import Sequence
+from typing import Annotated
+
+from attennkf_ros.core.compiler.jit import kernel
+from attennkf_ros.core.compiler.records import Record, Vec3
 from attennkf_ros.core.filter import inekf
+from attennkf_ros.core.filter.body import Body
 from attennkf_ros.core.maths import lie
-from attennkf_ros.core.maths.lie import sub, vec
+from attennkf_ros.core.maths.lie import follow, follow_vec, norm, sub, vec
 
 QUIET_FOR_S = 0.2
-JOINT_BAND_RAD = 0.004
-STILL_BAND_RAD = 0.015  # a lift's start loads the legs by about this much
-MAX_GYRO_BIAS_RAD_S = 0.06
+GYRO_TIME_S, ACCEL_TIME_S, JOINT_TIME_S = 0.03, 0.05, 0.02  # of the smoothing that removes noise
+MEAN_GYRO_TIME_S, MEAN_ACCEL_TIME_S = 10.0, 1.0
+SAG_TIME_S, JOINT_BAND_RAD = 2.0, 0.004  # sagging over minutes is still rest
+STILL_TIME_S, STILL_BAND_RAD = 0.3, 0.015  # a lift's start loads the legs by about this much
+MAX_GYRO_BIAS_RAD_S, STEADY_RAD_S, LEARNT_RAD_S = 0.06, 0.018, 0.01
+QUIET_M_S2, GRAVITY_BAND_M_S2 = 0.35, 0.8
+BIAS_SIGMAS, LEAST_BIAS_RAD_S = 3.0, 1e-3
 
-REST = layout(
-    q=12,
-    reference_q=12,
-    slow_q=12,
-    legs_still=bool,
-    gyro=3,
-    accel=3,
-    slow_accel=3,
-    settled_accel=3,
-    mean_gyro=3,
-    quiet_s=float,
-    at_rest=bool,
-    has_rested=bool,
-    trunk_motion=float,
-    leg_motion=float,
-    carried=bool,
-    warm=bool,
-)
+# The trunk's and the legs' motion, in rough m/s. The legs' fades more slowly, so that a stop is not taken for a carry.
+TRUNK_RADIUS_M, SWAY_S, SWAY_TIME_S, TRUNK_TIME_S = 0.25, 0.2, 0.25, 0.15
+LINK_M, MAX_JOINT_RAD_S, LEG_TIME_S = 0.2, 3.0, 0.35
+TRUNK_MOVES_M_S, LEGS_MOVE_M_S = 0.07, 0.15
+LIMP_SHARE, LIMP_M_S, FRESH_JOINTS_S = 0.2, 0.1, 0.1
+
+
+class Joint(Record):
+    """Its angle, smoothed over three spans."""
+
+    smooth_rad: float
+    still_rad: float
+    sagged_rad: float
+
+
+class Rest(Record):
+    joints: Annotated[Sequence[Joint], 12]  # in the order of a sample
+    gyro: Vec3
+    accel: Vec3
+    mean_gyro: Vec3  # since the quiet began
+    mean_accel: Vec3
+    settled_accel: Vec3
+    quiet_s: float
+    trunk_motion_m_s: float
+    leg_motion_m_s: float
+    legs_still: bool
+    at_rest: bool
+    carried: bool
+    bias_learnt: bool
+    warm: bool  # the first sample fills the filters
 
 
 @kernel
-def watch(r: Record, b: Record, gyro_bias: lie.Vec, dt: float) -> None:
-    warm, r.warm = r.warm, True  # the first sample fills the filters
-    lie.follow_vec(r.gyro, vec(b.gyro, 0), dt, 0.03 * warm)
-    lie.follow_vec(r.accel, vec(b.accel, 0), dt, 0.05 * warm)
-    lie.follow_vec(r.slow_accel, vec(b.accel, 0), dt, min(r.quiet_s, 1.0))
-    lie.follow_vec(r.mean_gyro, vec(b.gyro, 0), dt, min(r.quiet_s, 10.0))
-    spin_rad_s = min(lie.norm(vec(r.gyro, 0)), lie.norm(sub(vec(r.gyro, 0), gyro_bias)))
+def _imu_is_quiet(rest: Rest, body: Body, bias_rad_s: lie.Vec, dt: float) -> bool:
+    follow_vec(rest.gyro, vec(body.gyro), dt, GYRO_TIME_S * rest.warm)
+    follow_vec(rest.accel, vec(body.accel), dt, ACCEL_TIME_S * rest.warm)
+    follow_vec(rest.mean_gyro, vec(body.gyro), dt, min(rest.quiet_s, MEAN_GYRO_TIME_S))
+    follow_vec(rest.mean_accel, vec(body.accel), dt, min(rest.quiet_s, MEAN_ACCEL_TIME_S))
+    gyro, accel = vec(rest.gyro), vec(rest.accel)
     # Until the bias is known, a larger reading may be it, if it is steady.
-    steady = not r.has_rested and lie.norm(sub(vec(r.gyro, 0), vec(r.mean_gyro, 0))) < 0.3 * MAX_GYRO_BIAS_RAD_S
-    quiet = (
-        spin_rad_s < MAX_GYRO_BIAS_RAD_S * (1 + steady)
-        and lie.norm(sub(vec(r.accel, 0), vec(r.slow_accel, 0))) < 0.35
-        and abs(lie.norm(vec(r.accel, 0)) - lie.GRAVITY_M_S2) < 0.8
+    steady = not rest.bias_learnt and norm(sub(gyro, vec(rest.mean_gyro))) < STEADY_RAD_S
+    return (
+        min(norm(gyro), norm(sub(gyro, bias_rad_s))) < MAX_GYRO_BIAS_RAD_S * (1 + steady)
+        and norm(sub(accel, vec(rest.mean_accel))) < QUIET_M_S2
+        and abs(norm(accel) - lie.GRAVITY_M_S2) < GRAVITY_BAND_M_S2
     )
-    fastest_rad_s, r.legs_still = 0.0, True
-    for j in range(12):
-        fastest_rad_s = max(fastest_rad_s, abs(b.q[j] - r.q[j]) / (0.02 + dt))
-        r.q[j] = lie.follow(r.q[j], b.q[j], dt, 0.02 * warm)
-        # The reference creeps, so that sagging over minutes is still rest.
-        r.reference_q[j] = lie.follow(r.reference_q[j], r.q[j], dt, 2.0 * (r.quiet_s > 0))
-        quiet = quiet and abs(r.q[j] - r.reference_q[j]) < JOINT_BAND_RAD
-        r.slow_q[j] = lie.follow(r.slow_q[j], r.q[j], dt, 0.3 * warm)
-        r.legs_still = r.legs_still and abs(r.q[j] - r.slow_q[j]) < STILL_BAND_RAD
-    r.quiet_s = r.quiet_s + dt if quiet else 0.0
-    r.at_rest = r.quiet_s >= QUIET_FOR_S
-    r.has_rested |= r.at_rest and lie.norm(sub(vec(r.mean_gyro, 0), gyro_bias)) < 0.01
-
-    # Both in rough m/s. The legs' fades more slowly, so that coming to a stop is not taken for being carried.
-    lie.follow_vec(r.settled_accel, vec(b.accel, 0), dt, 0.25 * warm)
-    swaying = lie.norm(sub(vec(r.accel, 0), vec(r.settled_accel, 0)))
-    r.trunk_motion = lie.follow(r.trunk_motion, 0.25 * lie.norm(vec(r.gyro, 0)) + 0.2 * swaying, dt, 0.15)
-    r.leg_motion = lie.follow(r.leg_motion, 0.2 * min(fastest_rad_s, 3.0) * warm, dt, 0.35)
-    r.carried = r.trunk_motion > 0.07 and r.leg_motion < min(0.2 * r.trunk_motion, 0.1) and b.legs_dt < 0.1
 
 
 @kernel
-def admit_gyro_bias(r: Record, f: Record, gyro_noise: float) -> None:
+def _legs_are_quiet(rest: Rest, body: Body, dt: float) -> bool:
+    quiet, fastest_rad_s, rest.legs_still = True, 0.0, True
+    for j in range(12):
+        joint, angle_rad = rest.joints[j], body.legs[j // 3].q[j % 3]
+        fastest_rad_s = max(fastest_rad_s, abs(angle_rad - joint.smooth_rad) / (JOINT_TIME_S + dt))
+        joint.smooth_rad = follow(joint.smooth_rad, angle_rad, dt, JOINT_TIME_S * rest.warm)
+        joint.sagged_rad = follow(joint.sagged_rad, joint.smooth_rad, dt, SAG_TIME_S * (rest.quiet_s > 0))
+        joint.still_rad = follow(joint.still_rad, joint.smooth_rad, dt, STILL_TIME_S * rest.warm)
+        quiet &= abs(joint.smooth_rad - joint.sagged_rad) < JOINT_BAND_RAD
+        rest.legs_still &= abs(joint.smooth_rad - joint.still_rad) < STILL_BAND_RAD
+    motion_m_s = LINK_M * min(fastest_rad_s, MAX_JOINT_RAD_S) * rest.warm
+    rest.leg_motion_m_s = follow(rest.leg_motion_m_s, motion_m_s, dt, LEG_TIME_S)
+    return quiet
+
+
+@kernel
+def watch(rest: Rest, body: Body, bias_rad_s: lie.Vec, dt: float) -> None:
+    quiet = _imu_is_quiet(rest, body, bias_rad_s, dt) & _legs_are_quiet(rest, body, dt)
+    rest.quiet_s = rest.quiet_s + dt if quiet else 0.0
+    rest.at_rest = rest.quiet_s >= QUIET_FOR_S
+    rest.bias_learnt |= rest.at_rest and norm(sub(vec(rest.mean_gyro), bias_rad_s)) < LEARNT_RAD_S
+
+    follow_vec(rest.settled_accel, vec(body.accel), dt, SWAY_TIME_S * rest.warm)
+    motion_m_s = TRUNK_RADIUS_M * norm(vec(rest.gyro)) + SWAY_S * norm(sub(vec(rest.accel), vec(rest.settled_accel)))
+    rest.trunk_motion_m_s = follow(rest.trunk_motion_m_s, motion_m_s, dt, TRUNK_TIME_S)
+    limp = rest.leg_motion_m_s < min(LIMP_SHARE * rest.trunk_motion_m_s, LIMP_M_S) and body.legs_dt < FRESH_JOINTS_S
+    rest.carried, rest.warm = limp and rest.trunk_motion_m_s > TRUNK_MOVES_M_S, True
+
+
+@kernel
+def interrupt(rest: Rest) -> None:
+    rest.quiet_s, rest.at_rest = 0.0, False
+
+
+@kernel
+def admit_gyro_bias(rest: Rest, ekf: inekf.Filter, gyro_noise: float) -> None:
     """While walking the bias is held tight, because slip would corrupt it. If rest shows it wrong, let go."""
     for k in range(3):
         index = inekf.GYRO_BIAS + k
-        gap = r.mean_gyro[k] - f.x[index]
-        if gap * gap > 9 * (f.P[index, index] + gyro_noise**2 / min(r.quiet_s, 10.0)) + 1e-6:
-            f.P[index, index] = gap * gap
+        gap_rad_s = rest.mean_gyro[k] - ekf.x[index]
+        variance = ekf.P[index, index] + gyro_noise**2 / min(rest.quiet_s, MEAN_GYRO_TIME_S)
+        if gap_rad_s**2 > BIAS_SIGMAS**2 * variance + LEAST_BIAS_RAD_S**2:
+            ekf.P[index, index] = gap_rad_s**2

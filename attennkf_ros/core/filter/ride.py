@@ -31,19 +31,19 @@ class Ride(Record):
 def watch(ride: Ride, accel: Vec, spin: Vec, legs_still: bool, dt: float) -> None:
     if not legs_still:
         ride.still_s = ride.top_speed_m_s = ride.speed_m_s = 0.0
-        put(ride.velocity_body, 0, lie.ZERO)
+        put(ride.velocity_body, lie.ZERO)
         return
     for gravity in (ride.accel_body, ride.resting_body):  # a tilt is not an acceleration
-        lie.accumulate(gravity, 0, lie.cross(spin, vec(gravity, 0)), -dt)
+        lie.accumulate(gravity, lie.cross(spin, vec(gravity)), -dt)
     lie.follow_vec(ride.accel_body, accel, dt, min(ride.still_s, SMOOTH_S))
-    push = sub(vec(ride.accel_body, 0), vec(ride.resting_body, 0))
+    push = sub(vec(ride.accel_body), vec(ride.resting_body))
     pushed = ride.still_s > SETTLE_S and lie.norm(push) > QUIET_M_S2
     lie.follow_vec(ride.resting_body, accel, dt, PUSHED_MEMORY_S if pushed else min(ride.still_s, QUIET_MEMORY_S))
     ride.still_s += dt
-    lie.accumulate(ride.velocity_body, 0, push, dt * pushed)
-    speed_m_s = lie.norm(vec(ride.velocity_body, 0))
+    lie.accumulate(ride.velocity_body, push, dt * pushed)
+    speed_m_s = lie.norm(vec(ride.velocity_body))
     ride.top_speed_m_s = max(ride.top_speed_m_s, speed_m_s)
     if not pushed and speed_m_s < max(STOPPED_SHARE * ride.top_speed_m_s, RIDING_M_S):
-        put(ride.velocity_body, 0, lie.ZERO)
+        put(ride.velocity_body, lie.ZERO)
         ride.top_speed_m_s = 0.0
     ride.speed_m_s = min(max(speed_m_s, RIDING_M_S), MAX_SPEED_M_S) * (ride.top_speed_m_s > RIDING_M_S)

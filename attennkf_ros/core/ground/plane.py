@@ -4,8 +4,10 @@ Feet that sink make the filter climb, but leave the plane through them level. Th
 """
 
 import math
+from typing import Annotated, NamedTuple
 
-from attennkf_ros.core.compiler.jit import Array, Record, kernel, layout
+from attennkf_ros.core.compiler.jit import kernel
+from attennkf_ros.core.compiler.records import Floats, Record, Vec3
 from attennkf_ros.core.ground import slope
 from attennkf_ros.core.ground.slope import OFFSET, SLOPE
 from attennkf_ros.core.ground.stance import Stance
@@ -19,96 +21,124 @@ FEATURES = [
     *("climb_fast", "climb_slow"),  # of the ground, according to the filter
     *("climb_gap_fast", "climb_gap_slow"),  # the plane's climb, less that
 ]
-SLOPE_SIGMA, OFFSET_SIGMAS = 0.3, (0.015, 0.025)
+SLOPE_SIGMA, FORWARD_OFFSET_SIGMA, LEFT_OFFSET_SIGMA = 0.3, 0.015, 0.025
 LEVEL_SLOPE = 0.008  # a smaller one is more likely the sensors' than the ground's, even after many turns
-GENTLE_SLOPE, SMOOTH_M = 0.08, 0.01
+GENTLE_SLOPE, SMOOTH_M, LEAST_ROUGHNESS_M = 0.08, 0.01, 0.001
 MIN_SPREAD_M2_S = 5e-4  # of the stance feet along the way; a trot has 0.03
+LEVEL_PRIOR_M2_S, STANDING_M_S = 2e-5, 0.01
+ENOUGH_FEET = 0.9
+MOMENTS_TIME_S, VELOCITY_TIME_S, FAST_TIME_S, SLOW_TIME_S = 0.5, 0.2, 0.4, 1.5
 HOLD_S = 0.5
 
-GROUND = layout(
-    moments=5,  # xx, xy, yy, xz, yz of the stance feet about their centre
-    slope=slope.Slope.dtype,
-    floor_z=float,  # the plane's height under the trunk, which is negative
-    velocity=3,
-    climbs=(2, 2),  # the filter's and the gap, each fast and slow
-    drift_m_s=float,  # the correction that the filter's height needs, going by the plane alone
-    gentle=float,  # 1 where that is better than the network's guess; 0 on stairs and steep slopes
-    hold_s=float,  # while the filter recovers from trouble, its motion says nothing of drift
-    started=bool,
-)
+
+class Climb(Record):
+    fast_m_s: float
+    slow_m_s: float
+
+
+class Plane(Record):
+    moments: Annotated[Floats, 5]  # xx, xy, yy, xz, yz of the stance feet about their centre
+    slope: slope.Slope
+    floor_z: float  # the plane's height under the trunk, which is negative
+    velocity: Vec3
+    climb: Climb  # of the ground, according to the filter
+    gap: Climb  # the plane's, less that
+    drift_m_s: float  # the correction that the filter's height needs, going by the plane alone
+    gentle: float  # 1 where that is better than the network's guess; 0 on stairs and steep slopes
+    hold_s: float  # while the filter recovers from trouble, its motion says nothing of drift
+    started: bool
+    features: Annotated[Floats, len(FEATURES)]
+
+
+class Fit(NamedTuple):
+    slope_x: float
+    slope_y: float
+    floor_z: float
+    seen: float  # from 0 to 1: how well the feet show the slope along the way
 
 
 @kernel
-def _fit_plane(g: Record, stance: Stance, dt: float) -> tuple[float, float, float, float]:
-    """Its slope, its height under the trunk, and from 0 to 1 how well the feet show the slope along the way."""
-    centre, weight = lie.ZERO, 1e-9
+def _fit(plane: Plane, stance: Stance) -> Fit:
+    dt, moments, centre, weight = stance.span_s, plane.moments, lie.ZERO, 1e-9
     for leg in range(4):
-        centre = lie.add_scaled(centre, vec(stance.feet[leg].position, 0), stance.feet[leg].share)
+        centre = lie.add_scaled(centre, vec(stance.feet[leg].position), stance.feet[leg].share)
         weight += stance.feet[leg].share
     centre = lie.scale(centre, 1 / weight)
     for k in range(5):
-        g.moments[k] *= 1 - min(dt / 0.5, 1.0) * min(weight / 2, 1.0)
+        moments[k] *= 1 - min(dt / MOMENTS_TIME_S, 1.0) * min(weight / 2, 1.0)
     for leg in range(4):
-        x, y, z = sub(vec(stance.feet[leg].position, 0), centre)
-        moments = (x * x, x * y, y * y, x * z, y * z)
+        x, y, z = sub(vec(stance.feet[leg].position), centre)
+        products = (x * x, x * y, y * y, x * z, y * z)
         for k in range(5):
-            g.moments[k] += stance.feet[leg].share * dt * moments[k]
-    xx, xy, yy, xz, yz = g.moments[0] + 2e-5, g.moments[1], g.moments[2] + 2e-5, g.moments[3], g.moments[4]
-    slope_x, slope_y = (yy * xz - xy * yz) / (xx * yy - xy * xy), (xx * yz - xy * xz) / (xx * yy - xy * xy)
-    floor_z = centre[2] - slope_x * centre[0] - slope_y * centre[1] if weight > 0.9 else g.floor_z
-    x, y, _ = vec(g.velocity, 0)
-    narrowness = (yy * x * x - 2 * xy * x * y + xx * y * y) / (xx * yy - xy * xy) / (x * x + y * y + 1e-4)
-    return slope_x, slope_y, floor_z, 1 / (1 + (MIN_SPREAD_M2_S * narrowness) ** 2)
-
-
-@kernel
-def _judge_drift(g: Record, slope_climb: float, offset_climb: float, seen: float) -> None:
-    """A slope that the offset's own uncertainty explains is taken as level. A larger one is kept whole."""
-    x, y, _ = vec(g.velocity, 0)
-    doubt = x * x * (g.slope.P[OFFSET, OFFSET] + LEVEL_SLOPE**2) + y * y * (
-        g.slope.P[OFFSET + 1, OFFSET + 1] + LEVEL_SLOPE**2
+            moments[k] += stance.feet[leg].share * dt * products[k]
+    xx, xy, yy, xz, yz = (
+        moments[0] + LEVEL_PRIOR_M2_S,
+        moments[1],
+        moments[2] + LEVEL_PRIOR_M2_S,
+        moments[3],
+        moments[4],
     )
-    level = 1 / (1 + (slope_climb**2 / (doubt + 1e-12)) ** 3)
-    g.drift_m_s = g.climbs[1, 0] - seen * (offset_climb + level * slope_climb)
-    steep = (g.slope.x[SLOPE] ** 2 + g.slope.x[SLOPE + 1] ** 2) / GENTLE_SLOPE**2
-    g.gentle = (g.hold_s == 0) / (1 + steep**3 + (g.slope.roughness_m2 / SMOOTH_M**2) ** 3)
+    slope_x, slope_y = (yy * xz - xy * yz) / (xx * yy - xy * xy), (xx * yz - xy * xz) / (xx * yy - xy * xy)
+    floor_z = centre[2] - slope_x * centre[0] - slope_y * centre[1] if weight > ENOUGH_FEET else plane.floor_z
+    x, y, _ = vec(plane.velocity)
+    narrowness = (yy * x * x - 2 * xy * x * y + xx * y * y) / (xx * yy - xy * xy) / (x * x + y * y + STANDING_M_S**2)
+    return Fit(slope_x, slope_y, floor_z, 1 / (1 + (MIN_SPREAD_M2_S * narrowness) ** 2))
 
 
 @kernel
-def update(g: Record, stance: Stance, out: Array) -> None:
-    """Take one frame, and write FEATURES."""
-    velocity, dt = vec(stance.velocity, 0), stance.span_s
-    plane_x, plane_y, floor_z, seen = _fit_plane(g, stance, dt)
-    if not g.started:
-        g.started, g.floor_z = floor_z != 0, floor_z
-        slope.begin(g.slope, SLOPE_SIGMA, *OFFSET_SIGMAS)
-    held, g.hold_s = g.hold_s > 0, max(g.hold_s - dt, 0.0)
-    slope.update(g.slope, stance, SLOPE_SIGMA * held)
+def _follow_climb(climb: Climb, climb_m_s: float, held: bool, dt: float) -> None:
+    climb.fast_m_s = follow(climb.fast_m_s, climb_m_s, dt, FAST_TIME_S) * (not held)
+    climb.slow_m_s = follow(climb.slow_m_s, climb.fast_m_s, dt, SLOW_TIME_S) * (not held)
+
+
+@kernel
+def _judge_drift(plane: Plane, slope_climb_m_s: float, offset_climb_m_s: float, seen: float) -> None:
+    """A slope that the offset's own uncertainty explains is taken as level. A larger one is kept whole."""
+    (x, y, _), state, P = vec(plane.velocity), plane.slope.x, plane.slope.P
+    doubt = x * x * (P[OFFSET, OFFSET] + LEVEL_SLOPE**2) + y * y * (P[OFFSET + 1, OFFSET + 1] + LEVEL_SLOPE**2)
+    level = 1 / (1 + (slope_climb_m_s**2 / (doubt + 1e-12)) ** 3)
+    plane.drift_m_s = plane.gap.fast_m_s - seen * (offset_climb_m_s + level * slope_climb_m_s)
+    steep = (state[SLOPE] ** 2 + state[SLOPE + 1] ** 2) / GENTLE_SLOPE**2
+    plane.gentle = (plane.hold_s == 0) / (1 + steep**3 + (plane.slope.roughness_m2 / SMOOTH_M**2) ** 3)
+
+
+@kernel
+def hold(plane: Plane) -> None:
+    plane.hold_s = HOLD_S
+
+
+@kernel
+def update(plane: Plane, stance: Stance) -> None:
+    """Take one frame, and write `features`."""
+    velocity, dt, state, fit = vec(stance.velocity), stance.span_s, plane.slope.x, _fit(plane, stance)
+    if not plane.started:
+        plane.started, plane.floor_z = fit.floor_z != 0, fit.floor_z
+        slope.begin(plane.slope, SLOPE_SIGMA, FORWARD_OFFSET_SIGMA, LEFT_OFFSET_SIGMA)
+    held, plane.hold_s = plane.hold_s > 0, max(plane.hold_s - dt, 0.0)
+    slope.update(plane.slope, stance, SLOPE_SIGMA * held)
     # Neither the trunk's bounce nor a change of ride height moves the ground.
-    climb, g.floor_z = velocity[2] + (floor_z - g.floor_z) / dt, floor_z
-    climbs = (climb, seen * (plane_x * velocity[0] + plane_y * velocity[1] - climb))
-    for k in range(2):
-        g.climbs[k, 0] = follow(g.climbs[k, 0], climbs[k], dt, 0.4) * (not held)
-        g.climbs[k, 1] = follow(g.climbs[k, 1], g.climbs[k, 0], dt, 1.5) * (not held)
-    lie.follow_vec(g.velocity, velocity, dt, 0.2)
-    slope_climb = g.slope.x[SLOPE] * g.velocity[0] + g.slope.x[SLOPE + 1] * g.velocity[1]
-    offset_climb = g.slope.x[OFFSET] * g.velocity[0] + g.slope.x[OFFSET + 1] * g.velocity[1]
-    _judge_drift(g, slope_climb, offset_climb, seen)
+    climb_m_s, plane.floor_z = velocity[2] + (fit.floor_z - plane.floor_z) / dt, fit.floor_z
+    _follow_climb(plane.climb, climb_m_s, held, dt)
+    _follow_climb(plane.gap, fit.seen * (fit.slope_x * velocity[0] + fit.slope_y * velocity[1] - climb_m_s), held, dt)
+    lie.follow_vec(plane.velocity, velocity, dt, VELOCITY_TIME_S)
+    slope_climb_m_s = state[SLOPE] * plane.velocity[0] + state[SLOPE + 1] * plane.velocity[1]
+    offset_climb_m_s = state[OFFSET] * plane.velocity[0] + state[OFFSET + 1] * plane.velocity[1]
+    _judge_drift(plane, slope_climb_m_s, offset_climb_m_s, fit.seen)
     values = (
-        plane_x,
-        plane_y,
-        g.slope.x[SLOPE],
-        g.slope.x[SLOPE + 1],
-        g.slope.x[OFFSET],
-        g.slope.x[OFFSET + 1],
-        math.sqrt(g.slope.P[OFFSET, OFFSET]),
-        math.log(g.slope.roughness_m2 + 1e-6),
-        slope_climb,
-        offset_climb,
-        g.climbs[0, 0],
-        g.climbs[0, 1],
-        g.climbs[1, 0],
-        g.climbs[1, 1],
+        fit.slope_x,
+        fit.slope_y,
+        state[SLOPE],
+        state[SLOPE + 1],
+        state[OFFSET],
+        state[OFFSET + 1],
+        math.sqrt(plane.slope.P[OFFSET, OFFSET]),
+        math.log(plane.slope.roughness_m2 + LEAST_ROUGHNESS_M**2),
+        slope_climb_m_s,
+        offset_climb_m_s,
+        plane.climb.fast_m_s,
+        plane.climb.slow_m_s,
+        plane.gap.fast_m_s,
+        plane.gap.slow_m_s,
     )
     for k in range(len(values)):
-        out[k] = values[k]
+        plane.features[k] = values[k]

@@ -82,7 +82,7 @@ def update(slope: Slope, stance: Stance, least_slope_sigma: float) -> None:
     for leg in range(4):
         for other in range(leg):
             if min(stance.feet[leg].share, stance.feet[other].share) > WHOLE_FRAME:
-                between_feet = sub(vec(stance.feet[leg].position, 0), vec(stance.feet[other].position, 0))
+                between_feet = sub(vec(stance.feet[leg].position), vec(stance.feet[other].position))
                 _observe(slope, between_feet, stance.span_s)
 
 

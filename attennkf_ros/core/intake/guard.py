@@ -1,18 +1,20 @@
 """Checks on each sample's values and stamp, made before anything reaches the filter."""
 
 import math
+from typing import Annotated
 
-import numpy as np
-
-from attennkf_ros import status
-from attennkf_ros.core import sample
-from attennkf_ros.core.compiler.jit import Array, Record, kernel, layout
+from attennkf_ros.core import flags, sample
+from attennkf_ros.core.compiler.jit import kernel
+from attennkf_ros.core.compiler.records import Ints, Record
 from attennkf_ros.core.intake import clock
-from attennkf_ros.core.maths.lie import follow, norm, sub, vec
+from attennkf_ros.core.maths.lie import follow, norm, sub, vec_at
+from attennkf_ros.core.sample import Row
 
 MAX_GYRO_RAD_S = 35.0  # 2000 deg/s and 16 g: the full scale of MEMS parts
 MAX_ACCEL_M_S2 = 160.0
 SPIKE_RAD_S = 8.0
+MAX_HIP_RAD, CALF_RANGE_RAD = 1.7, (-3.2, -0.2)
+DROP_MEMORY = 50.0  # samples
 MAX_STEP_S = 0.12  # poor loggers leave 90 ms holes; anything longer is not integrated
 MAX_REPEAT_S = 0.06  # Unitree's slowest stream refreshes every 20 ms
 MAX_LATE_S = 1.0  # Wi-Fi holds samples back for 0.6 s; a longer silence is a gap
@@ -24,55 +26,57 @@ CONFIRMATIONS = 3  # samples that must agree on a new clock
 # Verdicts. After RESUME, time has jumped and the interval is unknown.
 DROP, ADVANCE, REPEAT, RESUME = range(4)
 
-GUARD = layout(
-    last=sample.WIDTH,  # the last sample that advanced the filter
-    t=float,  # the last accepted stamp
-    dt=float,  # since `last`
-    clock=clock.Clock.dtype,
-    pause_s=float,  # the longest recent step; a much longer one needs the next sample to bear it out
-    skipped=int,
-    stamp_is_new=bool,
-    candidate_t=float,
-    candidate_count=int,
-    unchanged_s=float,
-    has_varied=bool,
-    joints_usable=bool,
-    joints_changed=bool,
-    accepted=int,
-    fresh=int,
-    gaps=int,
-    clock_steps=int,
-    dropped=np.dtype(("i8", len(status.DROP_CAUSES))),
-    drop_share=float,
-    drops_in_a_row=int,
-)
+
+class Guard(Record):
+    last: Row  # the last sample that advanced the filter
+    stamp_s: float  # the last that was accepted
+    dt: float  # since `last` was measured
+    clock: clock.Clock
+    pause_s: float  # the longest recent step; a much longer one needs the next sample to bear it out
+    candidate_stamp_s: float  # of a clock that is not yet confirmed
+    candidate_count: int
+    skipped: int  # samples dropped since `last`
+    stamp_is_new: bool
+    unchanged_s: float
+    has_varied: bool
+    joints_usable: bool
+    joints_changed: bool
+    drop_share: float
+    drops_in_a_row: int
+    # Totals, for diagnostics.
+    accepted: int
+    fresh: int
+    gaps: int
+    clock_steps: int
+    dropped: Annotated[Ints, flags.DROP_CAUSES]
 
 
 @kernel
-def _imu_fault(row: Array) -> int:
+def _imu_fault(row: Row) -> int:
     if not math.isfinite(row[sample.T]):
-        return status.NOT_FINITE
+        return flags.NOT_FINITE
     total = 0.0
     for k in range(sample.GYRO, sample.Q):
         if not abs(row[k]) <= (MAX_GYRO_RAD_S if k < sample.ACCEL else MAX_ACCEL_M_S2):
-            return status.IMU_RANGE if math.isfinite(row[k]) else status.NOT_FINITE
+            return flags.IMU_RANGE if math.isfinite(row[k]) else flags.NOT_FINITE
         total += abs(row[k])
-    return status.ALL_ZERO if total == 0 else -1
+    return flags.ALL_ZERO if total == 0 else -1
 
 
 @kernel
-def _joint_fault(row: Array) -> int:
+def _joint_fault(row: Row) -> int:
     for k in range(sample.Q, sample.DQ):
         if not abs(row[k]) <= 2 * math.pi:
-            return status.JOINTS_IN_DEGREES if math.isfinite(row[k]) else status.JOINTS_NOT_FINITE
-    for k in range(sample.Q, sample.DQ, 3):
-        if abs(row[k]) > 1.7 or not -3.2 < row[k + 2] < -0.2:
-            return status.JOINT_RANGE
+            return flags.JOINTS_IN_DEGREES if math.isfinite(row[k]) else flags.JOINTS_NOT_FINITE
+    for leg in range(4):
+        hip_rad, _, calf_rad = sample.of_leg(row, sample.Q, leg)
+        if abs(hip_rad) > MAX_HIP_RAD or not CALF_RANGE_RAD[0] < calf_rad < CALF_RANGE_RAD[1]:
+            return flags.JOINT_RANGE
     return -1
 
 
 @kernel
-def _differs(row: Array, other: Array, start: int, stop: int) -> bool:
+def _differs(row: Row, other: Row, start: int, stop: int) -> bool:
     for k in range(start, stop):  # noqa: SIM110 (numba has no any() over a generator)
         if row[k] != other[k] and not (math.isnan(row[k]) and math.isnan(other[k])):
             return True
@@ -80,75 +84,91 @@ def _differs(row: Array, other: Array, start: int, stop: int) -> bool:
 
 
 @kernel
-def _drop(g: Record, cause: int) -> int:
-    g.dropped[cause] += 1
-    if cause != status.LATE:  # duplicates lose nothing
-        g.drop_share = follow(g.drop_share, 1.0, 1.0, 50.0)
-        g.skipped += 1
-    g.drops_in_a_row += 1
+def _drop(guard: Guard, cause: int) -> int:
+    guard.dropped[cause] += 1
+    if cause != flags.LATE:  # duplicates lose nothing
+        guard.drop_share = follow(guard.drop_share, 1.0, 1.0, DROP_MEMORY)
+        guard.skipped += 1
+    guard.drops_in_a_row += 1
     return DROP
 
 
 @kernel
-def _joint_travel(g: Record, row: Array) -> float:
+def _joint_travel(guard: Guard, row: Row) -> float:
     squares = 0.0
     for k in range(sample.Q, sample.DQ):
-        squares += (row[k] - g.last[k]) ** 2
+        squares += (row[k] - guard.last[k]) ** 2
     return math.sqrt(squares)
 
 
 @kernel
-def check(g: Record, row: Array) -> int:
+def _judge_stamp(guard: Guard, stamp_s: float, changed: bool) -> int:
+    step_s = stamp_s - guard.stamp_s
+    if guard.accepted == 0:
+        guard.pause_s = MAX_STEP_S / 2
+        return RESUME
+    if step_s < -MAX_STEP_S or step_s > max(2 * guard.pause_s, MIN_PAUSE_S):
+        jumped = not -MAX_STEP_S <= step_s <= MAX_LATE_S
+        follows = guard.candidate_count > 0 and 0 <= stamp_s - guard.candidate_stamp_s <= MAX_STEP_S
+        guard.candidate_stamp_s, guard.candidate_count = stamp_s, guard.candidate_count + 1 if follows else 1
+        if guard.candidate_count < (CONFIRMATIONS if jumped else 2):
+            return _drop(guard, flags.WILD_STAMP)
+        return RESUME if jumped else ADVANCE
+    return _drop(guard, flags.LATE) if step_s < 0 or (step_s <= SAME_STAMP_S and not changed) else ADVANCE
+
+
+@kernel
+def _find_interval(guard: Guard, row: Row, timed: bool) -> bool:
+    """Check the joints, and set `dt` by the sensor's clock if the sample is `timed` by it. False after a gap."""
+    fault = _joint_fault(row)
+    comparable, guard.joints_usable = guard.joints_usable and fault < 0, fault < 0
+    if fault >= 0:
+        guard.dropped[fault] += 1
+    if timed:
+        travel_rad = _joint_travel(guard, row) if comparable else 0.0
+        guard.dt = clock.interval(guard.clock, guard.dt, 1 + guard.skipped, travel_rad)
+        guard.gaps += guard.clock.unexplained_s > MAX_STEP_S
+    else:
+        clock.restart(guard.clock)
+    if guard.accepted == 1 or 0 < guard.dt <= MAX_STEP_S:
+        return True
+    guard.gaps += guard.dt > 0
+    guard.clock_steps += guard.dt < 0
+    return False
+
+
+@kernel
+def check(guard: Guard, row: Row) -> int:
     """Judge one sample, and find the interval that it ends. Bad joints alone do not drop it: its IMU is still good."""
     fault = _imu_fault(row)
     if fault >= 0:
-        return _drop(g, fault)
-    if g.accepted and not g.drops_in_a_row and norm(sub(vec(row, sample.GYRO), vec(g.last, sample.GYRO))) > SPIKE_RAD_S:
-        return _drop(g, status.IMU_RANGE)  # if the next sample agrees, it is taken
-    t, verdict = row[sample.T], ADVANCE
-    step_s = t - g.t
-    g.joints_changed = _differs(row, g.last, sample.Q, sample.DQ)
-    changed = g.joints_changed or _differs(row, g.last, sample.GYRO, sample.Q)
-    if g.accepted == 0:
-        verdict, g.pause_s = RESUME, MAX_STEP_S / 2
-    elif step_s < -MAX_STEP_S or step_s > max(2 * g.pause_s, MIN_PAUSE_S):
-        jumped = not -MAX_STEP_S <= step_s <= MAX_LATE_S
-        follows = g.candidate_count > 0 and 0 <= t - g.candidate_t <= MAX_STEP_S
-        g.candidate_t, g.candidate_count = t, g.candidate_count + 1 if follows else 1
-        if g.candidate_count < (CONFIRMATIONS if jumped else 2):
-            return _drop(g, status.WILD_STAMP)
-        verdict = RESUME if jumped else ADVANCE
-    elif step_s < 0 or (step_s <= SAME_STAMP_S and not changed):
-        return _drop(g, status.LATE)
+        return _drop(guard, fault)
+    spike = norm(sub(vec_at(row, sample.GYRO), vec_at(guard.last, sample.GYRO))) > SPIKE_RAD_S
+    if spike and guard.accepted and not guard.drops_in_a_row:
+        return _drop(guard, flags.IMU_RANGE)  # if the next sample agrees, it is taken
+    stamp_s, step_s = row[sample.T], row[sample.T] - guard.stamp_s
+    guard.joints_changed = _differs(row, guard.last, sample.Q, sample.DQ)
+    changed = guard.joints_changed or _differs(row, guard.last, sample.GYRO, sample.Q)
+    verdict = _judge_stamp(guard, stamp_s, changed)
+    if verdict == DROP:
+        return DROP
     # A whole burst may share one stamp. All of it is filtered, but no stamp is answered twice.
-    g.stamp_is_new = verdict == RESUME or step_s > SAME_STAMP_S
-    g.t, g.candidate_count, g.drops_in_a_row = t, 0, 0
-    g.accepted += 1
-    g.drop_share = follow(g.drop_share, 0.0, 1.0, 50.0)
-    g.dt = t - g.last[sample.T]
-
+    guard.stamp_is_new = verdict == RESUME or step_s > SAME_STAMP_S
+    guard.stamp_s, guard.dt = stamp_s, stamp_s - guard.last[sample.T]
+    guard.candidate_count = guard.drops_in_a_row = 0
+    guard.accepted += 1
+    guard.drop_share = follow(guard.drop_share, 0.0, 1.0, DROP_MEMORY)
     if verdict == ADVANCE:
-        g.pause_s = min(max(step_s, follow(g.pause_s, 0.0, step_s, PAUSE_MEMORY_S)), MAX_LATE_S / 2)
-        if changed:
-            g.unchanged_s, g.has_varied = 0.0, True
-        else:
-            g.unchanged_s += step_s
-            if g.unchanged_s < MAX_REPEAT_S:
-                return REPEAT
-    fault = _joint_fault(row)
-    comparable, g.joints_usable = g.joints_usable and fault < 0, fault < 0
-    if fault >= 0:
-        g.dropped[fault] += 1
-    if verdict == ADVANCE and changed:
-        g.dt = clock.interval(g.clock, g.dt, 1 + g.skipped, _joint_travel(g, row) if comparable else 0.0)
-        g.gaps += g.clock.unexplained_s > MAX_STEP_S
-    else:
-        clock.restart(g.clock)
-    if g.accepted > 1 and not 0 < g.dt <= MAX_STEP_S:
-        g.gaps += g.dt > 0
-        g.clock_steps += g.dt < 0
+        guard.pause_s = min(max(step_s, follow(guard.pause_s, 0.0, step_s, PAUSE_MEMORY_S)), MAX_LATE_S / 2)
+        guard.unchanged_s, guard.has_varied = (
+            0.0 if changed else guard.unchanged_s + step_s,
+            guard.has_varied or changed,
+        )
+        if not changed and guard.unchanged_s < MAX_REPEAT_S:
+            return REPEAT
+    if not _find_interval(guard, row, verdict == ADVANCE and changed):
         verdict = RESUME
-    g.fresh, g.skipped = g.fresh + (g.unchanged_s == 0), 0
+    guard.fresh, guard.skipped = guard.fresh + (guard.unchanged_s == 0), 0
     for k in range(sample.WIDTH):
-        g.last[k] = row[k]
+        guard.last[k] = row[k]
     return verdict

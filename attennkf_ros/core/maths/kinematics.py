@@ -2,17 +2,31 @@
 
 import math
 
-from attennkf_ros.core.compiler.jit import Record, kernel
+from attennkf_ros.core.compiler.jit import kernel
+from attennkf_ros.core.compiler.records import Record
 from attennkf_ros.core.maths.lie import Mat, Vec, add, cross, dot, scale, unrotate
 
 LEGS = ("FR", "FL", "RR", "RL")
 JOINTS = tuple(f"{leg}_{joint}" for leg in LEGS for joint in ("hip", "thigh", "calf"))
 FRONT = (1.0, 1.0, -1.0, -1.0)
 LEFT = (-1.0, 1.0, -1.0, 1.0)
+STRAIGHT_LEG_M3 = 1e-5  # the Jacobian's determinant
+
+
+class Geometry(Record):
+    """In m and kg. config.py describes each."""
+
+    hip_x: float
+    hip_y: float
+    thigh_offset: float
+    thigh_length: float
+    calf_length: float
+    foot_radius: float
+    mass: float
 
 
 @kernel
-def foot_and_jacobian(geometry: Record, leg: int, q: Vec) -> tuple[Vec, Mat, Vec]:
+def foot_and_jacobian(geometry: Geometry, leg: int, q: Vec) -> tuple[Vec, Mat, Vec]:
     """The foot's centre, its derivative by each joint (one row per joint), and the knee's axis."""
     sin_hip, cos_hip = math.sin(q[0]), math.cos(q[0])
     calf_x = -geometry.calf_length * math.sin(q[1] + q[2])
@@ -41,6 +55,6 @@ def foot_force(jacobian: Mat, tau: Vec) -> Vec:
     """The ground's force on a foot that the joint torques tau hold still: -J^-T tau."""
     a, b, c = jacobian
     determinant = dot(a, cross(b, c))
-    if abs(determinant) < 1e-5:  # a straight leg
+    if abs(determinant) < STRAIGHT_LEG_M3:
         return 0.0, 0.0, 0.0
     return scale(unrotate((cross(b, c), cross(c, a), cross(a, b)), tau), -1 / determinant)

@@ -1,9 +1,9 @@
 """3-vectors and rotations as tuples, which numba keeps in registers. A matrix is three rows."""
 
 import math
-from typing import Any
 
-from attennkf_ros.core.compiler.jit import Array, kernel
+from attennkf_ros.core.compiler.jit import kernel
+from attennkf_ros.core.compiler.records import Floats
 
 Vec = tuple[float, float, float]
 Mat = tuple[Vec, Vec, Vec]
@@ -14,24 +14,33 @@ GRAVITY_M_S2 = 9.81
 
 
 @kernel
-def vec(array: Array, start: int) -> Vec:
+def vec(array: Floats) -> Vec:
+    return array[0], array[1], array[2]
+
+
+@kernel
+def put(array: Floats, v: Vec) -> None:
+    array[0], array[1], array[2] = v
+
+
+@kernel
+def vec_at(array: Floats, start: int) -> Vec:
     return array[start], array[start + 1], array[start + 2]
 
 
 @kernel
-def put(array: Array, start: int, v: Vec) -> None:
+def put_at(array: Floats, start: int, v: Vec) -> None:
     array[start], array[start + 1], array[start + 2] = v
 
 
 @kernel
-def mat(array: Array) -> Mat:
-    return vec(array, 0), vec(array, 3), vec(array, 6)
+def mat(array: Floats) -> Mat:
+    return (array[0], array[1], array[2]), (array[3], array[4], array[5]), (array[6], array[7], array[8])
 
 
 @kernel
-def put_mat(array: Array, m: Mat) -> None:
-    for row in range(3):
-        put(array, 3 * row, m[row])
+def put_mat(array: Floats, m: Mat) -> None:
+    (array[0], array[1], array[2]), (array[3], array[4], array[5]), (array[6], array[7], array[8]) = m
 
 
 @kernel
@@ -56,8 +65,14 @@ def add_scaled(a: Vec, b: Vec, k: float) -> Vec:
 
 
 @kernel
-def accumulate(array: Array, start: int, v: Vec, k: float) -> None:
-    put(array, start, add_scaled(vec(array, start), v, k))
+def accumulate(array: Floats, v: Vec, k: float) -> None:
+    array[0], array[1], array[2] = array[0] + k * v[0], array[1] + k * v[1], array[2] + k * v[2]
+
+
+@kernel
+def accumulate_at(array: Floats, start: int, v: Vec, k: float) -> None:
+    for axis in range(3):
+        array[start + axis] += k * v[axis]
 
 
 @kernel
@@ -68,6 +83,12 @@ def dot(a: Vec, b: Vec) -> float:
 @kernel
 def norm(a: Vec) -> float:
     return math.sqrt(dot(a, a))
+
+
+@kernel
+def shortened(a: Vec, length: float) -> Vec:
+    """To at most this length."""
+    return scale(a, min(1.0, length / (norm(a) + 1e-12)))
 
 
 @kernel
@@ -156,6 +177,11 @@ def quaternion_xyzw(m: Mat) -> tuple[float, float, float, float]:
 
 
 @kernel
+def from_quaternion(xyzw: tuple[float, float, float, float]) -> Mat:
+    return series((xyzw[0], xyzw[1], xyzw[2]), 2 * xyzw[3], 2.0)
+
+
+@kernel
 def clamp(x: float, low: float, high: float) -> float:
     return min(max(x, low), high)
 
@@ -167,5 +193,5 @@ def follow(mean: float, value: float, dt: float, time_constant: float) -> float:
 
 
 @kernel
-def follow_vec(mean: Any, value: Vec, dt: float, time_constant: float) -> None:
-    accumulate(mean, 0, sub(value, vec(mean, 0)), dt / (time_constant + dt))
+def follow_vec(mean: Floats, value: Vec, dt: float, time_constant: float) -> None:
+    accumulate(mean, sub(value, vec(mean)), dt / (time_constant + dt))

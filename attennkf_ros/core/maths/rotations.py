@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.compiler.records import Floats
 
 
-def matrix_from_rpy(roll: float, pitch: float, yaw: float) -> Array:
+def matrix_from_rpy(roll: float, pitch: float, yaw: float) -> Floats:
     """Rotations about the fixed x, y and z axes, in that order, as in a URDF."""
     (cr, cp, cy), (sr, sp, sy) = np.cos([roll, pitch, yaw]), np.sin([roll, pitch, yaw])
     about_x = np.array([[1, 0, 0], [0, cr, -sr], [0, sr, cr]])

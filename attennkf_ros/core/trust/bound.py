@@ -1,10 +1,10 @@
 """The errors that the filter's own covariance cannot know, because they keep their sign instead of averaging out."""
 
 import math
-from typing import Annotated
 
 from attennkf_ros.core.compiler.jit import kernel
-from attennkf_ros.core.compiler.records import Floats, Record, Vec3
+from attennkf_ros.core.compiler.records import Record, Vec3
+from attennkf_ros.core.filter.inekf import PoseCovariance
 from attennkf_ros.core.ground import slope
 from attennkf_ros.core.ground.stance import Stance
 from attennkf_ros.core.maths import lie
@@ -60,8 +60,8 @@ class Bound(Record):
 
 @kernel
 def _settle(error: HeadingError, share: float) -> None:
-    lie.accumulate(error.settled, 0, vec(error.recent, 0), share * error.sigma)
-    lie.accumulate(error.recent, 0, vec(error.recent, 0), -share)
+    lie.accumulate(error.settled, vec(error.recent), share * error.sigma)
+    lie.accumulate(error.recent, vec(error.recent), -share)
 
 
 @kernel
@@ -83,8 +83,8 @@ def _drift(drift: Drift, horizontal_m_s: float, vertical_m_s: float, dt: float) 
 def turn(bound: Bound, witness: Witness, stance: Stance, heading: Mat) -> None:
     """Take one frame's turning and travel."""
     dt = stance.span_s
-    moved_world = lie.scale(lie.rotate(heading, vec(stance.velocity, 0)), dt)
-    lie.accumulate(bound.displacement_world, 0, moved_world, 1.0)
+    moved_world = lie.scale(lie.rotate(heading, vec(stance.velocity)), dt)
+    lie.accumulate(bound.displacement_world, moved_world, 1.0)
     known_variance = 1 / (bound.bias_information + UNSEEN_BIAS_RAD_S**-2) + LEAST_BIAS_RAD_S**2
     suspected_rad_s = max(
         evidence.suspected(witness.gyro_bias, BIAS_EVEN_SIGMAS), CART_SHARE * bound.unconfirmed_bias_rad_s
@@ -98,11 +98,11 @@ def turn(bound: Bound, witness: Witness, stance: Stance, heading: Mat) -> None:
 @kernel
 def slip(bound: Bound, witness: Witness, stance: Stance, plane_m_s: float, learned_m_s: Vec, confidence: float) -> None:
     """Take one frame's drift. `plane_m_s` is what the feet's plane shows, and `learned_m_s` AttenNC's sigmas."""
-    dt, state, (forward, left, _) = stance.span_s, witness.slope.x, vec(stance.velocity, 0)
+    dt, state, (forward, left, _) = stance.span_s, witness.slope.x, vec(stance.velocity)
     bound.miss_m_s = math.sqrt(witness.miss_m2_s2)
     offset_m_s = abs(state[slope.OFFSET] * forward + state[slope.OFFSET + 1] * left)
     tilted_m_s = OFFSET_SHARE * max(offset_m_s - USUAL_OFFSET * math.hypot(forward, left), 0.0)
-    own_m_s, missed_m_s = FILTER_DRIFT_SHARE * lie.norm(vec(stance.velocity, 0)), MISS_SHARE * bound.miss_m_s
+    own_m_s, missed_m_s = FILTER_DRIFT_SHARE * lie.norm(vec(stance.velocity)), MISS_SHARE * bound.miss_m_s
     own_vertical_m_s = math.hypot(own_m_s, PLANE_SHARE * plane_m_s)
     _drift(bound.raw, math.hypot(own_m_s, missed_m_s), math.hypot(own_vertical_m_s, tilted_m_s), dt)
     horizontal_m_s = own_m_s + confidence * (max(learned_m_s[0], learned_m_s[1]) - own_m_s)
@@ -135,24 +135,23 @@ def add_unseen(bound: Bound, distance_m: float, yaw_rad: float) -> None:
     bound.by_bias.settled[2] += yaw_rad
 
 
-@kernel
-def forget_pose(bound: Bound) -> None:
+def set_pose(bound: Bound) -> None:
     """The pose has been set, and is right by definition."""
     for error in (bound.by_bias, bound.by_scale):
-        lie.put(error.settled, 0, lie.ZERO)
-        lie.put(error.recent, 0, lie.ZERO)
+        lie.put(error.settled, lie.ZERO)
+        lie.put(error.recent, lie.ZERO)
     for drift in (bound.raw, bound.corrected):
         drift.horizontal_m2 = drift.carried_over_m = drift.vertical_m = 0.0
-    lie.put(bound.displacement_world, 0, lie.ZERO)
+    lie.put(bound.displacement_world, lie.ZERO)
     bound.unseen_m = 0.0
 
 
 @kernel
-def add_shared(bound: Bound, pose_covariance: Annotated[Floats, 36]) -> None:
+def add_shared(bound: Bound, pose_covariance: PoseCovariance) -> None:
     """What holds for both outputs."""
     places = (0, 1, 5)
     for error in (bound.by_bias, bound.by_scale):
-        whole = lie.add_scaled(vec(error.settled, 0), vec(error.recent, 0), error.sigma)
+        whole = lie.add_scaled(vec(error.settled), vec(error.recent), error.sigma)
         for i in range(3):
             for j in range(3):
                 pose_covariance[6 * places[i] + places[j]] += whole[i] * whole[j]

@@ -1,98 +1,102 @@
-"""Judging the estimate after each step, and keeping the pose still when there is nothing to move it by."""
+"""Troubles that need no witness: input that is frozen, stuck, late or missing, and a filter that is lost."""
 
-from attennkf_ros import status
-from attennkf_ros.core import sample
-from attennkf_ros.core.compiler.jit import Record, kernel, layout
-from attennkf_ros.core.filter import inekf, rest, startup
+from typing import Annotated
+
+from attennkf_ros.core import flags, sample
+from attennkf_ros.core.compiler.jit import kernel
+from attennkf_ros.core.compiler.records import Floats, Record
+from attennkf_ros.core.filter import inekf
+from attennkf_ros.core.filter.body import LOST_JOINTS_S, Body
+from attennkf_ros.core.filter.feet import Feet
+from attennkf_ros.core.filter.rest import LEGS_MOVE_M_S, MAX_GYRO_BIAS_RAD_S, TRUNK_MOVES_M_S, Rest
+from attennkf_ros.core.filter.startup import MAX_TILT_COSINE
+from attennkf_ros.core.intake.guard import Guard
 from attennkf_ros.core.maths import lie
 from attennkf_ros.core.maths.lie import vec
-from attennkf_ros.core.trust import bound, witness
 
 SETTLE_S = 0.5
-LATE_S = 0.4
-STUCK_S = 0.3
-CHANNELS = 18  # the IMU's six, then the joint angles
-MAX_SPEED_M_S = 5.0
-HEALTH = layout(
-    settle_s=float,
-    airborne_s=float,
-    late=bool,
-    stuck=int,
-    network_failed_s=float,
-    frozen=bool,
-    noisy_s=float,  # for how long the gyro has shown noise; ideal synthetic input never does
-    last_values=CHANNELS,
-    stuck_s=CHANNELS,
-)
+LATE_S, CAUGHT_UP_S = 0.4, 0.1
+NO_CONTACT_S, LOST_CONTACT_S = 0.3, 2.0
+MAX_VELOCITY_SIGMA_M_S = 0.5
+NETWORK_FAILED_S = 1.0
+MAX_DROP_SHARE, MAX_DROPS_IN_A_ROW = 0.2, 25
+REPEATING_S, FROZEN_AT_REST_S, MOVING_M_S = 0.25, 1.0, 0.1
+IMU_CHANNELS, CHANNELS = sample.Q - sample.GYRO, sample.DQ - sample.GYRO  # the IMU's, then the joint angles too
+IMU_STUCK_S, JOINT_STUCK_S = 0.3, 0.6
+NOISY_S, NOISY_GYRO_CHANGE, NOISY_ACCEL_CHANGE = 1.0, 1e-5, 1e-2
+
+
+class Health(Record):
+    settle_s: float  # still to go
+    airborne_s: float
+    network_failed_s: float  # for which that is still reported
+    late: bool
+    frozen: bool
+    noisy_s: float  # for how long the IMU has shown noise; ideal synthetic input never does
+    last_values: Annotated[Floats, CHANNELS]
+    stuck_s: Annotated[Floats, CHANNELS]
+    stuck: int  # flags
 
 
 @kernel
-def _is_measured(s: Record) -> bool:
+def _is_measured(guard: Guard, body: Body) -> bool:
     """A real sensor never repeats itself for long. Hand-written input does, and has exact zeros."""
-    return s.guard.has_varied or abs(s.body.gyro[0] * s.body.gyro[1] * s.body.accel[0] * s.body.accel[1]) > 0
+    return guard.has_varied or abs(body.gyro[0] * body.gyro[1] * body.accel[0] * body.accel[1]) > 0
 
 
 @kernel
-def watch_for_freeze(s: Record) -> None:
+def watch_for_freeze(health: Health, guard: Guard, body: Body, ekf: inekf.Filter, dt: float) -> None:
     """A driver that has lost its robot repeats the last sample, and integrating that would run away."""
-    b, unchanged_s = s.body, s.guard.unchanged_s
-    moving = lie.norm(vec(b.gyro, 0)) > rest.MAX_GYRO_BIAS_RAD_S or lie.norm(vec(s.filter.x, inekf.VELOCITY)) > 0.1
+    moving = lie.norm(vec(body.gyro)) > MAX_GYRO_BIAS_RAD_S or lie.norm(inekf.velocity(ekf)) > MOVING_M_S
     # The first long repeat is still integrated, because the output has already been extrapolated that far.
-    s.health.frozen = _is_measured(s) and unchanged_s > (s.dt + 1e-6 if moving else 1.0)
+    health.frozen = _is_measured(guard, body) and guard.unchanged_s > (dt + 1e-6 if moving else FROZEN_AT_REST_S)
 
 
 @kernel
-def observe(s: Record, networks_sound: bool) -> None:
-    h, dt, planted = s.health, s.dt, s.feet.planted
-    h.airborne_s = 0.0 if planted[0] + planted[1] + planted[2] + planted[3] else h.airborne_s + dt
-    h.late = s.guard.clock.lag_s > (LATE_S / 4 if h.late else LATE_S)
-    h.settle_s = max(h.settle_s - dt, 0.0)
-    h.network_failed_s = max(h.network_failed_s - dt, 0.0) if networks_sound else 1.0
-    h.noisy_s += dt * (s.body.gyro_change > 1e-5 or s.body.accel_change > 1e-2)
-    legs_move, h.stuck = s.rest.leg_motion > 0.15, 0
+def watch_for_stuck(health: Health, body: Body, rest: Rest, row: sample.Row, dt: float) -> None:
+    health.noisy_s += dt * (body.gyro_change > NOISY_GYRO_CHANGE or body.accel_change > NOISY_ACCEL_CHANGE)
+    health.stuck = 0
     for k in range(CHANNELS):
-        value, is_joint = s.sample[sample.GYRO + k], k >= 6
-        should_change = legs_move and (not is_joint or s.rest.trunk_motion > 0.07)
-        h.stuck_s[k] = h.stuck_s[k] + dt * should_change if value == h.last_values[k] else 0.0
-        h.last_values[k] = value
-        if h.stuck_s[k] > STUCK_S * (1 + is_joint) and h.noisy_s > 1:
-            h.stuck |= status.JOINT_STUCK if is_joint else status.IMU_STUCK
+        value, is_joint = row[sample.GYRO + k], k >= IMU_CHANNELS
+        should_change = rest.leg_motion_m_s > LEGS_MOVE_M_S and (
+            not is_joint or rest.trunk_motion_m_s > TRUNK_MOVES_M_S
+        )
+        health.stuck_s[k] = health.stuck_s[k] + dt * should_change if value == health.last_values[k] else 0.0
+        health.last_values[k] = value
+        if health.stuck_s[k] > (JOINT_STUCK_S if is_joint else IMU_STUCK_S) and health.noisy_s > NOISY_S:
+            health.stuck |= flags.JOINT_STUCK if is_joint else flags.IMU_STUCK
 
 
 @kernel
-def flags(s: Record) -> int:
-    g, h, P = s.guard, s.health, s.filter.P
-    found = (
-        status.BAD_SAMPLES * (g.drop_share > 0.2)
-        | status.NO_SAMPLES * (g.drops_in_a_row > 25)
-        | status.NO_JOINTS * (not s.body.legs_fresh and s.body.legs_dt > 0.15)
-    )
-    if not s.startup.done:
-        return found | status.STARTING | s.startup.refusal
+def count_time(health: Health, feet: Feet, lag_s: float, network_failed: bool, dt: float) -> None:
+    planted = feet[0].planted or feet[1].planted or feet[2].planted or feet[3].planted
+    health.airborne_s = 0.0 if planted else health.airborne_s + dt
+    health.late = lag_s > (CAUGHT_UP_S if health.late else LATE_S)
+    health.settle_s = max(health.settle_s - dt, 0.0)
+    health.network_failed_s = NETWORK_FAILED_S if network_failed else max(health.network_failed_s - dt, 0.0)
+
+
+@kernel
+def input_flags(guard: Guard, body: Body) -> int:
     return (
-        found
-        | status.SETTLING * (h.settle_s > 0)
-        | status.NO_CONTACT * (h.airborne_s > 0.3)
-        | h.stuck
-        | witness.verdict(s.witness)
-        | status.LATE_SAMPLES * h.late
-        | status.RIDING * (s.ride.speed_m_s > 0)
-        | status.NETWORK_FAILED * (h.network_failed_s > 0)
-        | status.REPEATING * (g.unchanged_s > 0.25 and _is_measured(s))
-        | status.FROZEN * h.frozen
-        | status.FALLEN * (s.filter.rotation[8] < startup.MAX_TILT_COSINE)
-        | status.UNCERTAIN * (h.airborne_s > 2 or (h.settle_s == 0 and P[3, 3] + P[4, 4] + P[5, 5] > 0.5**2))
+        flags.BAD_SAMPLES * (guard.drop_share > MAX_DROP_SHARE)
+        | flags.NO_SAMPLES * (guard.drops_in_a_row > MAX_DROPS_IN_A_ROW)
+        | flags.NO_JOINTS * (not body.legs_fresh and body.legs_dt > LOST_JOINTS_S)
     )
 
 
 @kernel
-def restrain(s: Record, before: lie.Vec, found: int) -> None:
-    """Move the origin against any jump since `before`, and against all motion while the filter is lost."""
-    f = s.filter
-    moved = lie.sub(vec(f.x, inekf.POSITION), before)
-    lost = found & (status.UNCERTAIN | status.FALLEN | status.IMU_STUCK)
-    allowed_m = 0.0 if lost else 0.01 + min(lie.norm(vec(f.x, inekf.VELOCITY)) + 1, MAX_SPEED_M_S) * s.dt
-    excess_m = lie.norm(moved) - allowed_m
-    if excess_m > 0:
-        lie.accumulate(f.origin, 0, moved, -excess_m / lie.norm(moved))
-        bound.add_unseen(s.bound, min(excess_m, 1.0), 0.0)
+def running_flags(health: Health, guard: Guard, body: Body, ekf: inekf.Filter) -> int:
+    """Those that need a filter which has started."""
+    doubtful = health.settle_s == 0 and inekf.velocity_variance(ekf) > MAX_VELOCITY_SIGMA_M_S**2
+    return (
+        health.stuck
+        | flags.SETTLING * (health.settle_s > 0)
+        | flags.NO_CONTACT * (health.airborne_s > NO_CONTACT_S)
+        | flags.LATE_SAMPLES * health.late
+        | flags.NETWORK_FAILED * (health.network_failed_s > 0)
+        | flags.REPEATING * (guard.unchanged_s > REPEATING_S and _is_measured(guard, body))
+        | flags.FROZEN * health.frozen
+        | flags.FALLEN * (lie.mat(ekf.rotation)[2][2] < MAX_TILT_COSINE)
+        | flags.UNCERTAIN * (health.airborne_s > LOST_CONTACT_S or doubtful)
+    )

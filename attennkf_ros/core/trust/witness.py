@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 from typing import Annotated
 
-from attennkf_ros import status
+from attennkf_ros.core import flags
 from attennkf_ros.core.compiler.jit import kernel
 from attennkf_ros.core.compiler.records import Record, Vec3
 from attennkf_ros.core.filter.inekf import WOBBLE_RAD
@@ -80,22 +80,19 @@ def _follow_motion(witness: Witness, stance: Stance) -> None:
     for leg in range(4):
         foot, now = witness.feet[leg], stance.feet[leg]
         foot.stance_s *= now.share > WHOLE_FRAME
-        centre = lie.add_scaled(centre, vec(now.position, 0), 0.25)
-        if (
-            now.share == 0
-            or SWING_M_S * dt < lie.norm(sub(vec(now.position, 0), vec(foot.position, 0))) < LEAST_REACH_M
-        ):
+        centre = lie.add_scaled(centre, vec(now.position), 0.25)
+        if now.share == 0 or SWING_M_S * dt < lie.norm(sub(vec(now.position), vec(foot.position))) < LEAST_REACH_M:
             witness.stepping_s = STEPPING_S
-        if foot.stance_s > LANDED_S and lie.norm(vec(foot.velocity, 0)) < lie.norm(miss):
-            miss = vec(foot.velocity, 0)
+        if foot.stance_s > LANDED_S and lie.norm(vec(foot.velocity)) < lie.norm(miss):
+            miss = vec(foot.velocity)
     if miss[0] < math.inf:
         lie.follow_vec(witness.miss, miss, dt, evidence.CORRELATED_S)
-        witness.miss_m2_s2 = lie.follow(witness.miss_m2_s2, lie.norm(vec(witness.miss, 0)) ** 2, dt, MISS_MEMORY_S)
+        witness.miss_m2_s2 = lie.follow(witness.miss_m2_s2, lie.norm(vec(witness.miss)) ** 2, dt, MISS_MEMORY_S)
     if witness.stepping_s:
         lie.follow_vec(witness.centre, centre, dt, SUPPORT_MEMORY_S)
         witness.worst_miss_m_s = max(witness.worst_miss_m_s * (1 - dt / TURN_MEMORY_S), math.sqrt(witness.miss_m2_s2))
-    lie.follow_vec(witness.velocity, vec(stance.velocity, 0), dt, STRIDE_S)
-    sway = sub(vec(stance.velocity, 0), vec(witness.velocity, 0))
+    lie.follow_vec(witness.velocity, vec(stance.velocity), dt, STRIDE_S)
+    sway = sub(vec(stance.velocity), vec(witness.velocity))
     witness.sway_m2_s2 = lie.follow(witness.sway_m2_s2, sway[0] ** 2 + sway[1] ** 2, dt, MISS_MEMORY_S)
     turned_rad = witness.wobble_rad + witness.spin[2] * dt
     witness.wobble_rad = lie.clamp(turned_rad, -WOBBLE_RAD, WOBBLE_RAD)
@@ -106,8 +103,8 @@ def _follow_motion(witness: Witness, stance: Stance) -> None:
 
 @kernel
 def _weigh_pair(witness: Witness, yawing: Regression, one: StanceFoot, other: StanceFoot, dt: float) -> None:
-    arm, apart = sub(vec(one.position, 0), vec(other.position, 0)), sub(vec(one.velocity, 0), vec(other.velocity, 0))
-    together, spin = add(vec(one.velocity, 0), vec(other.velocity, 0)), vec(witness.spin, 0)
+    arm, apart = sub(vec(one.position), vec(other.position)), sub(vec(one.velocity), vec(other.velocity))
+    together, spin = add(vec(one.velocity), vec(other.velocity)), vec(witness.spin)
     length_m2 = arm[0] ** 2 + arm[1] ** 2 + 1e-4
     # Slip is judged by the motions that a wrong yaw rate cannot cause, or the test would favour agreement.
     slip_m2_s2 = dot(arm, apart) ** 2 / length_m2 + apart[2] ** 2 + dot(together, together) / 4
@@ -172,10 +169,10 @@ def _judge_mounting(witness: Witness) -> None:
 
 @kernel
 def _judge_legs(witness: Witness) -> None:
-    x, y, z = vec(witness.centre, 0)
+    x, y, z = vec(witness.centre)
     aside_rad = math.atan2(math.hypot(x, y), -z) * (lie.norm((x, y, z)) > LEAST_REACH_M)
     evidence.judge(witness.support, aside_rad, 0.0, SUPPORT_TOLERANCE_RAD)
-    tolerance_m_s = SLIP_TOLERANCE_M_S + SLIP_PER_SPEED * lie.norm(vec(witness.velocity, 0))
+    tolerance_m_s = SLIP_TOLERANCE_M_S + SLIP_PER_SPEED * lie.norm(vec(witness.velocity))
     evidence.judge(witness.slip, math.sqrt(witness.miss_m2_s2), 0.0, tolerance_m_s)
 
 
@@ -189,12 +186,12 @@ def observe(witness: Witness, stance: Stance, bias_rad_s: float, at_rest: bool, 
     if not at_rest:  # at rest the filter itself learns the bias, and there is nothing else to see
         _gather(witness, stance.span_s)
     witness.bias_rad_s = bias_rad_s
-    put(witness.spin, 0, vec(stance.spin, 0))
+    put(witness.spin, vec(stance.spin))
     for leg in range(4):
         kept, foot = witness.feet[leg], stance.feet[leg]
         kept.stance_s = foot.stance_s * (foot.share > WHOLE_FRAME)
-        put(kept.position, 0, vec(foot.position, 0))
-        put(kept.velocity, 0, vec(foot.velocity, 0))
+        put(kept.position, vec(foot.position))
+        put(kept.velocity, vec(foot.velocity))
     _judge_gyro(witness)
     _judge_mounting(witness)
     _judge_legs(witness)
@@ -204,7 +201,7 @@ def observe(witness: Witness, stance: Stance, bias_rad_s: float, at_rest: bool, 
 def better_bias(witness: Witness, unconfirmed: bool) -> float:
     """The gyro's yaw bias as it should be taken. Legs slip, so they overrule the filter only on strong evidence."""
     found, taken_rad_s = witness.gyro_bias, witness.bias_rad_s
-    if verdict(witness) & ~(status.GYRO_BIAS | status.GYRO_SCALE):
+    if verdict(witness) & ~(flags.GYRO_BIAS | flags.GYRO_SCALE):
         return taken_rad_s
     # A bias learnt at rest may have been a cart that turned. That needs less proof: the legs need only favour none.
     favours_none = (found.deviation**2 - (found.deviation + taken_rad_s) ** 2) / (2 * found.sigma**2)
@@ -214,19 +211,24 @@ def better_bias(witness: Witness, unconfirmed: bool) -> float:
 
 
 @kernel
+def bias_changed(witness: Witness, bias_rad_s: float) -> None:
+    witness.bias_rad_s, witness.gyro_bias.raised = bias_rad_s, False
+
+
+@kernel
 def verdict(witness: Witness) -> int:
-    """Status bits for the likeliest cause. A gross fault explains the lesser findings that it brings with it."""
+    """Flags for the likeliest cause. A gross fault explains the lesser findings that it brings with it."""
     if witness.support.raised:
-        return status.LEGS_MISPLACED
+        return flags.LEGS_MISPLACED
     if witness.rock_along.raised or witness.rock_across.raised:
-        return status.IMU_TURNED
+        return flags.IMU_TURNED
     if witness.gyro_scale.raised and witness.worst_miss_m_s > HEAVY_SLIP_M_S:  # on ice the feet turn with the trunk
-        return status.LEGS_DISAGREE
+        return flags.LEGS_DISAGREE
     if witness.gyro_scale.raised and abs(witness.gyro_scale.deviation) > GROSS_SCALE:
-        return status.TURNS_CONTRADICT
+        return flags.TURNS_CONTRADICT
     return (
-        status.GYRO_SCALE * witness.gyro_scale.raised
-        | status.GYRO_BIAS * witness.gyro_bias.raised
-        | status.IMU_TILTED * witness.mount.raised
-        | status.LEGS_DISAGREE * witness.slip.raised
+        flags.GYRO_SCALE * witness.gyro_scale.raised
+        | flags.GYRO_BIAS * witness.gyro_bias.raised
+        | flags.IMU_TILTED * witness.mount.raised
+        | flags.LEGS_DISAGREE * witness.slip.raised
     )

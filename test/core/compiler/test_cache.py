@@ -13,9 +13,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from attennkf_ros.core import step as tick
-from attennkf_ros.core.compiler import cache as jit_cache
-from attennkf_ros.core.compiler import sources as jit_sources
+from attennkf_ros.core import flags, sample, step
+from attennkf_ros.core.compiler import cache, sources
 
 FILES = {
     "__init__.py": "from tiny.report import TITLE",
@@ -56,9 +55,9 @@ def start(x=0, new_process=True):
     """Import the package afresh and call its entry."""
     forget()
     if new_process:
-        jit_sources._first_read.clear()
-        jit_sources._needs.cache_clear()
-        jit_cache._warn_once.cache_clear()
+        sources._first_read.clear()
+        sources._needs.cache_clear()
+        cache._warn_once.cache_clear()
     step = importlib.import_module("tiny.core.step").step
     return step(x), "loaded" if step.stats.cache_hits else "compiled"
 
@@ -137,9 +136,9 @@ def test_an_edit_under_a_running_program_leaves_no_stale_code(top):
 
 
 def test_the_estimator_depends_on_its_constants_and_not_on_its_users():
-    root = jit_sources.package_folder(tick.advance.py_func)
-    files = jit_sources._reachable(root, Path(tick.__file__))
-    assert {Path(module.__file__) for module in (tick.status, tick.sample)} <= files
+    root = sources.package_folder(step.advance.py_func)
+    files = sources._reachable(root, Path(step.__file__))
+    assert {Path(module.__file__) for module in (flags, sample)} <= files
     assert not {path.parent.name for path in files} & {"cli", "ros", "evaluation", "training", "sim"}
 
 
@@ -162,7 +161,7 @@ def test_a_damaged_file_is_replaced(top, damage):
 
 def test_a_new_numba_compiles_afresh(top, monkeypatch):
     start()
-    monkeypatch.setattr(jit_cache, "_VERSIONS", "others")
+    monkeypatch.setattr(cache, "_VERSIONS", "others")
     assert start() == COMPILED
 
 
@@ -175,7 +174,7 @@ def test_a_read_only_install_caches_at_home(top):
 @pytest.mark.parametrize("home", ["home", "absent"])
 def test_with_nowhere_to_write_it_compiles_and_says_so_once(top, monkeypatch, caplog, home):
     monkeypatch.setenv("HOME", str(top / home))
-    monkeypatch.setattr(logging.getLogger(jit_cache.__name__), "propagate", True)  # ROS's launch turns it off
+    monkeypatch.setattr(logging.getLogger(cache.__name__), "propagate", True)  # ROS's launch turns it off
     with read_only(top):
         assert start() == start(new_process=False) == COMPILED
     assert caplog.text.count("NUMBA_CACHE_DIR") == 1
@@ -206,7 +205,7 @@ def test_nothing_that_others_can_write_is_unpickled(top, monkeypatch, part, open
     else:
         monkeypatch.setattr(os, "geteuid", lambda: NOBODY)
     with monkeypatch.context() as patch:
-        patch.setattr(jit_cache, "pickle", SimpleNamespace(loads=lambda _: pytest.fail("unpickled")))
+        patch.setattr(cache, "pickle", SimpleNamespace(loads=lambda _: pytest.fail("unpickled")))
         assert start() == COMPILED
 
 
@@ -222,7 +221,7 @@ def test_the_least_recently_used_files_go(top):
     start()
     (used,) = cached(top)
     os.utime(used, (0, 0))
-    for number in range(jit_cache.MAX_FILES):
+    for number in range(cache.MAX_FILES):
         os.utime(shutil.copy(used, used.with_name(f"renamed{number}.nbc")), (1, 1))
     assert [start(), start(0.5)[1], start()] == [LOADED, "compiled", LOADED]
-    assert len(list(used.parent.iterdir())) == jit_cache.MAX_FILES
+    assert len(list(used.parent.iterdir())) == cache.MAX_FILES

@@ -6,11 +6,11 @@ import pytest
 from scipy.linalg import block_diag, expm
 from scipy.spatial.transform import Rotation
 
-from attennkf_ros.core.compiler.jit import new_record
+from attennkf_ros.core.compiler.records import blank
 from attennkf_ros.core.filter import inekf
 
 G = np.array([0, 0, -9.81])
-DENSITY = (1e-4, 1e-2, 1e-8, 1e-6)
+DENSITY = inekf.Noise(1e-4, 1e-2, 1e-8, 1e-6)
 
 
 def hat(v):
@@ -27,23 +27,27 @@ class Dense:
     def __init__(self, rng):
         self.X, self.bias = expm(algebra(rng.normal(0, 0.7, 21))), rng.normal(0, 0.02, 6)
         root = rng.normal(0, 0.01, (27, 27))
-        self.P = root @ root.T
+        self.P, self.wobble = root @ root.T, np.zeros(3)
 
     def record(self):
-        f = new_record(inekf.FILTER)
+        f = blank(inekf.Filter)
         f["rotation"], f["x"][3:27], f["P"][:27, :27] = (
             self.X[:3, :3].ravel(),
             np.r_[self.X[:3, 3:].T.ravel(), self.bias],
             self.P,
         )
+        f["wobble_body"] = self.wobble
         return f
 
     def predict(self, gyro, accel, dt):
         X, turn = self.X, (gyro - self.bias[:3]) * dt
         midway = X[:3, :3] @ expm(hat(turn / 2))
+        self.wobble = self.wobble + turn
+        self.wobble *= min(1, inekf.WOBBLE_RAD / np.linalg.norm(self.wobble))
+        steady = X[:3, :3] @ expm(hat(turn)) @ expm(-hat(self.wobble))
         adjoint = np.vstack([midway, *(hat(column) @ midway for column in X[:3, 3:].T), np.zeros((6, 3))])
         motion, bias_effect = np.zeros((27, 27)), np.eye(27)
-        motion[3:6, :3], motion[6:9, 3:6], motion[3:6, 24:] = hat(G), np.eye(3), -midway
+        motion[3:6, :3], motion[6:9, 3:6], motion[3:6, 24:] = hat(G), np.eye(3), -steady
         bias_effect[:, 21:24] -= adjoint * dt
         transition = expm(motion * dt)
         self.P = (
@@ -75,7 +79,8 @@ class Dense:
 
 @numba.njit
 def structured_step(f, gyro, accel, dt, feet, legs, landing):
-    inekf.predict(f, gyro, accel, dt, DENSITY, 0.0)
+    turn = inekf.turn_over(f, gyro, dt)
+    inekf.predict(f, turn, inekf.without_wobble(f, turn), accel, DENSITY, dt)
     for leg in legs:
         inekf.observe(f, leg, feet[leg], 1e-4)
     inekf.retract(f)
@@ -88,14 +93,15 @@ def test_structured_filter_equals_the_dense_one(seed):
     dense = Dense(rng)
     f = dense.record()
     for _ in range(40):
-        gyro, accel, dt = rng.normal(0, 1, 3), rng.normal(0, 5, 3), rng.uniform(0.001, 0.02)
+        gyro, accel, dt = rng.normal(0.5, 1, 3), rng.normal(0, 5, 3), rng.uniform(0.001, 0.02)
         feet = (dense.X[:3, 5:].T - dense.X[:3, 4]) @ dense.X[:3, :3] + rng.normal(0, 0.005, (4, 3))
         legs, landing = rng.permutation(4)[: rng.integers(1, 5)], rng.integers(4)
         dense.predict(gyro, accel, dt)
         dense.update(feet, legs, 1e-4)
         dense.plant(landing, feet[landing], 1e-4)
         structured_step(f, tuple(gyro), tuple(accel), dt, tuple(map(tuple, feet)), legs, landing)
-    for field in ("rotation", "x", "P"):
+    assert np.linalg.norm(dense.wobble) > 0.9 * inekf.WOBBLE_RAD  # the limit has come into play
+    for field in ("rotation", "x", "P", "wobble_body"):
         np.testing.assert_allclose(f[field], dense.record()[field], atol=1e-9)
 
 
@@ -105,17 +111,17 @@ def test_pose_covariance_is_that_of_sampled_poses_and_survives_reanchoring():
     dense.X[:3, 4], dense.P = (30, -20, 2), 1e-2 * dense.P
     poses = [expm(algebra(xi)) @ dense.X for xi in rng.multivariate_normal(np.zeros(27), dense.P, 3000)]
     errors = [np.r_[X[:3, 4], Rotation.from_matrix(X[:3, :3] @ dense.X[:3, :3].T).as_rotvec()] for X in poses]
-    convert = numba.njit(lambda f, out: inekf.pose_covariance(f, (f.x[6], f.x[7], f.x[8]), out))
+    convert = numba.njit(lambda f, out: inekf.pose_covariance(f, out))
     f = dense.record()
     convert(f, covariance)
     scale = np.outer(*[np.sqrt(covariance[::7])] * 2)
     np.testing.assert_allclose(covariance.reshape(6, 6) / scale, np.cov(np.transpose(errors)) / scale, atol=0.08)
 
     after = np.zeros(36)
-    numba.njit(lambda f, scratch: inekf.reanchor(f, scratch))(f, np.zeros(36))
+    numba.njit(lambda f: inekf.reanchor(f))(f)
     convert(f, after)
     np.testing.assert_allclose(after[::7], covariance[::7])
-    np.testing.assert_allclose(f["origin"], (30, -20, 2))
+    np.testing.assert_allclose(f.origin_odom, (30, -20, 2))
     # What the legs measure is as certain as before.
     foot = block_diag(np.zeros((0, 6)), np.c_[-np.eye(3), np.eye(3)], np.zeros((0, 15)))
     np.testing.assert_allclose(foot @ f["P"][:27, :27] @ foot.T, foot @ dense.P @ foot.T, atol=1e-12)

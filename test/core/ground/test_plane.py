@@ -2,15 +2,14 @@ import numba
 import numpy as np
 import pytest
 
-from attennkf_ros.core.compiler.jit import new_record
 from attennkf_ros.core.compiler.records import blank
-from attennkf_ros.core.ground import plane as ground
+from attennkf_ros.core.ground import plane
 from attennkf_ros.core.ground.stance import Stance
 from attennkf_ros.core.maths.kinematics import FRONT, LEFT
 
 DT = 0.02
 FEET_XY = np.column_stack([FRONT, LEFT]) * (0.19, 0.13)
-update = numba.njit(lambda g, stance, out: ground.update(g, stance, out))
+update = numba.njit(lambda g, stance: plane.update(g, stance))
 
 
 TROT, LEAP = ((1, 0, 0, 1), (0, 1, 1, 0)), ((1, 1, 0, 0), (0, 0, 1, 1))
@@ -18,7 +17,7 @@ TROT, LEAP = ((1, 0, 0, 1), (0, 1, 1, 0)), ((1, 1, 0, 0), (0, 0, 1, 1))
 
 def trot(slope, offset, yaw_rate=0.0, rise_m_s=0.0, drift_m_s=0.0, seconds=12, g=None, pairs=TROT):
     """The features after a trot at 0.8 m/s over a plane, with a wobble of the heading."""
-    g, out, last_yaw = new_record(ground.GROUND) if g is None else g, np.zeros(len(ground.FEATURES)), 0.0
+    g, last_yaw = blank(plane.Plane) if g is None else g, 0.0
     for i, t in enumerate(np.arange(1, seconds / DT + 1) * DT):
         yaw = yaw_rate * t + 0.04 * np.sin(4 * np.pi * t)
         ahead = np.array([[np.cos(yaw), np.sin(yaw)], [-np.sin(yaw), np.cos(yaw)]]) @ slope
@@ -27,9 +26,9 @@ def trot(slope, offset, yaw_rate=0.0, rise_m_s=0.0, drift_m_s=0.0, seconds=12, g
         stance.feet["position"] = np.column_stack([FEET_XY, FEET_XY @ (ahead + offset) - 0.2 - rise_m_s * t])
         stance.velocity = 0.8, 0.0, 0.8 * ahead[0] + rise_m_s + drift_m_s
         stance.turn_rad, stance.span_s = yaw - last_yaw, DT
-        update(g, stance, out)
+        update(g, stance)
         last_yaw = yaw
-    return dict(zip(ground.FEATURES, out, strict=True), drift=g["drift_m_s"], gentle=g["gentle"])
+    return dict(zip(plane.FEATURES, g.features, strict=True), drift=g["drift_m_s"], gentle=g["gentle"])
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -61,21 +60,21 @@ def test_drift_shows_and_a_rising_trunk_does_not():
 
 
 def test_a_gait_that_hides_the_slope_keeps_its_climb():
-    g = new_record(ground.GROUND)
+    g = blank(plane.Plane)
     trot(np.zeros(2), 0, g=g)
     found = trot(np.array([0.15, 0]), 0, g=g, pairs=LEAP)
     assert abs(found["drift"]) < 0.002 and abs(found["climb_gap_slow"]) < 0.002
 
 
 def test_hills_on_a_straight_leave_no_offset():
-    g = new_record(ground.GROUND)
+    g = blank(plane.Plane)
     offsets = [trot(np.array([x, 0]), 0, seconds=1, g=g)["plane_offset_x"] for x in [*np.linspace(0.3, 0, 13)] * 10]
     assert offsets[-1] == pytest.approx(offsets[12], abs=2e-4) and abs(offsets[-1]) < 0.003
 
 
 def test_being_moved_to_other_ground_leaves_no_offset():
-    g = new_record(ground.GROUND)
+    g = blank(plane.Plane)
     trot(np.array([0.1, 0.05]), 0, yaw_rate=0.5, g=g)
-    g["hold_s"] = ground.HOLD_S
+    g["hold_s"] = plane.HOLD_S
     found = trot(np.zeros(2), 0, g=g)
     assert np.hypot(found["plane_offset_x"], found["plane_offset_y"]) < 0.002

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from attennkf_ros import Estimator, Status, estimate
-from attennkf_ros.core import sample
+from attennkf_ros.core import output, sample
 from attennkf_ros.sdk import SdkAdapter
 from attennkf_ros.sim import faults
 from attennkf_ros.sim.delivery import LINKS, Link, deliver
@@ -77,7 +77,7 @@ def test_pauses_of_wifi_are_bridged_and_reported(walk):
     estimator.reset()
     out = estimator.run(late)
     assert not any(estimate.Estimate(row).reasons for row in out[1000:2500])
-    assert np.linalg.norm((out - run(rows)[2][-1])[-1, estimate.CORRECTED :][:3]) < 0.03
+    assert np.linalg.norm((out - run(rows)[2][-1])[-1, output.CORRECTED :][:3]) < 0.03
     assert 550 < float(estimator.timing.split(" ms at worst")[0].split()[-1]) < 620
     reasons = {reason for row in out for reason in estimate.Estimate(row).reasons}
     assert {reason.split(":")[0] for reason in reasons if "settling" not in reason} == {"timing"}

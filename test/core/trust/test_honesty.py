@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from attennkf_ros import Estimator, Status, estimate
-from attennkf_ros.core import sample
+from attennkf_ros.core import output, sample
 from attennkf_ros.core.compiler.records import blank
 from attennkf_ros.core.trust import evidence
 from attennkf_ros.sim import faults
@@ -40,7 +40,7 @@ def test_the_error_is_inside_the_bound_while_ok(fault):
     assert np.mean([each.wrong_share for each in judged]) <= 0.05
 
 
-@pytest.mark.parametrize("block", [estimate.CORRECTED, estimate.RAW])
+@pytest.mark.parametrize("block", [output.CORRECTED, output.RAW])
 def test_healthy_walks_are_ok_with_a_useful_bound(block):
     judged = [honesty.judge(run(tour(cell)[0])[2], tour(cell)[1], block) for cell in range(len(CELLS))]
     assert min(each.ok_share for each in judged) >= 0.95 and np.mean([each.wrong_share for each in judged]) <= 0.05

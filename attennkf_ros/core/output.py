@@ -1,0 +1,130 @@
+"""The output stage: from the filter and the residual to the row that an estimate is."""
+
+from typing import Annotated
+
+from attennkf_ros.core.compensator.residual import Residual
+from attennkf_ros.core.compiler.jit import kernel
+from attennkf_ros.core.compiler.records import Floats, Record, Vec3
+from attennkf_ros.core.filter import inekf
+from attennkf_ros.core.filter.inekf import Filter
+from attennkf_ros.core.maths import lie
+from attennkf_ros.core.maths.lie import Mat, Vec, add, add_scaled, cross, put_at, rotate, sub, unrotate, vec, vec_at
+from attennkf_ros.core.trust import bound
+from attennkf_ros.core.trust.bound import Bound
+
+# An estimate is one row of float64: shared values, then the corrected block, then the raw one.
+T, FLAGS, ACCEPTED, CONFIDENCE, CONTACT, SLIP, CORRECTED = 0, 1, 2, 3, 4, 8, 12
+# Offsets in a block. Up to VELOCITY_WORLD it is laid out as the body of a nav_msgs/Odometry.
+POSITION, XYZW, POSE_COVARIANCE, VELOCITY_BODY, ANGULAR, TWIST_COVARIANCE, VELOCITY_WORLD = 0, 3, 7, 43, 46, 49, 85
+BLOCK = 88
+RAW = CORRECTED + BLOCK
+WIDTH = RAW + BLOCK
+DIAGONAL = 7  # the stride of a flat 6 x 6 matrix's diagonal
+
+MIN_VARIANCE = 1e-10  # ROS reads a zero covariance as unknown
+MAX_SPEED_M_S, SPEED_MARGIN_M_S, MAX_JUMP_M = 5.0, 1.0, 0.01  # how fast the pose may move
+MAX_UNSEEN_M = 1.0  # per step
+AHEAD_M_S2, MAX_AHEAD_M_S, LEG_M = 4.0, 0.3, 0.3  # how a walking trunk strays from its last twist
+SPEED_SIGMA = 0.05  # of the speed: the filter's systematic error
+GYRO_SIGMA_RAD_S = 0.007
+
+Row = Annotated[Floats, WIDTH]
+
+
+class Output(Record):
+    row: Row
+    withheld_odom: Vec3  # motion of the filter that the pose does not follow
+    pose_covariance: inekf.PoseCovariance
+
+
+@kernel
+def origin_odom(output: Output, ekf: Filter) -> Vec:
+    return sub(vec(ekf.origin_odom), vec(output.withheld_odom))
+
+
+@kernel
+def limit(output: Output, moved_world: Vec, speed_m_s: float, lost: bool, dt: float) -> float:
+    """Withhold any jump in this step, and all motion while the filter is lost. Returns how much, m."""
+    allowed_m = 0.0 if lost else MAX_JUMP_M + min(speed_m_s + SPEED_MARGIN_M_S, MAX_SPEED_M_S) * dt
+    excess_m = lie.norm(moved_world) - allowed_m
+    if not excess_m > 0:
+        return 0.0
+    lie.accumulate(output.withheld_odom, moved_world, excess_m / lie.norm(moved_world))
+    return min(excess_m, MAX_UNSEEN_M)
+
+
+def set_pose(output: Output) -> None:
+    lie.put(output.withheld_odom, lie.ZERO)
+
+
+@kernel
+def _write_block(row: Row, block: int, rotation: Mat, position: Vec, velocity: Vec, spin: Vec) -> None:
+    put_at(row, block + POSITION, position)
+    xyzw, start = lie.quaternion_xyzw(rotation), block + XYZW
+    # Keep the sign continuous, for those who plot or filter the components.
+    sign = 1.0 if lie.dot((xyzw[0], xyzw[1], xyzw[2]), vec_at(row, start)) + xyzw[3] * row[start + 3] >= 0 else -1.0
+    for k in range(4):
+        row[start + k] = sign * xyzw[k]
+    put_at(row, block + VELOCITY_WORLD, velocity)
+    put_at(row, block + VELOCITY_BODY, unrotate(rotation, velocity))
+    put_at(row, block + ANGULAR, spin)
+
+
+@kernel
+def write_motion(output: Output, ekf: Filter, residual: Residual, gyro: Vec, imu_base: Vec, ahead_s: float) -> None:
+    """The base's pose and twist, `ahead_s` after the filter's last step."""
+    spin, rotation = inekf.unbiased(ekf, gyro), lie.mat(ekf.rotation)
+    velocity = sub(inekf.velocity(ekf), rotate(rotation, cross(spin, imu_base)))
+    position = sub(add(origin_odom(output, ekf), inekf.position(ekf)), rotate(rotation, imu_base))
+    if ahead_s > 0:
+        position = add_scaled(position, velocity, ahead_s)
+        rotation = lie.compose(rotation, lie.exp(lie.scale(spin, ahead_s)))
+    _write_block(output.row, RAW, rotation, position, velocity, spin)
+    rotation = lie.compose(lie.exp(rotate(lie.heading(rotation), vec(residual.tilt_heading))), rotation)
+    position, velocity = add(position, vec(residual.position_world)), add(velocity, vec(residual.velocity_world))
+    _write_block(output.row, CORRECTED, rotation, position, velocity, spin)
+
+
+@kernel
+def _strayed_m_s(ahead_s: float) -> float:
+    return min(AHEAD_M_S2 * ahead_s, MAX_AHEAD_M_S)
+
+
+@kernel
+def write_pose_covariance(output: Output, ekf: Filter, errors: Bound, ahead_s: float) -> None:
+    row, shared, strayed_m = output.row, output.pose_covariance, _strayed_m_s(ahead_s) * ahead_s
+    inekf.pose_covariance(ekf, shared)
+    bound.add_shared(errors, shared)
+    for k in range(3):
+        shared[DIAGONAL * k] += strayed_m**2 + MIN_VARIANCE
+        shared[DIAGONAL * (k + 3)] += (strayed_m / LEG_M) ** 2 + MIN_VARIANCE
+    for k in range(36):
+        row[RAW + POSE_COVARIANCE + k] = row[CORRECTED + POSE_COVARIANCE + k] = shared[k]
+    for k in range(3):
+        row[RAW + POSE_COVARIANCE + DIAGONAL * k] += bound.drift_variance(errors.raw, k)
+        row[CORRECTED + POSE_COVARIANCE + DIAGONAL * k] += bound.drift_variance(errors.corrected, k)
+
+
+@kernel
+def write_twist_covariance(
+    output: Output, ekf: Filter, residual: Residual, gyro_change: float, doubt_m_s: float, ahead_s: float
+) -> None:
+    """`doubt_m_s` is an error of speed that neither the filter nor the network knows of."""
+    row, P, rotation, strayed_m_s = output.row, ekf.P, lie.mat(ekf.rotation), _strayed_m_s(ahead_s)
+    # The invariant velocity error, turned into the body frame, is exactly the error of the body velocity.
+    first = inekf.VELOCITY
+    world = (vec_at(P[first], first), vec_at(P[first + 1], first), vec_at(P[first + 2], first))
+    raw = lie.compose(lie.transpose(rotation), lie.compose(world, rotation))
+    systematic = (SPEED_SIGMA * lie.norm(inekf.velocity(ekf))) ** 2 + MIN_VARIANCE
+    tilt, sigma = lie.compose(lie.transpose(lie.heading(rotation)), rotation), vec(residual.velocity_sigma_heading)
+    root = (lie.scale(tilt[0], sigma[0]), lie.scale(tilt[1], sigma[1]), lie.scale(tilt[2], sigma[2]))
+    learned = lie.compose(lie.transpose(root), root)
+    gyro_variance = GYRO_SIGMA_RAD_S**2 + 0.5 * gyro_change + (strayed_m_s / LEG_M) ** 2
+    for i in range(3):
+        for j in range(3):
+            index, own = TWIST_COVARIANCE + 6 * i + j, raw[i][j] + systematic * (i == j)
+            unknown = (doubt_m_s**2 + strayed_m_s**2) * (i == j)
+            row[RAW + index] = own + unknown
+            row[CORRECTED + index] = learned[i][j] + (1 - residual.confidence) * own + unknown
+        index, bias = TWIST_COVARIANCE + DIAGONAL * (i + 3), inekf.GYRO_BIAS + i
+        row[RAW + index] = row[CORRECTED + index] = gyro_variance + P[bias, bias]

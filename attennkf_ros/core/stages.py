@@ -1,0 +1,221 @@
+"""The stages of step.py. Each hands parts of the state to the modules that own them."""
+
+import math
+
+from attennkf_ros.core import flags, output
+from attennkf_ros.core.compensator import features, gate, residual
+from attennkf_ros.core.compiler.jit import kernel
+from attennkf_ros.core.filter import body, contact, feet, give, inekf, recent, rest, ride, startup
+from attennkf_ros.core.ground import plane
+from attennkf_ros.core.intake import guard
+from attennkf_ros.core.maths import lie
+from attennkf_ros.core.maths.lie import Vec, vec, vec_at
+from attennkf_ros.core.state import State
+from attennkf_ros.core.trust import bound, health, witness
+
+ANCHOR_PERIOD_S = 2.0
+MAX_GAP_S, GAP_SPEED_M_S, GAP_TURN_RAD_S = 10.0, 0.1, 0.3  # what a robot may do unseen, beyond keeping its speed
+MISS_SHARE = 0.5  # of the feet's unreconciled speed, which is taken for an error of the velocity
+YAW_BIAS = inekf.GYRO_BIAS + inekf.YAW
+
+
+@kernel
+def is_fresh(state: State) -> bool:
+    return state.verdict == guard.ADVANCE or state.verdict == guard.RESUME
+
+
+@kernel
+def read_sensors(state: State) -> None:
+    resumed = state.verdict == guard.RESUME
+    state.dt = 0.0 if resumed else state.guard.dt
+    if resumed:
+        body.forget_joints(state.body)
+        rest.interrupt(state.rest)
+    body.read_imu(state.body, state.params, state.row, state.dt)
+    changed = resumed or state.guard.joints_changed
+    body.read_legs(state.body, state.params, state.row, state.dt, state.guard.joints_usable, changed)
+    if not resumed:
+        rest.watch(state.rest, state.body, vec_at(state.ekf.x, inekf.GYRO_BIAS), state.dt)
+
+
+@kernel
+def start(state: State) -> None:
+    startup.try_start(state.startup, state.ekf, state.body, state.params, state.rest.at_rest, state.dt)
+    state.health.settle_s = 0.0 if state.rest.at_rest else health.SETTLE_S
+
+
+@kernel
+def is_interrupted(state: State) -> bool:
+    health.watch_for_freeze(state.health, state.guard, state.body, state.ekf, state.dt)
+    return state.verdict == guard.RESUME or state.health.frozen
+
+
+@kernel
+def reanchor(state: State) -> None:
+    feet.shift_origin(state.feet, inekf.position(state.ekf))
+    inekf.reanchor(state.ekf)
+
+
+@kernel
+def resume(state: State) -> None:
+    """Nothing is known of a gap: keep the pose but doubt it, plant the feet afresh, and doubt tilt and velocity."""
+    reanchor(state)
+    feet.lift_all(state.feet)
+    contact.forget(state.contact)
+    gap_s, speed_m_s = lie.clamp(state.guard.dt, 0.0, MAX_GAP_S), lie.norm(inekf.velocity(state.ekf))
+    bound.add_unseen(state.bound, (speed_m_s + GAP_SPEED_M_S) * gap_s, GAP_TURN_RAD_S * gap_s)
+    if state.health.settle_s < health.SETTLE_S:
+        startup.loosen(state.ekf, startup.AFTER_GAP)
+    state.health.settle_s = health.SETTLE_S
+
+
+@kernel
+def notice_rides(state: State) -> None:
+    """Allow for motion that the legs do not show, and for samples that prove to have been lost."""
+    spin = inekf.unbiased(state.ekf, vec(state.body.mean_gyro))
+    ride.watch(state.ride, vec(state.body.mean_accel), spin, state.rest.legs_still, state.dt)
+    lost_s = state.guard.clock.unexplained_s
+    if state.ride.speed_m_s or lost_s > guard.MAX_STEP_S:
+        unseen_m = state.ride.speed_m_s * state.dt + lie.norm(inekf.velocity(state.ekf)) * lost_s
+        bound.add_unseen(state.bound, unseen_m, 0.0)
+
+
+@kernel
+def prepare_filter(state: State) -> None:
+    if state.rest.at_rest:
+        rest.admit_gyro_bias(state.rest, state.ekf, state.params.gyro_noise)
+    else:  # at rest the anchor stays put, or its small errors would add up to a drift
+        state.ekf.anchor_age_s += state.dt
+    if state.body.legs_dt > body.LOST_JOINTS_S:
+        feet.lift_all(state.feet)
+    if state.ekf.anchor_age_s > ANCHOR_PERIOD_S:
+        reanchor(state)
+
+
+@kernel
+def predict(state: State) -> None:
+    ekf, dt = state.ekf, state.dt
+    velocity, position = inekf.velocity(ekf), inekf.position(ekf)
+    turn, noise = inekf.turn_over(ekf, vec(state.body.mean_gyro), dt), body.imu_noise(state.body, state.params, dt)
+    inekf.predict(ekf, turn, inekf.without_wobble(ekf, turn), vec(state.body.mean_accel), noise, dt)
+    give.follow_imu(state.give, velocity, inekf.velocity(ekf), dt)
+    moved_body = lie.unrotate(turn.after, lie.sub(inekf.position(ekf), position))
+    recent.add_motion(state.body.recent, turn.angle_body, moved_body)
+
+
+@kernel
+def correct(state: State) -> None:
+    params, at_rest = state.params, state.rest.at_rest
+    body.carry_feet(state.body)
+    if params.remove_leg_give:
+        give.weigh(state.give, state.body, state.contact, params, state.row, at_rest)
+    feet.track(state.feet, state.ekf, state.body, state.contact, state.give, params, at_rest)
+    feet.weigh(state.feet, params)
+    feet.correct(state.feet, state.ekf, state.body, state.contact, params, at_rest)
+
+
+@kernel
+def read_network(state: State) -> None:
+    if state.gate.due:
+        gate.apply(state.gate, state.frames.frame, state.plane.drift_m_s, state.plane.gentle, state.plane.hold_s > 0)
+
+
+@kernel
+def _flags(state: State) -> int:
+    found = health.input_flags(state.guard, state.body)
+    if not state.startup.done:
+        return found | flags.STARTING | state.startup.refusal
+    found |= health.running_flags(state.health, state.guard, state.body, state.ekf)
+    return found | witness.verdict(state.witness) | flags.RIDING * (state.ride.speed_m_s > 0)
+
+
+@kernel
+def judge(state: State) -> int:
+    """The flags, after this step's filtering."""
+    network_failed = state.contact.failed or state.gate.failed
+    health.count_time(state.health, state.feet, state.guard.clock.lag_s, network_failed, state.dt)
+    health.watch_for_stuck(state.health, state.body, state.rest, state.row, state.dt)
+    return _flags(state)
+
+
+@kernel
+def limit_output(state: State, start_world: Vec, found: int) -> None:
+    moved_world, speed_m_s = lie.sub(inekf.position(state.ekf), start_world), lie.norm(inekf.velocity(state.ekf))
+    withheld_m = output.limit(state.output, moved_world, speed_m_s, found & flags.LOST != 0, state.dt)
+    bound.add_unseen(state.bound, withheld_m, 0.0)
+
+
+@kernel
+def compensate(state: State, found: int) -> bool:
+    """Apply the latest correction. True if it is held back, because the filter is recovering from trouble."""
+    if found & ~flags.STEADY:
+        plane.hold(state.plane)
+    held, heading = state.plane.hold_s > 0, lie.heading(lie.mat(state.ekf.rotation))
+    usable = state.gate.active and not held
+    residual.advance(state.residual, state.gate.correction, heading, usable, state.rest.at_rest, state.dt)
+    if state.params.level_floor:
+        origin_z = output.origin_odom(state.output, state.ekf)[2]
+        residual.hold_to_floor(state.residual, state.feet, origin_z, state.params.geometry.foot_radius, state.dt)
+    return held
+
+
+@kernel
+def add_to_frame(state: State) -> bool:
+    """True if that completes one."""
+    features.add_step(state.frames, state.ekf, state.body, state.feet, state.give, state.dt)
+    complete = features.is_due(state.frames, state.contact_due, state.dt)
+    if complete:
+        features.write_stance(state.frames, state.feet, state.stance)
+        plane.update(state.plane, state.stance)
+        features.write_frame(state.frames, state.plane, state.body, state.contact, state.dt)
+    state.gate.due = complete and state.gate.active
+    return complete
+
+
+@kernel
+def cross_examine(state: State, found: int) -> None:
+    """Check the IMU against the legs over the last frame, and widen the bound by what may be wrong."""
+    x, stance, legs, errors = state.ekf.x, state.stance, state.witness, state.bound
+    if not found & flags.NO_WITNESS:
+        witness.observe(legs, stance, x[YAW_BIAS], state.rest.at_rest, found & flags.DISPLACED != 0)
+    if state.rest.at_rest:
+        bound.rest(errors, state.params.gyro_noise, x[YAW_BIAS], stance.span_s)
+        return
+    bound.turn(errors, legs, stance, lie.heading(lie.mat(state.ekf.rotation)))
+    learned_m_s = vec(state.gate.correction.drift_sigma_m_s)
+    bound.slip(errors, legs, stance, state.plane.drift_m_s, learned_m_s, state.residual.confidence)
+    by_rad_s = witness.better_bias(legs, errors.bias_information > 0) - legs.bias_rad_s
+    if by_rad_s:
+        x[YAW_BIAS] += by_rad_s
+        bound.bias_changed(errors, legs, by_rad_s)
+        witness.bias_changed(legs, x[YAW_BIAS])
+
+
+@kernel
+def write_estimate(state: State) -> None:
+    row, found, answered = state.output.row, _flags(state), state.verdict != guard.DROP and state.guard.stamp_is_new
+    row[output.FLAGS], row[output.ACCEPTED] = found, answered
+    if not (answered and state.startup.done):
+        return
+    row[output.T], row[output.CONFIDENCE] = state.guard.stamp_s, state.residual.confidence
+    for leg in range(4):
+        row[output.CONTACT + leg], row[output.SLIP + leg] = state.contact.feet[leg].down, state.feet[leg].slip_level
+    ahead_s = 0.0 if found >= flags.STARTING else state.guard.clock.lag_s + state.guard.dt * (not is_fresh(state))
+    doubt_m_s, imu_base = max(MISS_SHARE * state.bound.miss_m_s, state.ride.speed_m_s), vec(state.params.imu_position)
+    output.write_motion(state.output, state.ekf, state.residual, vec(state.body.gyro), imu_base, ahead_s)
+    output.write_pose_covariance(state.output, state.ekf, state.bound, ahead_s)
+    output.write_twist_covariance(state.output, state.ekf, state.residual, state.body.gyro_change, doubt_m_s, ahead_s)
+
+
+def set_pose(state: State, position_odom: Vec, yaw: float) -> None:
+    """Move both outputs. This runs as plain Python; each module turns or resets its own state."""
+    reanchor(state)
+    rotation = lie.mat(state.ekf.rotation)
+    turn_world = lie.exp((0.0, 0.0, yaw - math.atan2(rotation[1][0], rotation[0][0])))
+    imu_odom = lie.add(position_odom, lie.rotate(lie.compose(turn_world, rotation), vec(state.params.imu_position)))
+    residual.set_pose(state.residual, imu_odom[2] - output.origin_odom(state.output, state.ekf)[2])
+    inekf.set_pose(state.ekf, turn_world, imu_odom)
+    feet.turn(state.feet, turn_world)
+    give.turn(state.give, turn_world)
+    output.set_pose(state.output)
+    bound.set_pose(state.bound)

@@ -1,0 +1,55 @@
+"""All that the estimator remembers, as one record: a call passes one pointer, and a step allocates nothing."""
+
+from collections.abc import Sequence
+
+from attennkf_ros.core import sample
+from attennkf_ros.core.compensator.features import Frames
+from attennkf_ros.core.compensator.gate import Gate
+from attennkf_ros.core.compensator.residual import Residual
+from attennkf_ros.core.compiler.records import Record
+from attennkf_ros.core.filter.body import Body
+from attennkf_ros.core.filter.contact import Contact
+from attennkf_ros.core.filter.feet import Feet
+from attennkf_ros.core.filter.give import Give
+from attennkf_ros.core.filter.inekf import Filter
+from attennkf_ros.core.filter.rest import Rest
+from attennkf_ros.core.filter.ride import Ride
+from attennkf_ros.core.filter.startup import Startup
+from attennkf_ros.core.ground.plane import Plane
+from attennkf_ros.core.ground.stance import Stance
+from attennkf_ros.core.intake.guard import Guard
+from attennkf_ros.core.output import Output
+from attennkf_ros.core.params import Params
+from attennkf_ros.core.trust.bound import Bound
+from attennkf_ros.core.trust.health import Health
+from attennkf_ros.core.trust.witness import Witness
+
+
+class State(Record):
+    ekf: Filter
+    params: Params
+    row: sample.Row  # the input
+    guard: Guard
+    verdict: int  # the guard's, on this sample
+    dt: float  # the interval that the filter integrates; zero after a gap
+    body: Body
+    rest: Rest
+    ride: Ride
+    startup: Startup
+    contact: Contact
+    contact_due: bool
+    feet: Feet
+    give: Give
+    frames: Frames
+    stance: Stance
+    plane: Plane
+    gate: Gate
+    residual: Residual
+    witness: Witness
+    bound: Bound
+    health: Health
+    output: Output
+
+
+# What Python passes to compiled code is an array of one state: NumPy would describe a bare record afresh on every call.
+States = Sequence[State]

@@ -1,0 +1,51 @@
+"""The InEKF as SR and LC publish it, put together from the core's parts.
+
+Beside ours it counts the gait's wobble as turning, knows nothing of leg give, does not limit its output, and distrusts
+a slipping foot by a threshold.
+"""
+
+from attennkf_ros.core import offline, output, stages
+from attennkf_ros.core.compiler.jit import entry, kernel
+from attennkf_ros.core.compiler.records import Floats, Floats32
+from attennkf_ros.core.filter import body, feet, inekf
+from attennkf_ros.core.maths.lie import vec
+from attennkf_ros.core.state import State, States
+
+
+@kernel
+def _track(state: State, down: Floats, slip_speed: float, slip_noise: float) -> None:
+    ekf, params, dt, at_rest = state.ekf, state.params, state.dt, state.rest.at_rest
+    stages.prepare_filter(state)
+    turn = inekf.turn_over(ekf, vec(state.body.mean_gyro), dt)
+    inekf.predict(ekf, turn, turn.midway, vec(state.body.mean_accel), body.imu_noise(state.body, params, dt), dt)
+    if state.body.legs_fresh:
+        for leg in range(4):
+            state.contact.feet[leg].down = down[leg] > 0
+        feet.track(state.feet, ekf, state.body, state.contact, state.give, params, at_rest)
+        for leg in range(4):
+            foot = state.feet[leg]
+            foot.wander_m2_s = params.foot_noise**2 + slip_noise**2 * (foot.slip_m_s > slip_speed)
+        feet.correct(state.feet, ekf, state.body, state.contact, params, at_rest)
+    stages.judge(state)
+
+
+@entry
+def run(
+    states: States, rows: Floats, logits: Floats32, down: Floats, slip_speed: float, slip_noise: float, motion: Floats
+) -> int:
+    """`down` has each row's contacts. Returns how many rows of `motion` were filled."""
+    state, used, count = states[0], 0, 0
+    for i in range(len(rows)):
+        used = offline.sense(states, rows[i], logits, used)
+        if stages.is_fresh(state):
+            if not state.startup.done:
+                stages.start(state)
+            elif stages.is_interrupted(state):
+                stages.resume(state)
+            else:
+                _track(state, down[i], slip_speed, slip_noise)
+        stages.write_estimate(state)
+        if state.startup.done and state.output.row[output.ACCEPTED]:
+            offline.copy_motion(state, motion[count])
+            count += 1
+    return count
