@@ -57,10 +57,10 @@ $(VENV)/.demo: setup.py dev/ros-wheels.txt
 	$(BIN)/python dev/build_interfaces.py tf2_msgs
 	touch $@
 
-$(VENV)/.dev: $(VENV)/.demo
+$(VENV)/.dev: $(VENV)/.demo $(wildcard dev/interfaces/*/msg/*.msg)
 	$(PIP) -e ".[train,tune,peers,test]" colcon-core colcon-ros colcon-bash colcon-python-setup-py colcon-recursive-crawl $(ROS_WHEELS)
 	$(PIP) --no-deps "unitree-legged-sdk==3.8.20231105; python_version < '3.13' and sys_platform == 'linux'"
-	$(BIN)/python dev/build_interfaces.py ros2_unitree_legged_msgs
+	$(BIN)/python dev/build_interfaces.py ros2_unitree_legged_msgs unitree_go
 	touch $@
 
 # Every "name>=version" of setup.py, at that version. PyYAML 5.4 has no wheel, and builds only without Cython 3.
