@@ -8,7 +8,7 @@ from attennkf_ros.core import sample
 from attennkf_ros.errors import LogError
 from attennkf_ros.inputs.joints import joint_indices
 from attennkf_ros.inputs.pairing import Pairer
-from attennkf_ros.inputs.unitree import RobotClock
+from attennkf_ros.inputs.robot_clock import RobotClock
 
 OURS = InputConfig().joint_names
 
