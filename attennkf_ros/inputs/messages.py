@@ -7,10 +7,10 @@ from attennkf_ros.config import InputConfig
 from attennkf_ros.core import sample
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.errors import LogError
-from attennkf_ros.inputs import wire
+from attennkf_ros.inputs import unitree, wire
 from attennkf_ros.inputs.imu_frames import ImuFrames
 from attennkf_ros.inputs.pairing import Pairer
-from attennkf_ros.inputs.unitree import RobotClock
+from attennkf_ros.inputs.robot_clock import RobotClock
 
 MAX_CAUSES = 16
 
@@ -18,10 +18,11 @@ MAX_CAUSES = 16
 class MessageInput:
     """Fills `row`, then calls `emit` with the sample's serialised stamp. A bad message is counted, not raised."""
 
-    def __init__(self, config: InputConfig, row: Array, emit: Callable[[bytes], None]) -> None:
+    def __init__(self, config: InputConfig, row: Array, emit: Callable[[bytes], None], robot: str = "go1") -> None:
         self.pairer = Pairer(row, emit)
         self.refused: Counter[str] = Counter()
         self.imu_frames = ImuFrames()
+        self.state_type, self.wheels = unitree.state_type(config.source, robot), unitree.WheelWatch()
         self._source, self._row, self._emit = config.source, row, emit
         self._state_slot = row[sample.GYRO : sample.CONTACT]
         self._joint_reader, self._clock = wire.JointStateReader(config.joint_names), RobotClock()
@@ -31,6 +32,7 @@ class MessageInput:
         self.imu_frames.reset()
         self.refused.clear()
         self._clock.reset()
+        self.wheels.reset()
 
     def _refuse(self, error: LogError) -> None:
         cause = str(error)
@@ -60,17 +62,32 @@ class MessageInput:
             self._refuse(error)
 
     def on_state(self, data: bytes, host_t: float) -> None:
+        tick: int | None
         try:
-            tick, values = wire.read_unitree_state(data, self._source)
+            if self.state_type == unitree.GO2_STATE:
+                tick, values, wheel_speeds = wire.read_go2_state(data)
+            else:
+                (tick, values), wheel_speeds = wire.read_unitree_state(data, self._source), ()
         except LogError as error:
             return self._refuse(error)
-        self.on_state_values(tick, values, host_t)
+        self.on_state_values(tick, values, host_t, wheel_speeds)
 
-    def on_state_values(self, tick: int | None, values: Sequence[float], host_t: float) -> None:
+    def on_state_values(
+        self, tick: int | None, values: Sequence[float], host_t: float, wheel_speeds: Sequence[float] = ()
+    ) -> None:
+        if wheel_speeds and self.wheels.refuses(wheel_speeds):
+            return self._refuse(LogError(unitree.WHEELED))
         self._row[sample.T] = t = self._clock.stamp(host_t, tick)
         self._state_slot[...] = values
         self._emit(wire.stamp_bytes(t))
 
     @property
+    def clock(self) -> str:
+        """What times the samples."""
+        return "the messages' stamps" if self._source == "topics" else self._clock.description
+
+    @property
     def problem(self) -> str:
+        if self.wheels.proved:
+            return unitree.WHEELED
         return self.refused.most_common(1)[0][0] if self.refused else self.pairer.problem

@@ -1,47 +1,69 @@
-"""Unitree's LowState and HighState, which carry no stamp."""
+"""Unitree's LowState and HighState: which robot sends which, and what they hold."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
-from attennkf_ros.errors import LogError
+from attennkf_ros.errors import ConfigError, LogError
 
-MAX_SLEW = 0.002  # how fast the robot's clock is pulled towards the host's
-RESYNC_S = 1.0
-STUCK_S = 0.1
+GO1_PACKAGE = "ros2_unitree_legged_msgs"
+GO2_STATE = "unitree_go/msg/LowState"
+GO2_ROBOTS = ("go2", "b2")  # those that send it
+DEFAULT_TOPICS = {
+    f"{GO1_PACKAGE}/msg/LowState": "/low_state",
+    f"{GO1_PACKAGE}/msg/HighState": "/high_state",
+    GO2_STATE: "/lowstate",
+}
+TAKEN_FOR_GO2 = "%s, so the go2 profile is used; for a B2 set robot to b2"
+WHEELED = "motors 12 to 15 turn, so this is a Go2W or another robot on wheels, which is not supported"
+TURNING_RAD_S = 0.2
+WHEEL_PROOF = 20  # samples in a row
 
 
-class RobotClock:
-    """Stamps on the host's clock, with the spacing of the robot's millisecond tick where there is one."""
+def state_type(source: str, robot: str) -> str:
+    """The message that this robot sends for a `source` other than topics."""
+    if source != "low_state":
+        return f"{GO1_PACKAGE}/msg/HighState"
+    return GO2_STATE if robot in GO2_ROBOTS else f"{GO1_PACKAGE}/msg/LowState"
+
+
+def refuse_go1_geometry(robot: object, evidence: str) -> None:
+    """For input from a Go2 or B2. config/go1.yaml spells out go1, so a copy of it has not really chosen that."""
+    if str(robot).lower() == "go1":
+        raise ConfigError(f"{evidence}, but robot is go1; set robot to go2 or b2")
+
+
+class WheelWatch:
+    """Rolling breaks the planted-foot model. Once wheels are proved, a halt does not make the pose right again."""
 
     def __init__(self) -> None:
         self.reset()
 
     def reset(self) -> None:
-        self._tick: int | None = None
-        self._t = self._host_t = math.nan
+        self._turning, self.proved = 0, False
 
-    def stamp(self, host_t: float, tick: int | None) -> float:
-        if not tick:  # HighState has none, and simulators leave it at zero
-            return host_t
-        step_s = math.nan if self._tick is None else ((tick - self._tick + 2**31) % 2**32 - 2**31) / 1000
-        if -0.1 < step_s <= 0:  # repeated or late, so the estimator will drop it; unless the tick has stuck
-            return self._t + step_s if abs(host_t - self._host_t) < STUCK_S else host_t
-        lag_s = host_t - self._t - step_s
-        if 0 < step_s < abs(host_t - self._host_t) + RESYNC_S / 2 and lag_s < RESYNC_S and host_t > self._host_t - 0.1:
-            # Transport only ever delays, so an early arrival is better evidence than a late one.
-            self._t += step_s + min(max(lag_s, -MAX_SLEW * step_s), 0.1 * MAX_SLEW * step_s)
-        else:  # the first sample, a reboot, a tick in another unit, or a step in the host's clock
-            self._t = host_t
-        self._tick, self._host_t = tick, host_t
-        return self._t
+    def refuses(self, speeds: Sequence[float]) -> bool:
+        if any(speeds) and sum(abs(speed) > TURNING_RAD_S for speed in speeds) > 1:
+            self._turning += 1
+            self.proved = self.proved or self._turning >= WHEEL_PROOF
+        else:
+            self._turning = 0
+        return self.proved
+
+
+def is_go2_state(state: Any) -> bool:
+    return hasattr(state, "imu_state")
+
+
+def wheel_speeds(state: Any) -> Sequence[float]:
+    return [motor.dq for motor in state.motor_state[12:16]] if is_go2_state(state) else ()
 
 
 def state_values(state: Any) -> tuple[int | None, Sequence[float]]:
-    """From an SDK object or a message in either spelling: the tick, then a sample's columns from gyro to force."""
+    """From an SDK object or a message in any spelling: the tick, then a sample's columns from gyro to force."""
     try:
         camel_case = hasattr(state, "footForce")
-        imu, motors = state.imu, (state.motorState if camel_case else state.motor_state)[:12]
+        imu = state.imu_state if is_go2_state(state) else state.imu
+        motors = (state.motorState if camel_case else state.motor_state)[:12]
         values = (
             *imu.gyroscope,
             *imu.accelerometer,
@@ -51,5 +73,5 @@ def state_values(state: Any) -> tuple[int | None, Sequence[float]]:
             *(state.footForce if camel_case else state.foot_force),
         )
     except AttributeError as error:
-        raise LogError(f"expected a Unitree LowState or HighState: {error}") from None
+        raise LogError(f"expected a Unitree quadruped's LowState or HighState: {error}") from None
     return getattr(state, "tick", None), values

@@ -143,6 +143,21 @@ def read_unitree_state(data: bytes, source: str) -> tuple[int | None, Sequence[f
     return values[_TICK] if source == "low_state" else None, _pick_unitree(values)
 
 
+# unitree_go/LowState, skipping what is not used: the IMU, 12 joints, four wheels' speeds, foot force and the tick.
+_GO2 = struct.Struct("<2s42x 6f16x" + " 2f4xf32x" * 12 + " 4xf40x" * 4 + " 192x 40x 4h8x I76x")
+_pick_go2 = itemgetter(*range(1, 7), *range(7, 43, 3), *range(8, 43, 3), *range(9, 43, 3), *range(47, 51))
+
+
+def read_go2_state(data: bytes) -> tuple[int, Sequence[float], Sequence[float]]:
+    """The tick, a sample's columns from gyro to force, and the speeds of motors 12 to 15."""
+    if not _GO2.size <= len(data) < _GO2.size + 8:
+        raise LogError(f"a low_state message has {len(data)} bytes, not the {_GO2.size} of unitree_go/LowState")
+    values = _GO2.unpack_from(data)
+    if values[0] != PREFIX[:2]:
+        raise _unreadable("unitree_go/LowState")
+    return values[51], _pick_go2(values), values[43:47]
+
+
 def frames_bytes(parent: str, child: str, offset: int) -> bytes:
     """Two frame names that start at `offset`, padded for the float64 that follows."""
     out = b""

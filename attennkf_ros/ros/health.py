@@ -84,6 +84,7 @@ class Health:
             "accepted_samples": counts.accepted,
             "dropped_samples": sum(dropped.values()),
             **{f"dropped: {cause}": count for cause, count in dropped.items()},
+            "clock": self._messages.clock,
             "timing": estimator.timing,
             "gaps": counts.gaps,
             "clock_steps": counts.clock_steps,

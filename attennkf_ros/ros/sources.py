@@ -12,11 +12,17 @@ from sensor_msgs.msg import Imu, JointState
 from attennkf_ros.config import InputConfig
 from attennkf_ros.errors import ConfigError
 from attennkf_ros.inputs.messages import MessageInput
+from attennkf_ros.inputs.unitree import DEFAULT_TOPICS, GO1_PACKAGE, GO2_STATE
 from attennkf_ros.ros.common import SENSOR_QOS, overridable
 from attennkf_ros.ros.freshness import Backlog
 from attennkf_ros.ros.waitset import Waiter, taker
 
 WAIT_NS = 10_000_000
+_SETTINGS_FOR = {
+    f"{GO1_PACKAGE}/msg/LowState": "a Go1's: use go1_estimator.launch.py, with robot go1 and source low_state",
+    f"{GO1_PACKAGE}/msg/HighState": "a Go1's: use go1_estimator.launch.py, with source high_state",
+    GO2_STATE: "a Go2's or a B2's: use go2_estimator.launch.py, or set robot to go2 or b2 and source to low_state",
+}
 
 
 def subscribe(node: Node, kind: Any, topic: str, qos: Any = None, raw: bool = True) -> Any:
@@ -80,7 +86,7 @@ class TopicSource:
             for publisher in self._node.get_publishers_info_by_topic(topic)[:1]:
                 package, _, name = publisher.topic_type.split("/")
                 if package == "std_msgs" and name.endswith("MultiArray") and name != "ByteMultiArray":
-                    kind = getattr(importlib.import_module("std_msgs.msg"), name)
+                    kind = message_class(publisher.topic_type)
                     self._auxiliary.append((group, taker(subscribe(self._node, kind, topic, raw=False))))
                     del self._undiscovered[group]
 
@@ -89,20 +95,29 @@ class TopicSource:
         return joints + [f"a std_msgs array on {topic}" for topic in self._undiscovered.values()]
 
 
+def message_class(type_name: str) -> Any:
+    package, _, name = type_name.split("/")
+    return getattr(importlib.import_module(f"{package}.msg"), name)
+
+
 class StateSource:
-    """Unitree's LowState or HighState, stamped on arrival."""
+    """Unitree's LowState or HighState."""
 
     def __init__(self, node: Node, config: InputConfig, messages: MessageInput) -> None:
         try:
-            module = importlib.import_module("ros2_unitree_legged_msgs.msg")
+            kind = message_class(messages.state_type)
         except ImportError:
-            raise ConfigError(
-                f"source {config.source} needs ros2_unitree_legged_msgs; source your driver's workspace"
-            ) from None
+            remedy = (
+                "unitree_go; build unitreerobotics/unitree_ros2 and source its setup.sh"
+                if messages.state_type == GO2_STATE
+                else f"{GO1_PACKAGE}; source your driver's workspace, or for a Go2 or B2 set robot"
+            )
+            raise ConfigError(f"source {config.source} needs {remedy}") from None
         if config.force_topic or config.contact_topic:
             raise ConfigError(f"source {config.source} carries its own foot force; unset force_topic and contact_topic")
-        kind = module.LowState if config.source == "low_state" else module.HighState
-        self.subscriptions = [subscribe(node, kind, config.state_topic or f"/{config.source}")]
+        self.subscriptions = [subscribe(node, kind, config.state_topic or DEFAULT_TOPICS[messages.state_type])]
+        self._watched = [self.subscriptions[0].topic_name, *([] if config.state_topic else DEFAULT_TOPICS.values())]
+        self._heard, self._mismatch = False, list[str]()
         self._node, self._messages = node, messages
         self._take, self._waiter = taker(self.subscriptions[0]), Waiter(node, self.subscriptions)
         self._take_clock: Callable[[], Any] | None = None
@@ -117,12 +132,23 @@ class StateSource:
         while self._take_clock and (clock := self._take_clock()):
             self._sim_t = clock[0].clock.sec + clock[0].clock.nanosec * 1e-9
         if taken := self._take():
+            self._heard = True
             self._messages.on_state(taken[0], self._sim_t if self._take_clock else _arrival(taken))
         else:
             self.backlog.found_empty()
 
     def discover(self) -> None:
-        """A state message needs no other topic."""
+        """DDS passes over a publisher of another type in silence, so while nothing comes, look for one."""
+        wanted, heard, self._heard = self._messages.state_type, self._heard, False
+        self._mismatch = []
+        for topic in [] if heard else self._watched:
+            types = {publisher.topic_type for publisher in self._node.get_publishers_info_by_topic(topic)}
+            if wanted in types and topic == self._watched[0]:
+                return
+            for other in sorted(types - {wanted})[:1]:
+                advice = f", which is {_SETTINGS_FOR[other]}" if other in _SETTINGS_FOR else ""
+                self._mismatch = [f"{wanted}, but {topic} carries {other}{advice}"]
+                return
 
     def awaited(self) -> list[str]:
-        return ["/clock"] if self._take_clock and not self._sim_t else []
+        return self._mismatch + (["/clock"] if self._take_clock and not self._sim_t else [])

@@ -23,7 +23,9 @@ from sensor_msgs.msg import Imu, JointState
 from attennkf_ros.core import sample
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.errors import AttennkfError
+from attennkf_ros.inputs.unitree import DEFAULT_TOPICS, is_go2_state, state_type
 from attennkf_ros.ros.driver import blank_messages, fill_messages
+from attennkf_ros.ros.sources import message_class
 from attennkf_ros.ros.waitset import sender, taker
 from attennkf_ros.support.loopback import is_on_loopback
 from attennkf_ros.tools.trajectory import Trajectory
@@ -134,8 +136,11 @@ class Probe:
         self._inboxes.append(Inbox(self.node.create_subscription(kind, topic, lambda _: None, qos, raw=True)))
         return self._inboxes[-1]
 
-    def advertise(self, source: str = "topics") -> None:
-        kinds = {"/joint_states": JointState, "/imu": Imu} if source == "topics" else {f"/{source}": state_type(source)}
+    def advertise(self, source: str = "topics", robot: str = "go1") -> None:
+        kinds = {"/joint_states": JointState, "/imu": Imu}
+        if source != "topics":
+            name = state_type(source, robot)
+            kinds = {DEFAULT_TOPICS[name]: message_class(name)}
         self._publishers = [self.node.create_publisher(kind, topic, 200) for topic, kind in kinds.items()]
 
     def wait_until(self, condition: Callable[[], Any], what: str, *nodes: NodeProcess, timeout_s: float = 120) -> None:
@@ -185,13 +190,7 @@ class Probe:
         self._context.shutdown()
 
 
-def state_type(source: str) -> Any:
-    from ros2_unitree_legged_msgs.msg import HighState, LowState
-
-    return LowState if source == "low_state" else HighState
-
-
-def serialise(rows: Array, source: str = "topics") -> list[Burst]:
+def serialise(rows: Array, source: str = "topics", robot: str = "go1") -> list[Burst]:
     """Samples as a driver would send them, by rclpy's own serialisation."""
     bursts: list[Burst] = []
     if source == "topics":
@@ -200,9 +199,10 @@ def serialise(rows: Array, source: str = "topics") -> list[Burst]:
             fill_messages(imu, joints, row, row[sample.T])
             bursts.append((serialize_message(joints), serialize_message(imu)))
         return bursts
-    state = state_type(source)()
+    state = message_class(state_type(source, robot))()
+    imu = state.imu_state if is_go2_state(state) else state.imu
     for row in np.nan_to_num(rows):
-        state.imu.gyroscope, state.imu.accelerometer = (row[sample.SLICES[g]].astype("f4") for g in ("gyro", "accel"))
+        imu.gyroscope, imu.accelerometer = (row[sample.SLICES[g]].astype("f4") for g in ("gyro", "accel"))
         state.foot_force = row[sample.SLICES["force"]].astype("i2")
         for motor, values in zip(
             state.motor_state, row[sample.Q : sample.FORCE].reshape(3, 12).T.tolist(), strict=False
