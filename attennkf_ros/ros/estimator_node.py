@@ -45,7 +45,7 @@ class EstimatorNode:
         self._out = estimator.out
         self._use_sim_time = given["use_sim_time"]
 
-        self._messages = MessageInput(inputs, estimator.row, self._on_sample)
+        self._messages = MessageInput(inputs, estimator.row, self._on_sample, config.robot)
         self._outputs = Outputs(node, self._config, self._out)
         self._health = Health(node, estimator, self._messages)
         self._visuals = Visuals(node, estimator, self._config.odom_frame)
