@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -14,9 +15,8 @@ from attennkf_ros.config import InputConfig
 from attennkf_ros.core import sample
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.errors import LogError
-from attennkf_ros.inputs import wire
+from attennkf_ros.inputs import unitree, wire
 from attennkf_ros.inputs.messages import MessageInput
-from attennkf_ros.inputs.unitree import state_values
 from attennkf_ros.logs.bag_files import Bag, Topic
 from attennkf_ros.logs.merging import Recorded, in_stamp_order
 
@@ -26,13 +26,26 @@ _STATES = {"low_state": "LowState", "high_state": "HighState"}
 _POSES = ("Odometry", "PoseStamped", "PoseWithCovarianceStamped", "TransformStamped")
 
 
+def _is_go2s(topic: Topic) -> bool:
+    """Community drivers copy the message into packages of their own."""
+    has_fields = all(name in topic.definition for name in ("imu_state", "foot_force"))
+    return topic.type == unitree.GO2_STATE or topic.type.endswith("/LowState") and has_fields
+
+
+def _has_known_layout(topic: Topic) -> bool:
+    """Such a state needs no stored definition. One to which a driver has added a stamp does."""
+    if topic.type == unitree.GO2_STATE:
+        return not re.search(r"^[\w/]+ +(header|stamp)\b", topic.definition, re.MULTILINE)
+    return topic.type.startswith(f"{unitree.GO1_PACKAGE}/")
+
+
 class _Decoder:
     def __init__(self, bag: Bag, topics: list[Topic]) -> None:
         self._bag = bag
         self._ros2 = get_typestore(Stores.ROS2_HUMBLE)
         self._store = get_typestore(Stores.ROS1_NOETIC) if bag.is_ros1 else self._ros2
         for topic in topics:
-            if topic.type not in self._store.types and not topic.type.startswith("ros2_unitree_legged_msgs/"):
+            if topic.type not in self._store.types and not _has_known_layout(topic):
                 try:
                     self._store.register(get_types_from_msg(topic.definition, topic.type))
                 except Exception:  # the parser and the registry raise unrelated types
@@ -57,9 +70,15 @@ def _of_kind(bag: Bag, *kinds: str) -> list[Topic]:
     return list({t.name: t for t, count in bag.counts.items() if count and t.type.endswith(kinds)}.values())
 
 
+def _go2_states(bag: Bag) -> list[Topic]:
+    return [topic for topic in _of_kind(bag, "/LowState") if _is_go2s(topic)]
+
+
 def _choose(bag: Bag, kinds: tuple[str, ...], name: str, setting: str) -> Topic:
     """The topic of that name, or with no name given, the only one of these kinds."""
     candidates = [t for t in _of_kind(bag, *kinds) if not name or t.name.strip("/") == name.strip("/")]
+    slow_copies = {"{0}/lf/{2}".format(*t.name.rpartition("/")) for t in candidates if _is_go2s(t)}
+    candidates = [t for t in candidates if t.name not in slow_copies]
     if len(candidates) == 1:
         return candidates[0]
     listing = ", ".join(sorted({f"{topic.name} ({topic.type})" for topic in candidates or bag.counts}))
@@ -72,7 +91,8 @@ def _choose(bag: Bag, kinds: tuple[str, ...], name: str, setting: str) -> Topic:
 def _find_topics(bag: Bag, config: InputConfig, given: set[str]) -> tuple[str, dict[str, Topic]]:
     """The source, and the topic for each role. Only settings in `given` were chosen by the user."""
     source = config.source
-    prefers_state = config.state_topic or not (_of_kind(bag, "/Imu") and _of_kind(bag, "/JointState"))
+    has_pair = _of_kind(bag, "/Imu") and _of_kind(bag, "/JointState")
+    prefers_state = config.state_topic or not has_pair or _go2_states(bag)  # the Imu that a Go2 sends is its LiDAR's
     undecided = not given & {"source", "imu_topic", "joint_states_topic"}
     if undecided and prefers_state and _of_kind(bag, "/LowState", "/HighState"):
         topic = _choose(bag, ("/LowState", "/HighState"), config.state_topic, "--set state_topic=NAME")
@@ -85,18 +105,27 @@ def _find_topics(bag: Bag, config: InputConfig, given: set[str]) -> tuple[str, d
     }
 
 
+def is_of_go2(bag: Bag, config: InputConfig, given: set[str]) -> bool:
+    """Whether the topics that would be read come from a Go2 or a B2."""
+    if not _go2_states(bag):
+        return False
+    state = _find_topics(bag, config, given)[1].get("state")
+    return state is None or _is_go2s(state)
+
+
 def _seconds(stamp: Any) -> float:
     return stamp.sec + stamp.nanosec * 1e-9
 
 
 def _decoded(bag: Bag, roles: dict[str, str], decoder: _Decoder) -> Iterator[Recorded]:
     """Bytes where the live node would get bytes, and message objects otherwise."""
+    known = {topic.name for topic in bag.counts if _has_known_layout(topic)}
     for topic, time_ns, data in bag.messages(roles):
         role, recorded_s = roles[topic.name], time_ns * 1e-9
         if role in ("imu", "joint_states"):
             data = decoder.cdr(topic, data)
             yield Recorded(role, recorded_s, wire.read_stamp(data), data)
-        elif topic.type.startswith("ros2_unitree_legged_msgs/"):
+        elif topic.name in known:
             yield Recorded(role, recorded_s, math.nan, data)
         else:
             message = decoder.message(topic, data)
@@ -104,14 +133,18 @@ def _decoded(bag: Bag, roles: dict[str, str], decoder: _Decoder) -> Iterator[Rec
             yield Recorded(role, recorded_s, _seconds(stamp) if hasattr(stamp, "sec") else math.nan, message)
 
 
-def read_bag(path: Path, config: InputConfig, given: set[str], progress: Callable[[float], None]) -> Iterator[Array]:
+def read_bag(
+    bag: Bag, robot: str, config: InputConfig, given: set[str], progress: Callable[[float], None]
+) -> Iterator[Array]:
     """Chunks of samples."""
-    bag = Bag(path)
-    source, topics = _find_topics(bag, config, given)
+    path, (source, topics) = bag.path, _find_topics(bag, config, given)
+    sender = "go2" if "state" in topics and _is_go2s(topics["state"]) else "go1"
+    if sender == "go2":
+        unitree.refuse_go1_geometry(robot, f"{path} holds a Go2's or a B2's {topics['state'].type}")
     roles, decoder = {topic.name: role for role, topic in topics.items()}, _Decoder(bag, list(topics.values()))
     total = sum(count for topic, count in bag.counts.items() if topic.name in roles)
     row, rows = sample.empty_rows(1)[0], []
-    messages = MessageInput(replace(config, source=source), row, lambda _: rows.append(row.copy()))
+    messages = MessageInput(replace(config, source=source), row, lambda _: rows.append(row.copy()), sender)
     has_joints, chunks, skewed = False, 0, 0
     recorded = _decoded(bag, roles, decoder)
     for count, (role, recorded_s, stamp_s, content) in enumerate(
@@ -126,7 +159,10 @@ def read_bag(path: Path, config: InputConfig, given: set[str], progress: Callabl
         elif isinstance(content, bytes):
             messages.on_state(content, recorded_s)
         else:
-            messages.on_state_values(*state_values(content), stamp_s if stamp_s > 0 else recorded_s)
+            host_t = stamp_s if stamp_s > 0 else recorded_s
+            messages.on_state_values(*unitree.state_values(content), host_t, unitree.wheel_speeds(content))
+        if messages.wheels.proved:
+            raise LogError(f"{path}: {messages.problem}")
         if len(rows) >= CHUNK_ROWS:
             progress(count / total)
             chunks, skewed = chunks + 1, skewed + bool(messages.pairer.problem)
@@ -138,6 +174,8 @@ def read_bag(path: Path, config: InputConfig, given: set[str], progress: Callabl
         raise LogError(f"{path}: {messages.problem}")
     if skewed > max(1, chunks // 2):
         log.warning("%s: timing: JointState stamps are far from the IMU's; is there one clock?", path)
+    if source == "low_state" and messages.clock.startswith("arrival"):
+        log.warning("%s: timing: samples are timed by %s", path, messages.clock)
     for cause, count in messages.refused.items():
         log.warning("%d messages refused: %s", count, cause)
     yield np.array(rows).reshape(-1, sample.WIDTH)

@@ -1,9 +1,12 @@
 """A log on disk, of whichever kind, with the settings for reading it."""
 
+import logging
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,8 +14,13 @@ from attennkf_ros.config import make_configs
 from attennkf_ros.core import sample
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.errors import LogError
+from attennkf_ros.inputs.unitree import TAKEN_FOR_GO2
 from attennkf_ros.logs.csv_log import read_csv
 
+if TYPE_CHECKING:
+    from attennkf_ros.logs.bag_files import Bag
+
+log = logging.getLogger(__name__)
 MAX_LOADED_SAMPLES = 8_000_000  # over four hours at 500 Hz; replay streams, and has no limit
 BAG_SUFFIXES = (".mcap", ".db3", ".bag", ".active", ".yaml")
 
@@ -22,6 +30,23 @@ class Log:
     path: Path
     settings: dict[str, Any] = field(default_factory=dict)
     column_map: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        """Whoever builds an estimator from `settings` must find there the robot that a bag shows."""
+        if "robot" in self.settings or not (self.is_bag and self.path.exists()):
+            return
+        from attennkf_ros.logs.bag_log import is_of_go2
+
+        with suppress(LogError):  # reading the bag raises it again
+            if is_of_go2(self._bag, make_configs(self.settings)[1], set(self.settings)):
+                log.warning(TAKEN_FOR_GO2, f"{self.path} holds a Go2's or a B2's LowState")
+                object.__setattr__(self, "settings", self.settings | {"robot": "go2"})
+
+    @cached_property
+    def _bag(self) -> "Bag":
+        from attennkf_ros.logs.bag_files import Bag
+
+        return Bag(self.path)
 
     @property
     def is_bag(self) -> bool:
@@ -34,7 +59,8 @@ class Log:
             return read_csv(self.path, self.column_map, progress)
         from attennkf_ros.logs.bag_log import read_bag
 
-        return read_bag(self.path, make_configs(self.settings)[1], set(self.settings), progress)
+        config, inputs, _ = make_configs(self.settings)
+        return read_bag(self._bag, config.robot, inputs, set(self.settings), progress)
 
     def load(self) -> Array:
         chunks, count = [sample.empty_rows(0)], 0
