@@ -84,6 +84,8 @@ def _fine_tune(args: Args) -> None:
         raise ConfigError("give one --reference for each log after --fine-tune, in the same order")
     check_out(args, "fine_tuned.onnx", "fine_tuned.yaml")
     logs, model = [log_of(args, path) for path in args.fine_tune], args.out / "fine_tuned.onnx"
+    if len({make_configs(log.settings)[0].robot for log in logs}) > 1:
+        raise ConfigError("these logs are not all of one robot; fine-tune on each robot's own, or set robot")
     walks = [(log.load(), load_reference(source, log)) for log, source in zip(logs, args.reference, strict=True)]
     with tempfile.TemporaryDirectory() as scratch:
         candidate = Path(scratch) / model.name
