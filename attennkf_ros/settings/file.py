@@ -145,6 +145,8 @@ def read_settings(
     for name in _PATHS:
         if content.get(name) and isinstance(content[name], str):
             content[name] = str(path.resolve().parent / Path(content[name]).expanduser())
+    if namespace is not None:  # a launch file may have defaults of its own
+        return content
     # A file that spells out the default topic names has not chosen them over a bag's own.
     defaults = {item.name: item.default for item in fields(GROUPS[1])}
     return {name: value for name, value in content.items() if name not in defaults or value != defaults[name]}
