@@ -67,7 +67,7 @@ def _nodes(plan: Plan) -> list[Any]:
     return nodes
 
 
-def _start(context: Any) -> list[Any]:
+def _start(context: Any, robot: str) -> list[Any]:
     logger, around, passed = get_logger(PACKAGE), context.launch_configurations, _passed(context)
     command_line = dict(text.split(":=", 1) for text in context.argv if ":=" in text)
     for name, (default, _) in ARGUMENTS.items():
@@ -75,7 +75,7 @@ def _start(context: Any) -> list[Any]:
             logger.info(f"{name}:={around[name]} is another launch file's; to use it here, pass it to the include")
     config = Path(get_package_share_directory(PACKAGE)) / "config"
     try:
-        plan = make_plan(passed, command_line, around.get("ros_namespace", "/"), config)
+        plan = make_plan(passed, command_line, around.get("ros_namespace", "/"), config, robot)
         nodes = _nodes(plan)
     except (ConfigError, OSError, TypeError) as error:  # an exception would shut the whole launch down
         logger.error(f"the estimator is not started: {error}")
@@ -85,7 +85,7 @@ def _start(context: Any) -> list[Any]:
     return nodes
 
 
-def describe(beside: Sequence[Any] = (), their_arguments: Sequence[str] = ()) -> Any:
+def describe(beside: Sequence[Any] = (), their_arguments: Sequence[str] = (), robot: str = "go1") -> Any:
     """The estimator's launch description, after the actions `beside`. It leaves all launch arguments as they were."""
     # A file is loaded before its arguments are set, so these are still the includer's values.
     loading = _caller(LaunchContext)
@@ -101,5 +101,5 @@ def describe(beside: Sequence[Any] = (), their_arguments: Sequence[str] = ()) ->
     declared = [
         DeclareLaunchArgument(name, default_value=value, description=doc) for name, (value, doc) in ARGUMENTS.items()
     ]
-    scoped = GroupAction([*beside, *declared, OpaqueFunction(function=_start)])
+    scoped = GroupAction([*beside, *declared, OpaqueFunction(function=_start, args=[robot])])
     return LaunchDescription([scoped, OpaqueFunction(function=restore)])

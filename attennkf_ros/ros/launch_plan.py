@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from attennkf_ros.errors import ConfigError
+from attennkf_ros.inputs.unitree import refuse_go1_geometry
 from attennkf_ros.settings.file import NoSectionError, read_settings
 from attennkf_ros.support.loopback import exports, loopback_environment
 
@@ -13,17 +14,17 @@ PACKAGE = "attennkf_ros"
 MAX_DOMAIN_ID = 232
 ARGUMENTS = {
     # Empty means "as in the parameter file", so that these never override it unasked.
-    "params_file": ("", "Parameter file; config/go1.yaml by default."),
-    "source": ("", "topics (the default), low_state or high_state."),
+    "params_file": ("", "Parameter file; config/go1.yaml lists the settings."),
+    "source": ("", "topics (the default for a Go1), low_state (for a Go2) or high_state."),
     "imu_topic": ("", "sensor_msgs/Imu; /imu by default."),
     "joint_states_topic": ("", "sensor_msgs/JointState; /joint_states by default."),
-    "state_topic": ("", "LowState or HighState; /low_state or /high_state by default."),
+    "state_topic": ("", "LowState or HighState; /low_state, /high_state or a Go2's /lowstate by default."),
     "force_topic": ("", "Optional array of four foot forces."),
     "contact_topic": ("", "Optional array of four contact flags."),
     "use_sim_time": ("", "Follow /clock, as when playing a bag."),
     "rviz": ("false", "Open RViz."),
     "world_twist": ("false", "Also publish /odom_world_twist."),
-    "sim": ("false", "Start a simulated Go1, with all DDS traffic kept on this machine."),
+    "sim": ("false", "Start a simulated Go1, with all DDS traffic kept on this machine. Not for a Go2."),
     "controller": ("true", "With sim, walk a waypoint course; if false, send /cmd_vel yourself."),
     "sim_domain_id": ("77", "With sim, the ROS_DOMAIN_ID to use."),
 }
@@ -52,19 +53,26 @@ def _flag(given: Mapping[str, str], name: str) -> bool:
     return given[name].lower() in ("true", "1")
 
 
-def make_plan(passed: Mapping[str, str], command_line: Mapping[str, str], namespace: str, config: Path) -> Plan:
+def make_plan(
+    passed: Mapping[str, str], command_line: Mapping[str, str], namespace: str, config: Path, robot: str = "go1"
+) -> Plan:
     """`passed` was addressed to our launch file. `command_line` may be that of a file which includes ours."""
     given = {name: default for name, (default, _) in ARGUMENTS.items()} | {**command_line, **passed}
     plan = Plan()
     # launch_ros would only warn about a missing file, and ROS ignores a section under another node's name.
     try:
         path = Path(given["params_file"] or config / "go1.yaml").expanduser()
-        settings = read_settings(path, namespace, plan.notes.append)
+        settings = read_settings(path, namespace, plan.notes.append) if given["params_file"] or robot == "go1" else {}
     except NoSectionError:
         if "params_file" in passed:
             raise
         plan.notes.append(f"{path} has no section for the estimator, which keeps its defaults")
         settings = {}
+    if robot == "go2":
+        if _flag(given, "sim"):
+            raise ConfigError("sim:=true simulates a Go1, so use go1_estimator.launch.py for it")
+        settings = {"robot": robot, "source": "low_state"} | settings
+        refuse_go1_geometry(settings["robot"], f"{path} was given to the Go2's launch file")
     settings |= {name: given[name] for name in TEXT_PARAMETERS if given[name]}
     if given["use_sim_time"]:
         settings["use_sim_time"] = _flag(given, "use_sim_time")
