@@ -33,12 +33,12 @@ class Estimate:
     @property
     def contact(self) -> Array:
         """FR, FL, RR, RL."""
-        return self.row[output.CONTACT : output.SLIP] > 0
+        return self.row[output.CONTACTS] > 0
 
     @property
     def slip(self) -> Array:
         """Each foot's slip level, from 0 to 1."""
-        return self.row[output.SLIP : output.CORRECTED]
+        return self.row[output.SLIPS]
 
     @property
     def raw(self) -> "Estimate":

@@ -55,7 +55,7 @@ DROP_CAUSES = (
 
 
 def status_of(found: int) -> Status:
-    return Status.INVALID if found >= flags.STARTING else Status.DEGRADED if found else Status.OK
+    return Status.INVALID if found >= flags.FIRST_INVALID else Status.DEGRADED if found else Status.OK
 
 
 def reasons_of(found: int) -> list[str]:

@@ -167,4 +167,4 @@ def test_learned_contact_agrees_with_the_force(square):
     walking = (out[:, 0] > reference.t[0]) & (out[:, 0] < reference.t[-1])
     force = rows[-len(out) :, sample.SLICES["force"]]
     loaded = force > 40 + np.quantile(force, 0.1, axis=0)
-    assert (loaded == out[:, output.CONTACT : output.SLIP])[walking].mean() >= 0.9
+    assert (loaded == out[:, output.CONTACTS])[walking].mean() >= 0.9

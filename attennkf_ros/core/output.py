@@ -20,6 +20,7 @@ BLOCK = 88
 RAW = CORRECTED + BLOCK
 WIDTH = RAW + BLOCK
 DIAGONAL = 7  # the stride of a flat 6 x 6 matrix's diagonal
+CONTACTS, SLIPS = slice(CONTACT, CONTACT + 4), slice(SLIP, SLIP + 4)
 
 MIN_VARIANCE = 1e-10  # ROS reads a zero covariance as unknown
 MAX_SPEED_M_S, SPEED_MARGIN_M_S, MAX_JUMP_M = 5.0, 1.0, 0.01  # how fast the pose may move

@@ -15,7 +15,7 @@ from attennkf_ros.core.trust import bound, health, witness
 
 ANCHOR_PERIOD_S = 2.0
 MAX_GAP_S, GAP_SPEED_M_S, GAP_TURN_RAD_S = 10.0, 0.1, 0.3  # what a robot may do unseen, beyond keeping its speed
-MISS_SHARE = 0.5  # of the feet's unreconciled speed, which is taken for an error of the velocity
+VELOCITY_PER_MISS = 0.5  # the share of the feet's unreconciled speed that is taken for an error of the velocity
 YAW_BIAS = inekf.GYRO_BIAS + inekf.YAW
 
 
@@ -45,7 +45,8 @@ def start(state: State) -> None:
 
 
 @kernel
-def is_interrupted(state: State) -> bool:
+def watch_for_interruption(state: State) -> bool:
+    """True after a gap, and while the input is frozen."""
     health.watch_for_freeze(state.health, state.guard, state.body, state.ekf, state.dt)
     return state.verdict == guard.RESUME or state.health.frozen
 
@@ -77,7 +78,7 @@ def notice_rides(state: State) -> None:
     lost_s = state.guard.clock.unexplained_s
     if state.ride.speed_m_s or lost_s > guard.MAX_STEP_S:
         unseen_m = state.ride.speed_m_s * state.dt + lie.norm(inekf.velocity(state.ekf)) * lost_s
-        bound.add_unseen(state.bound, unseen_m, 0.0)
+        bound.add_unseen(state.bound, unseen_m, GAP_TURN_RAD_S * lost_s)
 
 
 @kernel
@@ -116,6 +117,7 @@ def correct(state: State) -> None:
 
 @kernel
 def read_network(state: State) -> None:
+    """Take AttenNC's answer to the frame that the step before this one completed."""
     if state.gate.due:
         gate.apply(state.gate, state.frames.frame, state.plane.drift_m_s, state.plane.gentle, state.plane.hold_s > 0)
 
@@ -174,7 +176,7 @@ def add_to_frame(state: State) -> bool:
 
 @kernel
 def cross_examine(state: State, found: int) -> None:
-    """Check the IMU against the legs over the last frame, and widen the bound by what may be wrong."""
+    """Check the IMU against the legs over the last frame, widen the bound, and correct a wrong yaw bias."""
     x, stance, legs, errors = state.ekf.x, state.stance, state.witness, state.bound
     if not found & flags.NO_WITNESS:
         witness.observe(legs, stance, x[YAW_BIAS], state.rest.at_rest, found & flags.DISPLACED != 0)
@@ -184,7 +186,7 @@ def cross_examine(state: State, found: int) -> None:
     bound.turn(errors, legs, stance, lie.heading(lie.mat(state.ekf.rotation)))
     learned_m_s = vec(state.gate.correction.drift_sigma_m_s)
     bound.slip(errors, legs, stance, state.plane.drift_m_s, learned_m_s, state.residual.confidence)
-    by_rad_s = witness.better_bias(legs, errors.bias_information > 0) - legs.bias_rad_s
+    by_rad_s = witness.better_bias(legs, errors.bias_is_from_rest) - legs.bias_rad_s
     if by_rad_s:
         x[YAW_BIAS] += by_rad_s
         bound.bias_changed(errors, legs, by_rad_s)
@@ -200,8 +202,11 @@ def write_estimate(state: State) -> None:
     row[output.T], row[output.CONFIDENCE] = state.guard.stamp_s, state.residual.confidence
     for leg in range(4):
         row[output.CONTACT + leg], row[output.SLIP + leg] = state.contact.feet[leg].down, state.feet[leg].slip_level
-    ahead_s = 0.0 if found >= flags.STARTING else state.guard.clock.lag_s + state.guard.dt * (not is_fresh(state))
-    doubt_m_s, imu_base = max(MISS_SHARE * state.bound.miss_m_s, state.ride.speed_m_s), vec(state.params.imu_position)
+    ahead_s = 0.0 if found >= flags.FIRST_INVALID else state.guard.clock.lag_s + state.guard.dt * (not is_fresh(state))
+    doubt_m_s, imu_base = (
+        max(VELOCITY_PER_MISS * state.bound.miss_m_s, state.ride.speed_m_s),
+        vec(state.params.imu_position),
+    )
     output.write_motion(state.output, state.ekf, state.residual, vec(state.body.gyro), imu_base, ahead_s)
     output.write_pose_covariance(state.output, state.ekf, state.bound, ahead_s)
     output.write_twist_covariance(state.output, state.ekf, state.residual, state.body.gyro_change, doubt_m_s, ahead_s)

@@ -9,7 +9,7 @@ from attennkf_ros.core.filter import contact, inekf
 from attennkf_ros.core.intake import guard
 from attennkf_ros.core.state import State, States
 
-# What `sense` and `advance` ask of their caller.
+# What `sense` asks of its caller for the contact network, and `advance` for AttenNC. RESET clears its memory first.
 NOTHING, RUN_NETWORK, RESET_NETWORK, NO_ESTIMATE = range(4)
 
 
@@ -50,7 +50,7 @@ def advance(states: States) -> int:
     if stages.is_fresh(state):
         if not state.startup.done:
             stages.start(state)
-        elif stages.is_interrupted(state):
+        elif stages.watch_for_interruption(state):
             stages.resume(state)
         else:
             request = _track(state)

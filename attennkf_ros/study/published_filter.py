@@ -40,7 +40,7 @@ def run(
         if stages.is_fresh(state):
             if not state.startup.done:
                 stages.start(state)
-            elif stages.is_interrupted(state):
+            elif stages.watch_for_interruption(state):
                 stages.resume(state)
             else:
                 _track(state, down[i], slip_speed, slip_noise)

@@ -35,7 +35,7 @@ class Job:
 def _slip_correlation(rows: Array, raw: Trajectory, reference: Trajectory) -> float:
     """Between slip level and the filter's velocity error, each averaged over 0.2 s."""
     slip, error = (
-        rows[:, output.SLIP : output.CORRECTED].sum(1),
+        rows[:, output.SLIPS].sum(1),
         np.linalg.norm(velocity_errors(reference, raw), axis=1),
     )
     windows = [values[: len(values) // 100 * 100].reshape(-1, 100).mean(1) for values in (slip, error)]

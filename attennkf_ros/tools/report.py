@@ -113,7 +113,7 @@ def write_report(
         }
 
     even = rows[np.searchsorted(odom.t, np.linspace(odom.t[0], odom.t[-1], 4000)).clip(max=len(rows) - 1)]
-    slip = np.where(even[:, output.CONTACT : output.SLIP] > 0, even[:, output.SLIP : output.CORRECTED], np.nan)
+    slip = np.where(even[:, output.CONTACTS] > 0, even[:, output.SLIPS], np.nan)
     page = Template(Path(__file__).with_name("report.html").read_text(encoding="utf-8")).substitute(
         name=escape(log.path.name),
         summary=f"{duration_s:.1f} s and {distance_m:.1f} m"

@@ -45,6 +45,8 @@ LOG_FAULTS = {
     "wild stamp behind": (lambda r: changed(r, 4000, 0, 0.0), 0.08),
     "stamp a little ahead": (lambda r: changed(r, 4000, 0, lambda t: t + 0.1), 0.08),
     "gyro spike": (lambda r: changed(r, 4000, 3, 30.0), 0.08),
+    "gyro spike after a NaN": (lambda r: changed(r, slice(4000, 4002), 3, [np.nan, 30.0]), 0.06),
+    "two gyro spikes": (lambda r: changed(r, slice(4000, 4002), 3, [30.0, -30.0]), 0.06),
     "swapped order": (swapped, 0.08),
     "force zero": (lambda r: changed(r, EVERY, FORCE, 0), 0.08),
     "force sticks high": (lambda r: changed(r, LATER, sample.FORCE, 600), 0.08),
@@ -128,7 +130,8 @@ def test_legs_in_the_wrong_order_are_reported(square, order):
 
 def test_a_gyro_in_degrees_is_invalid(rows):
     rows[:, GYRO] *= 57.3
-    assert (statuses(run(rows)[2])[-3000:] == Status.INVALID).mean() > 0.9
+    odom, _, out = run(rows)
+    assert (statuses(out)[odom.t > 10] == Status.INVALID).mean() > 0.9
 
 
 def test_dead_force_sensors_are_named_and_ignored(rows):

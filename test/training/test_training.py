@@ -151,5 +151,5 @@ def test_the_train_command_makes_models_that_run(rows, tmp_path, monkeypatch):
     sizes = "--episodes", 4, "--views", 1, "--contact-steps", 150, "--steps", 10
     assert cli("train", "--data", tmp_path / "data", "--out", tmp_path, *sizes) is None
     out = run(rows, contact_model=str(tmp_path / "contact.onnx"), compensator_model=str(tmp_path / "attennc.onnx"))[2]
-    contact = slice(output.CONTACT, output.SLIP)
+    contact = output.CONTACTS
     assert np.isfinite(out).all() and (out[:, contact] == run(rows)[2][:, contact]).mean() > 0.8

@@ -5,9 +5,9 @@ from typing import Annotated
 
 from attennkf_ros.core import flags, sample
 from attennkf_ros.core.compiler.jit import kernel
-from attennkf_ros.core.compiler.records import Ints, Record
+from attennkf_ros.core.compiler.records import Ints, Record, Vec3
 from attennkf_ros.core.intake import clock
-from attennkf_ros.core.maths.lie import follow, norm, sub, vec_at
+from attennkf_ros.core.maths.lie import Vec, follow, norm, put, sub, vec, vec_at
 from attennkf_ros.core.sample import Row
 
 MAX_GYRO_RAD_S = 35.0  # 2000 deg/s and 16 g: the full scale of MEMS parts
@@ -21,6 +21,7 @@ MAX_LATE_S = 1.0  # Wi-Fi holds samples back for 0.6 s; a longer silence is a ga
 MIN_PAUSE_S = 0.03
 PAUSE_MEMORY_S = 3.0
 SAME_STAMP_S = 1e-6
+SHORTEST_PERIOD_S = 5e-4
 CONFIRMATIONS = 3  # samples that must agree on a new clock
 
 # Verdicts. After RESUME, time has jumped and the interval is unknown.
@@ -36,7 +37,11 @@ class Guard(Record):
     candidate_stamp_s: float  # of a clock that is not yet confirmed
     candidate_count: int
     skipped: int  # samples dropped since `last`
+    overtaken: int  # samples in a row that were dropped as late, though they were new
+    overrun_s: float  # for how long samples have shared a stamp, beyond what a delay explains
     stamp_is_new: bool
+    spike_gyro: Vec3  # the last reading that was dropped as a spike
+    after_spike: bool
     unchanged_s: float
     has_varied: bool
     joints_usable: bool
@@ -114,7 +119,25 @@ def _judge_stamp(guard: Guard, stamp_s: float, changed: bool) -> int:
         if guard.candidate_count < (CONFIRMATIONS if jumped else 2):
             return _drop(guard, flags.WILD_STAMP)
         return RESUME if jumped else ADVANCE
-    return _drop(guard, flags.LATE) if step_s < 0 or (step_s <= SAME_STAMP_S and not changed) else ADVANCE
+    if step_s > SAME_STAMP_S:
+        guard.overrun_s = 0.0
+        return ADVANCE
+    guard.overrun_s += max(guard.clock.period_s, SHORTEST_PERIOD_S) * (
+        step_s >= 0 and changed and not guard.clock.lag_s
+    )
+    if step_s >= 0 and changed and guard.overrun_s < MAX_STEP_S:
+        return ADVANCE
+    guard.overtaken += changed
+    return _drop(guard, flags.LATE)
+
+
+@kernel
+def _is_spike(guard: Guard, gyro: Vec) -> bool:
+    """A leap of the gyro is believed only once a second sample agrees with it."""
+    agrees = guard.after_spike and norm(sub(gyro, vec(guard.spike_gyro))) <= SPIKE_RAD_S
+    guard.after_spike = guard.accepted > 0 and norm(sub(gyro, vec_at(guard.last, sample.GYRO))) > SPIKE_RAD_S
+    put(guard.spike_gyro, gyro)
+    return guard.after_spike and not agrees
 
 
 @kernel
@@ -143,9 +166,8 @@ def check(guard: Guard, row: Row) -> int:
     fault = _imu_fault(row)
     if fault >= 0:
         return _drop(guard, fault)
-    spike = norm(sub(vec_at(row, sample.GYRO), vec_at(guard.last, sample.GYRO))) > SPIKE_RAD_S
-    if spike and guard.accepted and not guard.drops_in_a_row:
-        return _drop(guard, flags.IMU_RANGE)  # if the next sample agrees, it is taken
+    if _is_spike(guard, vec_at(row, sample.GYRO)):
+        return _drop(guard, flags.IMU_RANGE)
     stamp_s, step_s = row[sample.T], row[sample.T] - guard.stamp_s
     guard.joints_changed = _differs(row, guard.last, sample.Q, sample.DQ)
     changed = guard.joints_changed or _differs(row, guard.last, sample.GYRO, sample.Q)
@@ -155,7 +177,9 @@ def check(guard: Guard, row: Row) -> int:
     # A whole burst may share one stamp. All of it is filtered, but no stamp is answered twice.
     guard.stamp_is_new = verdict == RESUME or step_s > SAME_STAMP_S
     guard.stamp_s, guard.dt = stamp_s, stamp_s - guard.last[sample.T]
-    guard.candidate_count = guard.drops_in_a_row = 0
+    if verdict == ADVANCE and guard.overtaken > CONFIRMATIONS:  # the stamps may have stepped back, or stuck
+        guard.dt += max(guard.overtaken * guard.clock.period_s - max(step_s - guard.clock.period_s, 0.0), 0.0)
+    guard.candidate_count = guard.drops_in_a_row = guard.overtaken = 0
     guard.accepted += 1
     guard.drop_share = follow(guard.drop_share, 0.0, 1.0, DROP_MEMORY)
     if verdict == ADVANCE:

@@ -19,7 +19,7 @@ CART_SHARE = 0.4  # of a bias learnt at rest, which may have been a slow turn of
 BIAS_EVEN_SIGMAS, SCALE_EVEN_SIGMAS = 3.0, 1.8  # the latter counts from the edge of what is healthy
 STRIDE_SIGMA, CRAB_SIGMA = 0.028, 0.012  # of the displacement: each robot's own scale, and an error in any direction
 FILTER_DRIFT_SHARE = 0.025  # of the speed, where no network says better
-MISS_SHARE = 0.2  # of the feet's unreconciled speed
+DRIFT_PER_MISS = 0.2  # of the feet's unreconciled speed
 SLIP_MEMORY_S = 2.5  # for how long horizontal drift keeps its direction
 PLANE_SHARE = 0.6  # of the vertical drift that the plane of the feet shows and nothing removes
 OFFSET_SHARE = 0.8  # an offset that no turn has shown is half the plane's tilt, and three sigmas must cover all of it
@@ -54,6 +54,7 @@ class Bound(Record):
     displacement_world: Vec3
     unseen_m: float  # motion that the pose does not show
     miss_m_s: float
+    bias_is_from_rest: bool
     bias_information: float  # 1 / variance, from rest
     unconfirmed_bias_rad_s: float
 
@@ -102,7 +103,7 @@ def slip(bound: Bound, witness: Witness, stance: Stance, plane_m_s: float, learn
     bound.miss_m_s = math.sqrt(witness.miss_m2_s2)
     offset_m_s = abs(state[slope.OFFSET] * forward + state[slope.OFFSET + 1] * left)
     tilted_m_s = OFFSET_SHARE * max(offset_m_s - USUAL_OFFSET * math.hypot(forward, left), 0.0)
-    own_m_s, missed_m_s = FILTER_DRIFT_SHARE * lie.norm(vec(stance.velocity)), MISS_SHARE * bound.miss_m_s
+    own_m_s, missed_m_s = FILTER_DRIFT_SHARE * lie.norm(vec(stance.velocity)), DRIFT_PER_MISS * bound.miss_m_s
     own_vertical_m_s = math.hypot(own_m_s, PLANE_SHARE * plane_m_s)
     _drift(bound.raw, math.hypot(own_m_s, missed_m_s), math.hypot(own_vertical_m_s, tilted_m_s), dt)
     horizontal_m_s = own_m_s + confidence * (max(learned_m_s[0], learned_m_s[1]) - own_m_s)
@@ -115,15 +116,17 @@ def bias_changed(bound: Bound, witness: Witness, by_rad_s: float) -> None:
     """The legs have overruled the bias. The old one has already turned the pose, and the new one is only theirs."""
     bound.by_bias.sigma = abs(by_rad_s)
     _settle(bound.by_bias, 1.0)
+    bound.bias_is_from_rest = False
     bound.bias_information, bound.unconfirmed_bias_rad_s = 0.0, witness.gyro_bias.sigma / CART_SHARE
 
 
 @kernel
 def rest(bound: Bound, gyro_noise: float, bias_rad_s: float, dt: float) -> None:
     """Take one frame at rest, in which the filter has `bias_rad_s` for the gyro's yaw."""
-    if not bound.bias_information:  # whatever it learns now was wrong until now
+    if not bound.bias_is_from_rest:  # whatever it learns now was wrong until now
         bound.by_bias.sigma = max(bound.by_bias.sigma, abs(bias_rad_s))
     _settle(bound.by_bias, 1.0)
+    bound.bias_is_from_rest = True
     bound.bias_information += dt / gyro_noise**2
     bound.unconfirmed_bias_rad_s, bound.miss_m_s = abs(bias_rad_s), 0.0
 

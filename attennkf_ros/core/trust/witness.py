@@ -198,14 +198,14 @@ def observe(witness: Witness, stance: Stance, bias_rad_s: float, at_rest: bool, 
 
 
 @kernel
-def better_bias(witness: Witness, unconfirmed: bool) -> float:
+def better_bias(witness: Witness, from_rest: bool) -> float:
     """The gyro's yaw bias as it should be taken. Legs slip, so they overrule the filter only on strong evidence."""
     found, taken_rad_s = witness.gyro_bias, witness.bias_rad_s
     if verdict(witness) & ~(flags.GYRO_BIAS | flags.GYRO_SCALE):
         return taken_rad_s
     # A bias learnt at rest may have been a cart that turned. That needs less proof: the legs need only favour none.
     favours_none = (found.deviation**2 - (found.deviation + taken_rad_s) ** 2) / (2 * found.sigma**2)
-    if unconfirmed and favours_none > CART_LOG_ODDS and abs(found.deviation + taken_rad_s) < 2 * found.sigma:
+    if from_rest and favours_none > CART_LOG_ODDS and abs(found.deviation + taken_rad_s) < 2 * found.sigma:
         return 0.0
     return taken_rad_s + found.deviation * (found.raised and found.sigma < MAX_CORRECTION_SIGMA_RAD_S)
 

@@ -84,6 +84,21 @@ def test_pauses_of_wifi_are_bridged_and_reported(walk):
     assert position_error(truth, run(faults.through(LINKS["wifi"], rows))[0], 2) < 0.08
 
 
+def test_a_stamp_that_sticks_is_invalid_and_named(rows):
+    rows[4000:, sample.T] = rows[4000, sample.T]
+    estimator = Estimator()
+    estimator.run(rows[:4200])
+    assert estimator.estimate.status == Status.INVALID and "timing" in estimator.problem
+
+
+@pytest.mark.parametrize("step_s", [0.02, 0.1])
+def test_a_small_step_back_of_the_stamps_is_taken_for_lost_samples(rows, step_s):
+    lost = run(np.delete(rows, slice(4000, 4000 + round(500 * step_s)), 0))[0]
+    rows[4000:, sample.T] -= step_s + 1e-4
+    odom = run(rows)[0]
+    assert (np.diff(odom.t) > 0).all() and np.linalg.norm(odom.position[-1] - lost.position[-1]) < 0.03
+
+
 def test_a_change_of_rate_is_followed(walk):
     rows, truth = walk
     for uneven in (np.r_[rows[:4000], rows[4000::5]], np.r_[rows[:4000:5], rows[4000:]]):
