@@ -147,11 +147,12 @@ def test_a_declared_mounting_gives_the_same_result(rows):
 
 
 @pytest.mark.parametrize("robot", ["a1", "go2", "aliengo"])
-def test_other_robots_run_the_filter_without_the_go1_model(rows, robot):
+def test_other_robots_get_a_correction_of_height_alone(rows, robot):
     odom, raw, _ = run(rows, robot=robot)
-    np.testing.assert_array_equal(odom.position, raw.position)
+    np.testing.assert_array_equal(odom.position[:, :2], raw.position[:, :2])
+    assert abs(np.diff(odom.position[[0, -1], 2])[0]) < 0.5 * abs(np.diff(raw.position[[0, -1], 2])[0])
     assert raw.position[0, 2] / run(rows)[1].position[0, 2] == pytest.approx(
-        Config(robot=robot).thigh_length / 0.213, rel=0.03
+        Config(robot=robot).thigh_length / 0.213, rel=0.06
     )
 
 

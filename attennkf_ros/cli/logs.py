@@ -2,15 +2,20 @@
 
 import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from attennkf_ros.cli.options import Args, add_out, add_settings, check_out, command, log_of, progress_bar, within
 from attennkf_ros.config import make_configs
+from attennkf_ros.errors import ConfigError
 from attennkf_ros.settings.file import settings_text
 from attennkf_ros.support.files import write_text
 from attennkf_ros.tools.replay import OUTPUTS, replay_to_files
 
+if TYPE_CHECKING:
+    from attennkf_ros.tools.scoreboard import Walk
+
 REFERENCE_HELP = "a TUM file, or a pose or odometry topic of the bag"
+FIT_MOUNT_HELP = "fit the marker's yaw (3 deg) and offset (0.1 m)"
 NOT_RECOMMENDED = 3  # exit status
 
 
@@ -36,6 +41,39 @@ def evaluate(args: Args) -> None:
         total_m, vertical_m = results[name]["re_pos_m"], results[name]["re_vertical_m"]
         print(f"/{name}: RE_pos {total_m:.3f} m (vertical {vertical_m:.3f} m) per {args.segment:g} m")
     print(*results["health"], f"wrote {args.out / 'report.html'}", sep="\n")
+
+
+def score(args: Args) -> None:
+    """Score several logs against their references, in metres per 2 m, and print one table."""
+    from attennkf_ros.tools.scoreboard import score_table
+
+    print(score_table(walks_of(args)), end="")
+
+
+def walks_of(args: Args) -> list["Walk"]:
+    from attennkf_ros.tools.reference import load_reference
+    from attennkf_ros.tools.scoreboard import Walk
+
+    references = args.reference or [str(path.with_suffix(".tum")) for path in args.logs]
+    robots = args.robot * len(args.logs) if len(args.robot) == 1 else args.robot or [""] * len(args.logs)
+    if not len(references) == len(robots) == len(args.logs):
+        raise ConfigError("give one --reference for each log, and one --robot for each or for all, in the same order")
+    walks = []
+    for path, reference, robot in zip(args.logs, references, robots, strict=True):
+        log = log_of(Args(**vars(args) | {"set": args.set + [f"robot={robot}"] * bool(robot)}), path)
+        config = make_configs(log.settings)[0]
+        walks.append(Walk(path.stem, log.load(), load_reference(reference, log), config, args.fit_mount))
+    return walks
+
+
+def add_walks(parser: Any, count: str) -> None:
+    parser.add_argument("logs", type=Path, nargs=count, metavar="LOG", help="CSV files or bags")
+    parser.add_argument(
+        "--reference", nargs="+", help=f"for each log, {REFERENCE_HELP}; by default its own name with .tum"
+    )
+    parser.add_argument("--robot", nargs="+", default=[], help="the profile for each log, or one for all")
+    parser.add_argument("--fit-mount", action="store_true", help=FIT_MOUNT_HELP)
+    add_settings(parser)
 
 
 def calibrate(args: Args) -> None:
@@ -67,10 +105,11 @@ def add_commands(commands: Any) -> None:
         parser.add_argument("log", type=Path, metavar="LOG", help="a CSV file, a ROS 2 bag or a ROS 1 bag")
         add_out(parser)
         add_settings(parser)
+    add_walks(command(commands, score), "+")
     _, evaluating, calibrating = parsers
     evaluating.add_argument("--reference", help=REFERENCE_HELP)
     evaluating.add_argument("--segment", type=within(float, 0.1, 1000), default=2.0, help="metres (default 2)")
-    evaluating.add_argument("--fit-mount", action="store_true", help="fit the marker's yaw (3 deg) and offset (0.1 m)")
+    evaluating.add_argument("--fit-mount", action="store_true", help=FIT_MOUNT_HELP)
     evaluating.add_argument(
         "--align", action="store_true", help="find the reference's delay and any rotation of its mount"
     )

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from attennkf_ros.cli.logs import REFERENCE_HELP, conclude
+from attennkf_ros.cli.logs import REFERENCE_HELP, add_walks, conclude, walks_of
 from attennkf_ros.cli.options import Args, add_out, add_settings, check_out, command, log_of, within
 from attennkf_ros.config import make_configs
 from attennkf_ros.errors import ConfigError
@@ -117,6 +117,15 @@ def table(args: Args) -> None:
     say(f"wrote {args.out / 'tables.md'}")
 
 
+def faults(args: Args) -> None:
+    """Put faults into simulated walks, or into your logs, and print how often the status is OK while wrong."""
+    from attennkf_ros.study.fault_matrix import fault_table
+
+    if not args.logs and (args.config or args.set or args.robot):
+        raise ConfigError("--config, --set and --robot go with logs; the simulated walks use the defaults")
+    say(fault_table(walks_of(args)))
+
+
 def demo(args: Args) -> None:
     """Walk a simulated Go1 over slippery and soft ground on the node's /odom, and write demo.png."""
     from attennkf_ros.testbed.demo import run_demo
@@ -191,6 +200,7 @@ def add_commands(commands: Any) -> None:
     training.add_argument("--study", action="store_true", help="train InNKF and the ablations, for `table`")
     for name in SIZES:
         training.add_argument(f"--{name.replace('_', '-')}", type=within(int, 1, 400_000), help="default: as shipped")
+    add_walks(command(commands, faults), "*")
     tuning.add_argument("filter", choices=("raw", "sr", "lc", "gtsam"))
     tabling.add_argument("--seeds", type=within(int, 2, 100), default=6)
     timing.add_argument("--log", type=Path, help="input to use; by default a new simulated walk")

@@ -12,6 +12,7 @@ class Params(Record):
     imu_position: Vec3
     gyro_scale: Vec3
     joint_delay: float
+    compensate: bool
     remove_leg_give: bool
     level_floor: bool
 

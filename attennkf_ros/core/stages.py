@@ -3,7 +3,7 @@
 import math
 
 from attennkf_ros.core import flags, output
-from attennkf_ros.core.compensator import features, gate, residual
+from attennkf_ros.core.compensator import features, gate, residual, vertical
 from attennkf_ros.core.compiler.jit import kernel
 from attennkf_ros.core.filter import body, contact, feet, give, inekf, recent, rest, ride, startup
 from attennkf_ros.core.ground import plane
@@ -118,8 +118,10 @@ def correct(state: State) -> None:
 @kernel
 def read_network(state: State) -> None:
     """Take AttenNC's answer to the frame that the step before this one completed."""
-    if state.gate.due:
-        gate.apply(state.gate, state.frames.frame, state.plane.drift_m_s, state.plane.gentle, state.plane.hold_s > 0)
+    if state.frame_is_new:
+        if state.gate.active:
+            gate.apply(state.gate, state.frames.frame)
+        vertical.update(state.vertical, state.plane, state.gate.correction.drift_m_s[2])
 
 
 @kernel
@@ -153,8 +155,8 @@ def compensate(state: State, found: int) -> bool:
     if found & ~flags.STEADY:
         plane.hold(state.plane)
     held, heading = state.plane.hold_s > 0, lie.heading(lie.mat(state.ekf.rotation))
-    usable = state.gate.active and not held
-    residual.advance(state.residual, state.gate.correction, heading, usable, state.rest.at_rest, state.dt)
+    usable, climb_m_s = state.params.compensate and not held, state.vertical.shortfall_m_s
+    residual.advance(state.residual, state.gate.correction, climb_m_s, heading, usable, state.rest.at_rest, state.dt)
     if state.params.level_floor:
         origin_z = output.origin_odom(state.output, state.ekf)[2]
         residual.hold_to_floor(state.residual, state.feet, origin_z, state.params.geometry.foot_radius, state.dt)
@@ -165,12 +167,11 @@ def compensate(state: State, found: int) -> bool:
 def add_to_frame(state: State) -> bool:
     """True if that completes one."""
     features.add_step(state.frames, state.ekf, state.body, state.feet, state.give, state.dt)
-    complete = features.is_due(state.frames, state.contact_due, state.dt)
+    complete = state.frame_is_new = features.is_due(state.frames, state.contact_due, state.dt)
     if complete:
         features.write_stance(state.frames, state.feet, state.stance)
         plane.update(state.plane, state.stance)
         features.write_frame(state.frames, state.plane, state.body, state.contact, state.dt)
-    state.gate.due = complete and state.gate.active
     return complete
 
 

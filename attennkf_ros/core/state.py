@@ -6,6 +6,7 @@ from attennkf_ros.core import sample
 from attennkf_ros.core.compensator.features import Frames
 from attennkf_ros.core.compensator.gate import Gate
 from attennkf_ros.core.compensator.residual import Residual
+from attennkf_ros.core.compensator.vertical import Vertical
 from attennkf_ros.core.compiler.records import Record
 from attennkf_ros.core.filter.body import Body
 from attennkf_ros.core.filter.contact import Contact
@@ -43,7 +44,9 @@ class State(Record):
     frames: Frames
     stance: Stance
     plane: Plane
+    frame_is_new: bool  # the last step completed it
     gate: Gate
+    vertical: Vertical
     residual: Residual
     witness: Witness
     bound: Bound

@@ -1,6 +1,7 @@
 """The two networks, bound to the estimator's own memory."""
 
 import logging
+import math
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from attennkf_ros.networks.gate_calibration import read_calibration
 from attennkf_ros.networks.runtime import Network, Socket, shipped
 from attennkf_ros.networks.trained_filter import filter_differences
 
+SHIPPED_FOR = ("go1", "go2")  # the robots on whose recordings the shipped model has been seen to help
 log = logging.getLogger(__name__)
 CONTACT_MODEL = Socket("contact", contact.RATE_HZ, contact.FEATURES, "window")
 COMPENSATOR_MODEL = Socket("compensator", features.RATE_HZ, features.FEATURES, "frame")
@@ -57,10 +59,12 @@ class CompensatorModel:
 
 
 def compensator_model(config: Config, frame: Array, errors: Array, calibration: Calibration) -> CompensatorModel | None:
-    """None if no model was chosen and the shipped one is for another robot."""
+    """None if no model was chosen and the shipped one is not for this robot."""
     network = Network(Path(config.compensator_model or shipped("models", "attennc.onnx")), COMPENSATOR_MODEL)
-    if network.metadata.get("robot") == config.robot:
+    if config.robot in ([network.metadata.get("robot")] if config.compensator_model else SHIPPED_FOR):
         model = CompensatorModel(network, config, frame, errors, calibration)
+        if network.metadata.get("robot") != config.robot:
+            calibration.significance = math.inf  # horizontal drift does not carry over to another robot
         for note in model.notes:
             log.warning(note)
         return model

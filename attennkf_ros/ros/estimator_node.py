@@ -41,7 +41,7 @@ class EstimatorNode:
         parameters.declare(node, config, inputs, self._config)
         self._estimator = estimator = Estimator(config)  # compiles before anything is subscribed
         if config.compensate and not estimator.compensator:
-            node.get_logger().warning(f"the shipped model is for go1, not {config.robot}: /odom equals /odom_raw")
+            node.get_logger().warning(f"the shipped model is not for {config.robot}: /odom corrects only height")
         self._out = estimator.out
         self._use_sim_time = given["use_sim_time"]
 

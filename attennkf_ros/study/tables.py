@@ -1,12 +1,11 @@
 """The study's scores as a Markdown page."""
 
-from collections.abc import Iterable, Sequence
-
 import numpy as np
 
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.sim.terrain import TERRAINS
 from attennkf_ros.study.scores import Scores
+from attennkf_ros.support.markdown import markdown_table
 
 METHODS = {"sr": "SR", "lc": "LC", "gtsam": "GTSAM", "raw": "/odom_raw", "odom": "/odom"}
 METRICS = {
@@ -32,10 +31,6 @@ INTRODUCTION = """# Simulation tables
 over {seeds} seeds. Input is 500 Hz with force, torque and joint velocity, from an uncalibrated robot, unless a column
 says otherwise. [Results](results.md) defines the metrics and sets the figures beside their targets.
 """
-
-
-def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    return "\n".join("| " + " | ".join(row) + " |" for row in (header, ["---"] * len(header), *rows)) + "\n"
 
 
 def page(results: dict[str, list[Scores]]) -> str:

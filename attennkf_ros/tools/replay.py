@@ -66,7 +66,7 @@ class Replay:
         return [
             f"{self.estimates} estimates from {self.samples} samples; contact: {estimator.contact_source}",
             f"timing: {estimator.timing}",
-            *[f"the shipped model is not for {estimator.config.robot}, so odom equals odom_raw"] * unfit,
+            *[f"the shipped model is not for {estimator.config.robot}, so odom corrects only height"] * unfit,
             *(estimator.compensator.notes if estimator.compensator else ()),
             *(f"{count} {what}" for what, count in counts.items() if count),
             *(f"dropped {count}: {cause}" for cause, count in estimator.dropped.items()),

@@ -30,11 +30,11 @@ class Gated(Record):
 
 
 @entry
-def _run(state: gate.Gate, frames: Floats32, answers: Floats32, plane: Floats, out: Sequence[Gated]) -> None:
+def _run(state: gate.Gate, frames: Floats32, answers: Floats32, out: Sequence[Gated]) -> None:
     for i in range(len(frames)):
         for k in range(gate.ANSWERS):
             state.answer[k] = answers[i, k]
-        gate.apply(state, frames[i], plane[i, 0], plane[i, 1], False)
+        gate.apply(state, frames[i])
         found, kept = state.correction, out[i].correction
         kept.confidence = found.confidence
         put(kept.tilt_rad, vec(found.tilt_rad))
@@ -49,11 +49,8 @@ def _run(state: gate.Gate, frames: Floats32, answers: Floats32, plane: Floats, o
 
 
 @torch.no_grad()
-def gated(net: Compensator, calibration: Calibration, examples: list[Array], plane: Array | None = None) -> Array:
-    """What the gate makes of every frame, as Gated records.
-
-    `plane` has the drift and gentleness of the feet's plane for each frame of one example; without it, that is no help.
-    """
+def gated(net: Compensator, calibration: Calibration, examples: list[Array]) -> Array:
+    """What the gate makes of every frame, as Gated records."""
     results: list[Any] = []
     for example in examples:
         frames, state = example[:, :WIDTH].copy(), blank(gate.Gate)
@@ -61,7 +58,7 @@ def gated(net: Compensator, calibration: Calibration, examples: list[Array], pla
         state.calibration = calibration
         results.append(np.zeros(len(frames), Gated.dtype))
         answers = in_si_units(outputs[:, 0]).numpy()
-        _run(state, frames, answers, np.zeros((len(frames), 2)) if plane is None else plane, results[-1])
+        _run(state, frames, answers, results[-1])
     return np.concatenate(results)
 
 

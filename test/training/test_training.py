@@ -63,22 +63,22 @@ def test_onnx_streaming_equals_pytorch_on_the_whole_sequence(example, tmp_path, 
 
 
 def test_the_estimator_applies_what_training_calibrated(walk):
-    traced, estimator, planes, applied = trace(walk[0], Config()), Estimator(), [], []
+    traced, estimator, climbs, applied = trace(walk[0], Config()), Estimator(), [], []
     for row in walk[0]:
         state = estimator.state
-        due, plane = state.gate.due, (state.plane.drift_m_s, state.plane.gentle)
+        due = state.frame_is_new
         estimator.run(row[None])
         if due:
-            planes.append(plane)
+            climbs.append((0, 0, state.vertical.shortfall_m_s))
             applied.append((state.gate.correction.copy(), estimator.estimate))
-    frames, settled = traced.frames[: len(planes)], slice(400, None)  # only the estimator holds back while it starts up
-    expected = gated(*load_compensator(shipped("models", "attennc.onnx")), [frames], np.array(planes))["correction"]
+    frames, settled = traced.frames[: len(climbs)], slice(400, None)  # only the estimator holds back while it starts up
+    expected = gated(*load_compensator(shipped("models", "attennc.onnx")), [frames])["correction"]
     for name in expected.dtype.names:
         found = np.array([correction[name] for correction, _ in applied])
         np.testing.assert_allclose(found[settled], expected[name][settled], atol=3e-4, rtol=3e-3, err_msg=name)
     added = np.array([each.velocity_world - each.raw.velocity_world for _, each in applied])
     yaw = Rotation.from_quat([each.raw.orientation for _, each in applied]).as_euler("ZYX")[:, 0]
-    np.testing.assert_allclose(turned(added, -yaw)[settled], expected["velocity_m_s"][settled], atol=3e-4)
+    np.testing.assert_allclose((turned(added, -yaw) - climbs)[settled], expected["velocity_m_s"][settled], atol=3e-4)
     assert np.abs(added[settled, 2]).mean() > 0.01
 
 

@@ -1,8 +1,7 @@
 """Fading AttenNC's correction where it cannot be trusted.
 
 Two doubts fade all of it: input unlike the training data, and a large predicted sigma. Horizontal drift carries over
-worst to other robots, so it is also held back while it is small beside its sigma. On gentle ground the network reads
-real slopes short, so there the slow part of the vertical drift is taken from the plane of the feet.
+worst to other robots, so it is also held back while it is small beside its sigma.
 """
 
 import math
@@ -46,10 +45,8 @@ class Gate(Record):
     power: Annotated[Floats, WIDTH]  # less 1, so that zero memory means typical input
     whitened: Frame
     mean_drift_m_s: Annotated[Floats, 2]  # horizontal
-    plane_miss_m_s: float
     doubts: Annotated[Floats, 2]  # the logarithms of the input's unlikeness and of the predicted sigma
     active: bool  # there is a network
-    due: bool  # it has answered a new frame
     failed: bool
 
 
@@ -73,8 +70,8 @@ def _doubt(gate: Gate, frame: Frame) -> None:
 
 
 @kernel
-def apply(gate: Gate, frame: Frame, plane_drift_m_s: float, gentle: float, held: bool) -> None:
-    """Turn the network's answer to a frame into `correction`. The other arguments are the plane's."""
+def apply(gate: Gate, frame: Frame) -> None:
+    """Turn the network's answer to a frame into `correction`."""
     calibration, answer, out, mean_drift = gate.calibration, gate.answer, gate.correction, gate.mean_drift_m_s
     gate.failed = False
     for k in range(ANSWERS):
@@ -88,14 +85,11 @@ def apply(gate: Gate, frame: Frame, plane_drift_m_s: float, gentle: float, held:
         mean_drift[k] += SHARE * (answer[DRIFT + k] - mean_drift[k])
     variance = 2 * math.exp(answer[DRIFT_SIGMA] + answer[DRIFT_SIGMA + 1])  # a Laplace variance is 2 scale^2
     withheld = 1 / (1 + ((mean_drift[0] ** 2 + mean_drift[1] ** 2) / (variance * calibration.significance**2)) ** 2)
-    gate.plane_miss_m_s += SHARE * (gentle * (plane_drift_m_s - answer[DRIFT + 2]) - gate.plane_miss_m_s)
-    gate.plane_miss_m_s *= not held
     for k in range(3):
+        velocity, drift = np.float64(answer[VELOCITY + k]), np.float64(answer[DRIFT + k])
         if k < 2:  # the velocity loses the same mean as the drift, so that the twist still integrates to the pose
-            velocity, drift = answer[VELOCITY + k] - withheld * mean_drift[k], answer[DRIFT + k] * (1 - withheld)
+            velocity, drift = velocity - withheld * mean_drift[k], drift * (1 - withheld)
             out.tilt_rad[k] = clamp(out.confidence * answer[TILT + k], -MAX_OUTPUT, MAX_OUTPUT)
-        else:
-            velocity, drift = answer[VELOCITY + k] + gate.plane_miss_m_s, answer[DRIFT + k] + gate.plane_miss_m_s
         out.velocity_m_s[k] = clamp(out.confidence * velocity, -MAX_OUTPUT, MAX_OUTPUT)
         out.drift_m_s[k] = clamp(out.confidence * drift, -MAX_OUTPUT, MAX_OUTPUT)
         out.velocity_sigma_m_s[k] = min(calibration.sigma_scale * math.exp(answer[VELOCITY_SIGMA + k]), MAX_OUTPUT)

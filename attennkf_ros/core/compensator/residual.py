@@ -34,15 +34,23 @@ class Residual(Record):
 
 @kernel
 def advance(
-    residual: Residual, correction: Correction, heading: lie.Mat, usable: bool, at_rest: bool, dt: float
+    residual: Residual,
+    correction: Correction,
+    climb_m_s: float,
+    heading: lie.Mat,
+    usable: bool,
+    at_rest: bool,
+    dt: float,
 ) -> None:
-    """Integrate the drift. Without a usable correction the sum stays, so /odom carries on with the filter's motion."""
-    applied = usable and not at_rest
+    """Integrate the drift and a further climb. If they are not usable, /odom carries on with the filter's motion."""
+    applied, velocity = usable and not at_rest, lie.add_scaled(vec(correction.velocity_m_s), lie.UP, climb_m_s)
     residual.confidence = correction.confidence if usable else 0.0
     put(residual.velocity_sigma_heading, vec(correction.velocity_sigma_m_s) if usable else lie.ZERO)
-    put(residual.velocity_world, rotate(heading, vec(correction.velocity_m_s)) if applied else lie.ZERO)
+    put(residual.velocity_world, rotate(heading, velocity) if applied else lie.ZERO)
     if applied:
-        lie.accumulate(residual.position_world, rotate(heading, vec(correction.drift_m_s)), dt)
+        lie.accumulate(
+            residual.position_world, rotate(heading, lie.add_scaled(vec(correction.drift_m_s), lie.UP, climb_m_s)), dt
+        )
     if not at_rest:
         lie.follow_vec(residual.tilt_heading, vec(correction.tilt_rad) if usable else lie.ZERO, dt, TILT_TIME_S)
 

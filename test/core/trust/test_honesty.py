@@ -15,7 +15,8 @@ from attennkf_ros.core.trust import evidence
 from attennkf_ros.sim import faults
 from attennkf_ros.sim.episode import Episode, build
 from attennkf_ros.sim.logs import sensed
-from attennkf_ros.study import honesty
+from attennkf_ros.study import fault_matrix
+from attennkf_ros.tools import honesty
 from attennkf_ros.tools.metrics import fit_marker
 from attennkf_ros.tools.trajectory import Trajectory
 
@@ -26,7 +27,7 @@ DIAGONAL_CELLS, NEED_A_DIAGONAL_GAIT = 4, ("gyro at half scale", "gyro at four f
 
 @cache
 def tour(cell):
-    return honesty.tour(*CELLS[cell], seed=500 + cell, duration_s=22)
+    return fault_matrix.tour(*CELLS[cell], seed=500 + cell, duration_s=22)
 
 
 def sigmas(row):
@@ -70,7 +71,7 @@ def test_a_gross_fault_is_invalid_within_three_seconds_and_stays_so(cell, fault,
     standing = faults.FAULTS[fault](tour(cell)[0][:900])
     standing[:, sample.T] += rows[-1, sample.T]
     odom, _, out = run(np.r_[rows, standing])
-    walking = odom.t > honesty.STAND_S + 3
+    walking = odom.t > fault_matrix.STAND_S + 3
     assert (statuses(out)[walking] == Status.INVALID).all()
     assert any(cause in reason for reason in estimate.Estimate(out[-1000]).reasons)
 

@@ -1,0 +1,41 @@
+"""Whether the error stays inside the published bound while the status is OK."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from attennkf_ros.core import output
+from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.tools.trajectory import Trajectory, turned
+
+SETTLED_S = 1.0
+GRID_S = 0.0213  # keeps time with no gait and no burst
+
+
+@dataclass(frozen=True)
+class Honesty:
+    ok_share: float  # of the time, once settled
+    wrong_share: float  # of the time: OK, with an axis of position or velocity, or yaw, beyond three sigmas
+    sigma: Array  # medians for position, yaw and velocity
+    error: Array  # and their root mean square errors
+
+
+def judge(estimates: Array, truth: Trajectory, block: int = output.CORRECTED) -> Honesty:
+    """The two are aligned in position and yaw at their first common instant."""
+    t = estimates[:, output.T]
+    rows = estimates[np.searchsorted(t, np.arange(max(t[0], truth.t[0]), min(t[-1], truth.t[-1]), GRID_S))]
+    ours = Trajectory.from_estimates(rows, block)
+    true = truth.at(ours.t)
+    yaw_gap = ours.yaw - true.yaw
+    moved = turned(true.position - true.position[0], np.full(len(rows), yaw_gap[0]))
+    errors = np.c_[ours.position - ours.position[0] - moved, yaw_gap - yaw_gap[0]]
+    errors = np.c_[errors, ours.velocity_body - true.velocity_body]
+    diagonal = np.r_[output.POSE_COVARIANCE + 7 * np.r_[0, 1, 2, 5], output.TWIST_COVARIANCE + 7 * np.arange(3)]
+    variances, ok = rows[:, block + diagonal], rows[:, output.FLAGS] == 0
+    groups = [0, 3, 4]
+    return Honesty(
+        ok_share=float(ok[ours.t > t[0] + SETTLED_S].mean()),
+        wrong_share=float((ok & (errors**2 > 9 * variances).any(axis=1)).mean()),
+        sigma=np.median(np.add.reduceat(variances, groups, axis=1), axis=0) ** 0.5,
+        error=np.add.reduceat(errors**2, groups, axis=1).mean(axis=0) ** 0.5,
+    )
