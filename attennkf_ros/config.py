@@ -8,6 +8,7 @@ from typing import Any
 
 from attennkf_ros.core.maths.kinematics import JOINTS
 from attennkf_ros.errors import ConfigError
+from attennkf_ros.robots.legs import Leg, unitree_legs
 from attennkf_ros.robots.profiles import PROFILES
 from attennkf_ros.support.fields import check_fields, check_names, setting
 
@@ -63,6 +64,10 @@ class Config:
             if getattr(self, name) is None:
                 object.__setattr__(self, name, value)
         check_fields(self)
+
+    @property
+    def legs(self) -> tuple[Leg, ...]:
+        return unitree_legs(vars(self))
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,8 @@ from attennkf_ros.core import flags, output, sample, stages, step
 from attennkf_ros.core.compiler.jit import Array, compiled
 from attennkf_ros.core.compiler.records import first_of
 from attennkf_ros.core.filter import contact
-from attennkf_ros.core.maths.kinematics import LEGS
+from attennkf_ros.core.maths.kinematics import LEGS, bend
+from attennkf_ros.core.maths.lie import vec
 from attennkf_ros.core.maths.rotations import matrix_from_rpy
 from attennkf_ros.core.params import Params
 from attennkf_ros.core.state import State
@@ -20,7 +21,7 @@ from attennkf_ros.errors import LogError
 from attennkf_ros.estimate import Estimate
 from attennkf_ros.networks.models import CompensatorModel, compensator_model, contact_network
 from attennkf_ros.networks.runtime import Network
-from attennkf_ros.robots.profiles import geometry_record
+from attennkf_ros.robots.legs import geometry_record
 
 Values = Array | Sequence[float]
 MAX_COORDINATE = 1e9
@@ -43,7 +44,7 @@ def new_states(config: Config) -> Any:
     state = first_of(states, State)
     for name in set(Params.dtype.names or ()) & vars(config).keys():
         setattr(state.params, name, getattr(config, name))
-    state.params.geometry = geometry_record(vars(config))
+    state.params.geometry = geometry_record(vars(config), config.legs)
     state.params.imu_rotation = matrix_from_rpy(*config.imu_rpy).ravel()
     state.params.contact_logit = math.log(config.contact_threshold / (1 - config.contact_threshold))
     state.row[:] = np.nan
@@ -166,10 +167,11 @@ class Estimator:
         return float(self.state.guard.stamp_s)
 
     @property
-    def posture(self) -> tuple[Array, Array]:
-        """Each leg's joint angles, and its foot in the base frame: both 4 x 3."""
-        legs = self.state.body.legs
-        return np.array([leg.q for leg in legs]), np.array([leg.foot_body for leg in legs]) + self.config.imu_position
+    def skeleton(self) -> Array:
+        """Each leg's hip, thigh joint, knee and foot in the base frame: 4 x 4 x 3."""
+        chains, legs = self.state.params.geometry.legs, self.state.body.legs
+        bent = (bend(chain, vec(leg.q)) for chain, leg in zip(chains, legs, strict=True))
+        return np.array([(*joints, foot) for foot, joints, _ in bent])
 
     @property
     def counts(self) -> Counts:

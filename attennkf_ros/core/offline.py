@@ -58,7 +58,7 @@ def copy_motion(state: State, out: Floats) -> None:
 @entry
 def find_lags(states: States, rows: Floats, lags_s: Floats) -> None:
     for i in range(len(rows)):
-        guard.check(states[0].guard, rows[i])
+        guard.check(states[0].guard, states[0].params.geometry, rows[i])
         lags_s[i] = states[0].guard.clock.lag_s
 
 

@@ -17,7 +17,7 @@ NOTHING, RUN_NETWORK, RESET_NETWORK, NO_ESTIMATE = range(4)
 def sense(states: States) -> int:
     """Check the sample and run the kinematics. Asks for the contact network when its window has moved."""
     state = states[0]
-    state.verdict, state.contact_due = guard.check(state.guard, state.row), False
+    state.verdict, state.contact_due = guard.check(state.guard, state.params.geometry, state.row), False
     if stages.is_fresh(state):
         stages.read_sensors(state)
         state.contact_due = state.dt > 0 and contact.add_to_window(state.contact, state.body, state.params, state.dt)

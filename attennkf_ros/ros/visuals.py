@@ -11,8 +11,6 @@ from std_msgs.msg import ColorRGBA, Float32MultiArray
 from visualization_msgs.msg import Marker, MarkerArray
 
 from attennkf_ros.core.compiler.jit import Array
-from attennkf_ros.core.maths.kinematics import FRONT, LEFT
-from attennkf_ros.core.maths.rotations import matrix_from_rpy
 from attennkf_ros.estimate import Estimate
 from attennkf_ros.estimator import Estimator
 from attennkf_ros.ros.common import set_stamp, set_xyz
@@ -94,15 +92,10 @@ class Visuals:
         set_xyz(pose.orientation, estimate.orientation)
 
     def _stick_figure(self, estimate: Estimate) -> list[Any]:
-        config, (angles, feet_base) = self._estimator.config, self._estimator.posture
+        skeleton = self._estimator.skeleton
         bones, feet = Marker(ns="bones", type=Marker.LINE_LIST), Marker(ns="feet", type=Marker.SPHERE_LIST)
-        hips = [np.array([x * config.hip_x, y * config.hip_y, 0]) for x, y in zip(FRONT, LEFT, strict=True)]
-        lines = [hips[k] for k in (0, 1, 1, 3, 3, 2, 2, 0)]
-        for leg, hip in enumerate(hips):
-            (roll, pitch, _), foot = angles[leg], feet_base[leg]
-            splay = matrix_from_rpy(roll, 0, 0)
-            thigh = hip + splay @ [0, LEFT[leg] * config.thigh_offset, 0]
-            knee = thigh + splay @ matrix_from_rpy(0, pitch, 0) @ [0, 0, -config.thigh_length]
+        lines = [skeleton[leg, 0] for leg in (0, 1, 1, 3, 3, 2, 2, 0)]
+        for leg, (hip, thigh, knee, foot) in enumerate(skeleton):
             lines += [hip, thigh, thigh, knee, knee, foot]
             slip = float(estimate.slip[leg])  # grey in the air; green when planted, turning red with slip
             red, green, blue = (slip, 0.8 * (1 - slip), 0.1) if estimate.contact[leg] else (0.6, 0.6, 0.6)

@@ -97,10 +97,10 @@ def before_step(
     normal, radius = ground.surface_normal(w.terrain), w.geometry.foot_radius
     for leg in range(4):
         f, dq = w.footholds[leg], vec_at(w.dq, 3 * leg)
-        foot, jacobian, knee_axis = foot_and_jacobian(w.geometry, leg, vec_at(w.q, 3 * leg))
+        foot, jacobian, axes = foot_and_jacobian(w.geometry, leg, vec_at(w.q, 3 * leg))
         centre = add(position, rotate(rotation, foot))
         centre_velocity = add(velocity, rotate(rotation, add(cross(gyro, foot), unrotate(jacobian, dq))))
-        spin = rotate(rotation, add(gyro, calf_rotation(knee_axis, dq)))
+        spin = rotate(rotation, add(gyro, calf_rotation(axes, dq)))
         sole = add_scaled(centre_velocity, cross(spin, normal), -radius)
         row.slip[leg] = lie.norm(sole)
         floor_z = ground.yield_ground(f, w.terrain, centre, radius, lie.norm((sole[0], sole[1], 0.0)))

@@ -9,7 +9,8 @@ from attennkf_ros.core.compiler.jit import Array, entry, kernel
 from attennkf_ros.core.maths import lie
 from attennkf_ros.core.maths.kinematics import LEFT, Geometry, foot_and_jacobian, foot_force
 from attennkf_ros.core.maths.lie import add, cross, scale, sub, vec, vec_at
-from attennkf_ros.robots.profiles import PROFILES, geometry_record
+from attennkf_ros.robots.legs import geometry_record
+from attennkf_ros.robots.profiles import PROFILES
 from attennkf_ros.sim.body import STEP_S
 from attennkf_ros.sim.records import Record, layout, new_record
 

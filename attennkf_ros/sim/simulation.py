@@ -10,7 +10,7 @@ from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.core.maths.kinematics import FRONT, LEFT
 from attennkf_ros.errors import ModelError
 from attennkf_ros.networks.runtime import open_session
-from attennkf_ros.robots.profiles import geometry_record
+from attennkf_ros.robots.legs import geometry_record
 from attennkf_ros.sim import physics
 from attennkf_ros.sim.body import Body, model_xml
 from attennkf_ros.sim.records import Record

@@ -52,9 +52,8 @@ class _Stances:
         t = rows[:, sample.T]
         width = 0.004 / np.median(np.diff(t))  # or interpolation would favour delays that average the noise
         q = rows[:, sample.SLICES["q"]].reshape(-1, 4, 3)
-        # Per leg: the foot, and the angles through which the calf turns about x and y.
         self._t = t - age_s[used]
-        self._legs = gaussian_filter1d(np.dstack([feet, q[..., 0], q[..., 1] + q[..., 2]]), width, axis=0)
+        self._legs = gaussian_filter1d(np.dstack([feet, q]), width, axis=0)
 
         stances = []
         for leg in range(4):
@@ -67,6 +66,7 @@ class _Stances:
         starts, ends, legs = np.array(sorted(stances)[:: len(stances) // MAX_STANCES + 1]).T
         self.times = (starts[:, None] + np.outer(ends - starts, FRACTIONS)).ravel()
         self._leg = np.repeat(legs.astype(int), len(FRACTIONS))
+        self._axes = np.array([leg.axes for leg in config.legs])[self._leg]
         self._pose = reference.at(self.times)
         accel = gaussian_filter1d(
             rows[:, sample.SLICES["accel"]] @ matrix_from_rpy(*config.imu_rpy).T, 2 * width, axis=0
@@ -79,7 +79,7 @@ class _Stances:
 
     def misfit(self, x: Array) -> Array:
         """How far each foot seems to move between instants half a stance apart."""
-        legs = np.empty((len(self.times), 5))
+        legs = np.empty((len(self.times), 6))
         for leg in range(4):
             mine = self._leg == leg
             legs[mine] = np.column_stack(
@@ -87,7 +87,8 @@ class _Stances:
             )
         base = self._pose.rotation * Rotation.from_rotvec(-x[TILT])
         foot = self._pose.position + base.apply(legs[:, :3] - x[MARKER] + (x[GIVE].reshape(2, 3) * self._loads).sum(1))
-        calf = base * Rotation.from_euler("XY", legs[:, 3:])
+        hip, thigh, knee = (Rotation.from_rotvec(self._axes[:, k] * legs[:, [3 + k]]) for k in range(3))
+        calf = base * hip * thigh * knee
         first = np.flatnonzero(np.arange(len(foot)) % len(FRACTIONS) < len(FRACTIONS) - 2)
         second = first + 2
         rolled = x[RADIUS] * np.cross((calf[second] * calf[first].inv()).as_rotvec(), [0, 0, 1])
@@ -120,7 +121,7 @@ def _gyro_scale(reference: Trajectory, raw: Trajectory, config: Config, until_t:
 
 def calibrate(rows: Array, reference: Trajectory, config: Config, fit_share: float = 1.0) -> Calibration:
     """Fit on the first `fit_share` of the time that the log and the reference share."""
-    rows = retimed(rows)
+    rows = retimed(rows, config)
     logits = contact_logits(rows, config)
     raw = trace(rows, config, logits).raw
     if len(raw.t) < 2:

@@ -34,10 +34,10 @@ class Legs:
     joint_age_s: Array  # NaN unless the joints are fresh
 
 
-def retimed(rows: Array) -> Array:
+def retimed(rows: Array, config: Config | None = None) -> Array:
     """The samples, stamped with when they were measured: for fits that compare them with a reference's instants."""
     rows, lags_s = rows.copy(), np.empty(len(rows))
-    offline.find_lags(new_states(Config()), rows, lags_s)
+    offline.find_lags(new_states(config or Config()), rows, lags_s)
     rows[:, [sample.T, sample.JOINT_T]] -= lags_s[:, None]
     return rows
 

@@ -27,7 +27,9 @@ LEARNING_RATE = 7e-4  # low, because minutes of data are soon learned by heart
 def fine_tune(walks: list[tuple[Array, Trajectory]], config: Config, path: Path, steps: int = STEPS) -> Verdict:
     """Train on the first part of each walk, write the model to `path`, and judge it on the rest."""
     walks = [(rows, calibrate(rows, reference, config, FIT_SHARE).base) for rows, reference in walks]
-    examples = [label(trace(retimed(rows[rows[:, 0] < split_time(rows, base)]), config), base) for rows, base in walks]
+    examples = [
+        label(trace(retimed(rows[rows[:, 0] < split_time(rows, base)], config), config), base) for rows, base in walks
+    ]
     if min(map(len, examples)) < MIN_FRAMES:
         raise LogError("each log must be at least 15 s long; three minutes in all is a good start")
     torch.manual_seed(0)

@@ -100,12 +100,12 @@ def read_legs(body: Body, params: Params, row: sample.Row, dt: float, usable: bo
         leg, q = body.legs[index], sample.of_leg(row, sample.Q, index)
         moved = sub(q, vec(leg.q)) if body.legs_known else lie.ZERO
         dq = scale(moved, 1 / interval_s) if body.legs_known else lie.ZERO
-        foot_base, jacobian, knee_axis = foot_and_jacobian(params.geometry, index, q)
+        foot_base, jacobian, axes = foot_and_jacobian(params.geometry, index, q)
         foot_body = sub(foot_base, vec(params.imu_position))
         put(leg.q, q)
         put(leg.foot_body, foot_body)
         put(leg.foot_velocity_body, add(unrotate(jacobian, dq), cross(vec(body.gyro), foot_body)))
-        put(leg.calf_turn_body, calf_rotation(knee_axis, moved))
+        put(leg.calf_turn_body, calf_rotation(axes, moved))
         put(leg.torque_force_n, foot_force(jacobian, sample.of_leg(row, sample.TAU, index)))
         put(leg.knee_arc_body, jacobian[2])
 

@@ -9,7 +9,7 @@ from attennkf_ros.core.compiler.jit import kernel
 from attennkf_ros.core.compiler.records import Floats, Floats32, Record
 from attennkf_ros.core.filter.body import Body
 from attennkf_ros.core.filter.rest import Rest
-from attennkf_ros.core.maths.kinematics import FRONT, LEFT
+from attennkf_ros.core.maths.kinematics import LEFT
 from attennkf_ros.core.maths.lie import GRAVITY_M_S2, clamp, follow
 from attennkf_ros.core.params import Params
 
@@ -73,7 +73,7 @@ def add_to_window(contact: Contact, body: Body, params: Params, dt: float) -> bo
         leg, sums, mirror = body.legs[index], contact.feet[index].sums, -LEFT[index]
         for k in range(3):
             polar = mirror if k == 1 else 1.0
-            centre = (FRONT[index] * params.geometry.hip_x if k == 0 else 0.0) - params.imu_position[k]
+            centre = params.geometry.legs[index].shoulder[k] - params.imu_position[k]
             speed_m_s = clamp(leg.foot_velocity_body[k], -MAX_FOOT_SPEED_M_S, MAX_FOOT_SPEED_M_S)
             sums[_FOOT + k] += dt * polar * (leg.foot_body[k] - centre)
             sums[_FOOT_VELOCITY + k] += dt * polar * speed_m_s

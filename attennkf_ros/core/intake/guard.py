@@ -7,13 +7,13 @@ from attennkf_ros.core import flags, sample
 from attennkf_ros.core.compiler.jit import kernel
 from attennkf_ros.core.compiler.records import Ints, Record, Vec3
 from attennkf_ros.core.intake import clock
+from attennkf_ros.core.maths.kinematics import Geometry
 from attennkf_ros.core.maths.lie import Vec, follow, norm, put, sub, vec, vec_at
 from attennkf_ros.core.sample import Row
 
 MAX_GYRO_RAD_S = 35.0  # 2000 deg/s and 16 g: the full scale of MEMS parts
 MAX_ACCEL_M_S2 = 160.0
 SPIKE_RAD_S = 8.0
-MAX_HIP_RAD, CALF_RANGE_RAD = 1.7, (-3.2, -0.2)
 DROP_MEMORY = 50.0  # samples
 MAX_STEP_S = 0.12  # poor loggers leave 90 ms holes; anything longer is not integrated
 MAX_REPEAT_S = 0.06  # Unitree's slowest stream refreshes every 20 ms
@@ -69,15 +69,16 @@ def _imu_fault(row: Row) -> int:
 
 
 @kernel
-def _joint_fault(row: Row) -> int:
-    for k in range(sample.Q, sample.DQ):
-        if not abs(row[k]) <= 2 * math.pi:
-            return flags.JOINTS_IN_DEGREES if math.isfinite(row[k]) else flags.JOINTS_NOT_FINITE
+def _joint_fault(geometry: Geometry, row: Row) -> int:
+    fault = -1
     for leg in range(4):
-        hip_rad, _, calf_rad = sample.of_leg(row, sample.Q, leg)
-        if abs(hip_rad) > MAX_HIP_RAD or not CALF_RANGE_RAD[0] < calf_rad < CALF_RANGE_RAD[1]:
-            return flags.JOINT_RANGE
-    return -1
+        for joint in range(3):
+            angle_rad, ranges_rad = row[sample.Q + 3 * leg + joint], geometry.legs[leg].ranges_rad
+            if not ranges_rad[joint, 0] <= angle_rad <= ranges_rad[joint, 1]:
+                if not abs(angle_rad) <= 2 * math.pi:
+                    return flags.JOINTS_IN_DEGREES if math.isfinite(angle_rad) else flags.JOINTS_NOT_FINITE
+                fault = flags.JOINT_RANGE
+    return fault
 
 
 @kernel
@@ -141,9 +142,9 @@ def _is_spike(guard: Guard, gyro: Vec) -> bool:
 
 
 @kernel
-def _find_interval(guard: Guard, row: Row, timed: bool) -> bool:
+def _find_interval(guard: Guard, geometry: Geometry, row: Row, timed: bool) -> bool:
     """Check the joints, and set `dt` by the sensor's clock if the sample is `timed` by it. False after a gap."""
-    fault = _joint_fault(row)
+    fault = _joint_fault(geometry, row)
     comparable, guard.joints_usable = guard.joints_usable and fault < 0, fault < 0
     if fault >= 0:
         guard.dropped[fault] += 1
@@ -161,7 +162,7 @@ def _find_interval(guard: Guard, row: Row, timed: bool) -> bool:
 
 
 @kernel
-def check(guard: Guard, row: Row) -> int:
+def check(guard: Guard, geometry: Geometry, row: Row) -> int:
     """Judge one sample, and find the interval that it ends. Bad joints alone do not drop it: its IMU is still good."""
     fault = _imu_fault(row)
     if fault >= 0:
@@ -190,7 +191,7 @@ def check(guard: Guard, row: Row) -> int:
         )
         if not changed and guard.unchanged_s < MAX_REPEAT_S:
             return REPEAT
-    if not _find_interval(guard, row, verdict == ADVANCE and changed):
+    if not _find_interval(guard, geometry, row, verdict == ADVANCE and changed):
         verdict = RESUME
     guard.fresh, guard.skipped = guard.fresh + (guard.unchanged_s == 0), 0
     for k in range(sample.WIDTH):

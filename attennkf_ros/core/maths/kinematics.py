@@ -1,10 +1,12 @@
 """Leg kinematics in the base frame (x forward, y left, z up). Legs are FR, FL, RR, RL."""
 
 import math
+from collections.abc import Sequence
+from typing import Annotated
 
 from attennkf_ros.core.compiler.jit import kernel
-from attennkf_ros.core.compiler.records import Record
-from attennkf_ros.core.maths.lie import Mat, Vec, add, cross, dot, scale, unrotate
+from attennkf_ros.core.compiler.records import Floats, Record, Vec3
+from attennkf_ros.core.maths.lie import Mat, Vec, add, compose, cross, dot, rotate, scale, series, sub, unrotate, vec
 
 LEGS = ("FR", "FL", "RR", "RL")
 JOINTS = tuple(f"{leg}_{joint}" for leg in LEGS for joint in ("hip", "thigh", "calf"))
@@ -13,12 +15,20 @@ LEFT = (-1.0, 1.0, -1.0, 1.0)
 STRAIGHT_LEG_M3 = 1e-5  # the Jacobian's determinant
 
 
-class Geometry(Record):
-    """In m and kg. config.py describes each."""
+class Chain(Record):
+    """One leg with every joint at zero. A joint's sign, zero and mounting are all in these vectors."""
 
+    links: Annotated[Floats, 4, 3]  # base to hip joint, to thigh joint, to knee, to the foot's centre; m
+    axes: Annotated[Floats, 3, 3]  # of unit length
+    ranges_rad: Annotated[Floats, 3, 2]  # beyond these an angle is not believed
+    shoulder: Vec3  # on the trunk's centre line, abreast of the thigh joint and level with the hip; m
+
+
+class Geometry(Record):
+    """In m and kg. config.py describes each number."""
+
+    legs: Annotated[Sequence[Chain], 4]
     hip_x: float
-    hip_y: float
-    thigh_offset: float
     thigh_length: float
     calf_length: float
     foot_radius: float
@@ -26,28 +36,35 @@ class Geometry(Record):
 
 
 @kernel
-def foot_and_jacobian(geometry: Geometry, leg: int, q: Vec) -> tuple[Vec, Mat, Vec]:
-    """The foot's centre, its derivative by each joint (one row per joint), and the knee's axis."""
-    sin_hip, cos_hip = math.sin(q[0]), math.cos(q[0])
-    calf_x = -geometry.calf_length * math.sin(q[1] + q[2])
-    calf_z = -geometry.calf_length * math.cos(q[1] + q[2])
-    x = calf_x - geometry.thigh_length * math.sin(q[1])
-    z = calf_z - geometry.thigh_length * math.cos(q[1])
-    y = LEFT[leg] * geometry.thigh_offset
-    from_hip = (x, cos_hip * y - sin_hip * z, sin_hip * y + cos_hip * z)
-    jacobian = (
-        (0.0, -from_hip[2], from_hip[1]),
-        (z, sin_hip * x, -cos_hip * x),
-        (calf_z, sin_hip * calf_x, -cos_hip * calf_x),
-    )
-    hip = (FRONT[leg] * geometry.hip_x, LEFT[leg] * geometry.hip_y, 0.0)
-    return add(hip, from_hip), jacobian, (0.0, cos_hip, sin_hip)
+def _turn(axis: Vec, angle_rad: float) -> Mat:
+    return series(axis, math.sin(angle_rad), 1 - math.cos(angle_rad))
 
 
 @kernel
-def calf_rotation(knee_axis: Vec, dq: Vec) -> Vec:
+def bend(chain: Chain, q: Vec) -> tuple[Vec, Mat, Mat]:
+    """The foot's centre, and each joint's place and axis (one row per joint)."""
+    hip_axis, thigh_axis, knee_axis = vec(chain.axes[0]), vec(chain.axes[1]), vec(chain.axes[2])
+    hip_turn = _turn(hip_axis, q[0])
+    thigh_turn = compose(hip_turn, _turn(thigh_axis, q[1]))
+    hip = vec(chain.links[0])
+    thigh = add(hip, rotate(hip_turn, vec(chain.links[1])))
+    knee = add(thigh, rotate(thigh_turn, vec(chain.links[2])))
+    foot = add(knee, rotate(thigh_turn, rotate(_turn(knee_axis, q[2]), vec(chain.links[3]))))
+    return foot, (hip, thigh, knee), (hip_axis, rotate(hip_turn, thigh_axis), rotate(thigh_turn, knee_axis))
+
+
+@kernel
+def foot_and_jacobian(geometry: Geometry, leg: int, q: Vec) -> tuple[Vec, Mat, Mat]:
+    """The foot's centre, its derivative by each joint, and each joint's axis (one row per joint)."""
+    foot, (hip, thigh, knee), axes = bend(geometry.legs[leg], q)
+    jacobian = cross(axes[0], sub(foot, hip)), cross(axes[1], sub(foot, thigh)), cross(axes[2], sub(foot, knee))
+    return foot, jacobian, axes
+
+
+@kernel
+def calf_rotation(axes: Mat, dq: Vec) -> Vec:
     """How the calf turns against the base for a joint motion dq."""
-    return add((dq[0], 0.0, 0.0), scale(knee_axis, dq[1] + dq[2]))
+    return unrotate(axes, dq)
 
 
 @kernel

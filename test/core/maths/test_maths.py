@@ -8,7 +8,8 @@ from scipy.spatial.transform import Rotation
 
 from attennkf_ros.core.maths import kinematics, lie
 from attennkf_ros.core.maths.rotations import matrix_from_rpy, yaw_of
-from attennkf_ros.robots.profiles import PROFILES, geometry_record
+from attennkf_ros.robots.legs import geometry_record
+from attennkf_ros.robots.profiles import PROFILES
 from attennkf_ros.sim.body import Body, model_xml
 
 vectors = st.tuples(*[st.floats(-3, 3)] * 3)
@@ -48,10 +49,10 @@ def test_kinematics_match_mujoco(robot, leg, q):
     linear, angular = np.zeros((2, 3, model.nv))
     mujoco.mj_jacSite(model, data, linear, angular, site)
 
-    foot, jacobian, knee_axis = foot_and_jacobian(geometry_record(PROFILES[robot]), leg, q)
+    foot, jacobian, axes = foot_and_jacobian(geometry_record(PROFILES[robot]), leg, q)
     np.testing.assert_allclose(foot, data.site_xpos[site], atol=1e-9)
     np.testing.assert_allclose(np.transpose(jacobian), linear[:, joints], atol=1e-9)
-    np.testing.assert_allclose(kinematics.calf_rotation(knee_axis, q), angular[:, joints] @ q, atol=1e-9)
+    np.testing.assert_allclose(kinematics.calf_rotation(axes, q), angular[:, joints] @ q, atol=1e-9)
     if abs(np.linalg.det(jacobian)) > 1e-4:
         np.testing.assert_allclose(
             kinematics.foot_force(jacobian, -linear[:, joints].T @ [3, -5, 40]), [3, -5, 40], atol=1e-6
