@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import InitVar, dataclass, fields
 from functools import cache
 from typing import Any
 
@@ -13,6 +13,7 @@ from attennkf_ros.robots.profiles import PROFILES
 from attennkf_ros.support.fields import check_fields, check_names, setting
 
 Triple = tuple[float, float, float]
+ZEROS = (0.0, 0.0, 0.0)
 RETIRED = ("slip_speed", "slip_noise")  # stored files may still set them
 SOURCES = ("topics", "low_state", "high_state")
 
@@ -30,8 +31,8 @@ class Config:
     foot_radius: float = setting(None, "Radius on which the foot rolls, m.", 0, 0.1)
     mass: float = setting(None, "Total mass, kg; scales contact evidence from torque.", 1, 200)
 
-    imu_position: Triple = setting((0.0, 0.0, 0.0), "The IMU in the base frame, m.", -1, 1)
-    imu_rpy: Triple = setting((0.0, 0.0, 0.0), "The IMU's roll, pitch and yaw in the base frame, rad.", -6.3, 6.3)
+    imu_position: Triple = setting(None, "The IMU in the base frame, m.", -1, 1, like=ZEROS)
+    imu_rpy: Triple = setting(None, "The IMU's roll, pitch and yaw in the base frame, rad.", -6.3, 6.3, like=ZEROS)
     gyro_scale: Triple = setting((1.0, 1.0, 1.0), "Multiplies the gyro's readings.", 0.5, 2)
     joint_delay: float = setting(
         0.0, "How much older joint angles are than IMU data of the same stamp, s.", -0.05, 0.05
@@ -59,11 +60,21 @@ class Config:
     slip_time: float = setting(0.00483, "Time constant of the foot speed that judges slip, s.", 0, 1)
     contact_threshold: float = setting(0.386, "Contact probability above which a foot is down.", 0.01, 0.99)
 
-    def __post_init__(self) -> None:
-        for name, value in PROFILES.get(str(self.robot).lower(), {}).items():
-            if getattr(self, name) is None:
-                object.__setattr__(self, name, value)
+    # Not a setting. dataclasses.replace hands every field back as if the user had given it, and this with them.
+    _supplied: InitVar[Mapping[str, Any] | None] = None
+
+    def __post_init__(self, _supplied: Mapping[str, Any] | None) -> None:
+        values, before = vars(self), _supplied or {}
+        # By identity, because a value that the user gives counts even if it equals the last robot's.
+        blanks = [item.name for item in fields(self) if item.default is None]
+        unset = [name for name in blanks if values[name] is None or values[name] is before.get(name)]
+        described = {"imu_position": ZEROS, "imu_rpy": ZEROS} | PROFILES.get(str(self.robot).lower(), {})
+        values.update({name: described.get(name) for name in unset})
         check_fields(self)
+        values["_supplied"] = {name: values[name] for name in unset}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state | state["_supplied"])  # pickle does not keep a float's identity
 
     @property
     def legs(self) -> tuple[Leg, ...]:

@@ -9,9 +9,12 @@ from typing import Any
 from attennkf_ros.errors import ConfigError
 
 
-def setting(default: Any, doc: str, low: float = 0.0, high: float = math.inf, choices: Iterable[str] = ()) -> Any:
-    """A default of None stands for a number that the robot's profile supplies."""
-    return field(default=default, metadata={"doc": doc, "low": low, "high": high, "choices": tuple(choices)})
+def setting(
+    default: Any, doc: str, low: float = 0.0, high: float = math.inf, choices: Iterable[str] = (), like: Any = None
+) -> Any:
+    """A default of None stands for what the robot's description supplies: a number, or else a value `like` this."""
+    metadata = {"doc": doc, "low": low, "high": high, "choices": tuple(choices), "like": like or default}
+    return field(default=default, metadata=metadata)
 
 
 def _number(name: str, value: Any, low: float, high: float) -> float:
@@ -45,7 +48,7 @@ def _checked(name: str, value: Any, default: Any, limits: Mapping[str, Any]) -> 
 def check_fields(settings: Any) -> None:
     """Validate and normalise a frozen dataclass in place."""
     for item in fields(settings):
-        value = _checked(item.name, getattr(settings, item.name), item.default, item.metadata)
+        value = _checked(item.name, getattr(settings, item.name), item.metadata["like"], item.metadata)
         object.__setattr__(settings, item.name, value)
 
 

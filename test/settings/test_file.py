@@ -1,4 +1,4 @@
-from dataclasses import fields
+from dataclasses import asdict, fields
 from pathlib import Path
 
 import pytest
@@ -19,7 +19,7 @@ def test_the_shipped_yaml_shows_the_defaults():
 
 
 def test_every_setting_survives_writing_and_reading(tmp_path):
-    values = {name: value for group in make_configs({"gyro_bias_walk": 1e-6}) for name, value in vars(group).items()}
+    values = {name: value for group in make_configs({"gyro_bias_walk": 1e-6}) for name, value in asdict(group).items()}
     (tmp_path / "all.yaml").write_text(settings_text(values))
     assert make_configs(read_settings(tmp_path / "all.yaml")) == make_configs(values)
 
