@@ -8,9 +8,10 @@ from typing import Any
 
 from attennkf_ros.core.maths.kinematics import JOINTS
 from attennkf_ros.errors import ConfigError
-from attennkf_ros.robots.legs import Leg, unitree_legs
+from attennkf_ros.robots.legs import DIMENSIONS, Leg, unitree_legs
 from attennkf_ros.robots.profiles import PROFILES
-from attennkf_ros.support.fields import check_fields, check_names, setting
+from attennkf_ros.robots.urdf import Urdf, name_of, read_urdf
+from attennkf_ros.support.fields import check_fields, check_names, checked, setting
 
 Triple = tuple[float, float, float]
 ZEROS = (0.0, 0.0, 0.0)
@@ -23,6 +24,7 @@ class Config:
     """Settings of the estimator. SI units."""
 
     robot: str = setting("go1", "Geometry profile. A model is applied only to its own robot.", choices=PROFILES)
+    urdf: str = setting("", "A URDF file to use in the profile's place. For the node, robot_description takes that.")
     hip_x: float = setting(None, "Hip joint ahead of the base, m.", 0.05, 1)
     hip_y: float = setting(None, "Hip joint beside the base, m.", 0, 0.5)
     thigh_offset: float = setting(None, "Thigh outboard of the hip joint, m.", 0, 0.5)
@@ -68,17 +70,37 @@ class Config:
         # By identity, because a value that the user gives counts even if it equals the last robot's.
         blanks = [item.name for item in fields(self) if item.default is None]
         unset = [name for name in blanks if values[name] is None or values[name] is before.get(name)]
-        described = {"imu_position": ZEROS, "imu_rpy": ZEROS} | PROFILES.get(str(self.robot).lower(), {})
+        urdf = read_urdf(self.urdf) if self.urdf and isinstance(self.urdf, str) else None
+        profile = {"imu_position": ZEROS, "imu_rpy": ZEROS} | PROFILES.get(str(self.robot).lower(), {})
+        described = self._from_urdf(urdf, unset) if urdf else profile
         values.update({name: described.get(name) for name in unset})
         check_fields(self)
-        values["_supplied"] = {name: values[name] for name in unset}
+        values.update(_supplied={name: values[name] for name in unset}, _description=urdf)
+
+    def _from_urdf(self, urdf: Urdf, unset: list[str]) -> Mapping[str, Any]:
+        source = name_of(self.urdf)
+        for name in DIMENSIONS:
+            if name not in unset and getattr(self, name) != urdf.settings[name]:
+                raise ConfigError(f"{name} cannot be set, because {source} gives the legs; change it there")
+        for item in (item for item in fields(self) if item.name in unset):
+            if item.name not in urdf.settings:
+                raise ConfigError(f"{source}: {urdf.notes[item.name]}")
+            checked(item, urdf.settings[item.name], f"{source}: its {item.name}")
+            if item.name in urdf.notes:
+                _warn_once(f"{source}: {urdf.notes[item.name]}")
+        return urdf.settings
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state | state["_supplied"])  # pickle does not keep a float's identity
 
     @property
+    def description(self) -> Urdf | None:
+        """What `urdf` held when these settings were made."""
+        return vars(self)["_description"]
+
+    @property
     def legs(self) -> tuple[Leg, ...]:
-        return unitree_legs(vars(self))
+        return self.description.legs if self.description else unitree_legs(vars(self))
 
 
 @dataclass(frozen=True)
@@ -123,17 +145,21 @@ GROUPS = (Config, InputConfig, NodeConfig)
 
 def without_retired(values: Mapping[str, Any]) -> dict[str, Any]:
     for name in values.keys() & RETIRED:
-        _warn_retired(name)
+        _warn_once(f"{name} is ignored: slip_gain alone now distrusts a slipping foot")
     return {name: value for name, value in values.items() if name not in RETIRED}
 
 
 @cache
-def _warn_retired(name: str) -> None:
-    logging.getLogger(__name__).warning("%s is ignored: slip_gain alone now distrusts a slipping foot", name)
+def _warn_once(text: str) -> None:
+    logging.getLogger(__name__).warning(text)
 
 
 def make_configs(values: Mapping[str, Any]) -> tuple[Config, InputConfig, NodeConfig]:
     """Sort flat settings into their groups. A name that belongs to none is an error."""
     check_names(without_retired(values), [item.name for group in GROUPS for item in fields(group)] + ["use_sim_time"])
     estimator, inputs, node = ({f.name: values[f.name] for f in fields(g) if f.name in values} for g in GROUPS)
-    return Config(**estimator), InputConfig(**inputs), NodeConfig(**node)
+    config = Config(**estimator)
+    if config.description:
+        inputs.setdefault("joint_names", config.description.joint_names)
+        node.setdefault("base_link_frame", config.description.base_link)
+    return config, InputConfig(**inputs), NodeConfig(**node)

@@ -50,7 +50,7 @@ DROP_CAUSES = (
     "timing: stamp far from its neighbours (or input slower than 9 Hz; is time in seconds?)",
     "joint angle not finite",
     "joint angle over 2 pi (garbage, or in degrees; radians are needed)",
-    "joint angle that no leg can reach (calf angles must be negative, as in the URDF)",
+    "joint angle that no leg can reach (Unitree's calf angles are negative; with urdf set, its limits apply)",
 )
 
 

@@ -7,6 +7,9 @@
     # Geometry profile. A model is applied only to its own robot. One of: go1, a1, go2, aliengo.
     robot: "go1"
 
+    # A URDF file to use in the profile's place. For the node, robot_description takes that.
+    # urdf: ""
+
     # Hip joint ahead of the base, m.
     # hip_x: 0.1881
 

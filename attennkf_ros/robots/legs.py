@@ -43,7 +43,7 @@ def dimensions_of(legs: Sequence[Leg]) -> dict[str, float]:
     offsets = np.abs((links[:, 1:].sum(1) * axes[:, 1]).sum(1))
     thighs, calves = np.linalg.norm(np.cross(links[:, 2:], axes[:, 1:]), axis=2).T
     sizes = FRONT * links[:, 0, 0], LEFT * links[:, 0, 1], offsets, thighs, calves
-    return {name: round(float(size.mean()), 6) for name, size in zip(DIMENSIONS, sizes, strict=True)}
+    return {name: round(float(np.mean(size)), 6) for name, size in zip(DIMENSIONS, sizes, strict=True)}
 
 
 def geometry_record(values: Mapping[str, float], legs: Sequence[Leg] = ()) -> Geometry:

@@ -12,6 +12,7 @@ import yaml
 
 from attennkf_ros.config import GROUPS, RETIRED, make_configs
 from attennkf_ros.errors import ConfigError
+from attennkf_ros.robots.urdf import is_path
 from attennkf_ros.settings.names import ROS_OWN, describe_foreign, foreign_names
 from attennkf_ros.support.fields import check_names
 
@@ -19,7 +20,7 @@ log = logging.getLogger(__name__)
 MAX_BYTES = 1_000_000
 MAX_SECTIONS = 10_000
 NODE_NAME = "attennkf"
-_PATHS = ("compensator_model", "contact_model")
+_PATHS = ("compensator_model", "contact_model", "urdf")
 _KNOWN = [item.name for group in GROUPS for item in fields(group)] + ["use_sim_time", *RETIRED]
 _WILDCARDS = {"*": "/[^/]+", "**": "(/[^/]+)*"}
 
@@ -131,6 +132,14 @@ def _merge(
     return settings
 
 
+def _with_paths_from(folder: Path, settings: Mapping[str, Any]) -> dict[str, Any]:
+    files = {name: value for name in _PATHS if (value := settings.get(name)) and isinstance(value, str)}
+    return {
+        **settings,
+        **{name: str(folder / Path(file).expanduser()) for name, file in files.items() if is_path(file)},
+    }
+
+
 def read_settings(
     path: Path, namespace: str | None = None, warn: Callable[[str], None] = log.warning
 ) -> dict[str, Any]:
@@ -142,9 +151,7 @@ def read_settings(
     check_names(settings, _KNOWN)
     if namespace is None:
         content = settings
-    for name in _PATHS:
-        if content.get(name) and isinstance(content[name], str):
-            content[name] = str(path.resolve().parent / Path(content[name]).expanduser())
+    content = _with_paths_from(path.resolve().parent, content)
     if namespace is not None:  # a launch file may have defaults of its own
         return content
     # A file that spells out the default topic names has not chosen them over a bag's own.
@@ -162,7 +169,7 @@ def gather_settings(path: Path | None, assignments: Iterable[str]) -> dict[str, 
         value = _parse(text, f"the value of {name}")
         settings[name.strip()] = "" if value is None else value
     make_configs(settings)
-    return settings | {name: str(Path(settings[name]).expanduser().absolute()) for name in _PATHS if settings.get(name)}
+    return _with_paths_from(Path.cwd(), settings)
 
 
 def _text(value: Any) -> str:

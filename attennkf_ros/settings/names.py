@@ -8,6 +8,7 @@ from attennkf_ros.errors import ConfigError
 
 ROS_OWN = ("qos_overrides", "start_type_description_service")  # rclpy reads these itself
 LETTERS_PER_SLIP = 12
+NOT_SLIPS = ("srdf", "xrdf")  # motion planners' files, one letter from urdf
 
 
 def _slips(a: str, b: str) -> int:
@@ -39,7 +40,7 @@ def foreign_names(names: Iterable[str], known: Collection[str]) -> list[str]:
     """Of names offered to every node, those that are not ours. A slip of the pen is an error instead."""
     foreign = [name for name in names if name not in known and not name.startswith(ROS_OWN)]
     for name in foreign:
-        if meant := _meant(name, known):
+        if name not in NOT_SLIPS and (meant := _meant(name, known)):
             raise ConfigError(
                 f"unknown parameter {name}; did you mean {meant}? If it is another node's, put it under that node"
             )

@@ -3,7 +3,7 @@
 import difflib
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import field, fields
+from dataclasses import Field, field, fields
 from typing import Any
 
 from attennkf_ros.errors import ConfigError
@@ -45,11 +45,15 @@ def _checked(name: str, value: Any, default: Any, limits: Mapping[str, Any]) -> 
     return _number(name, value, limits["low"], limits["high"])
 
 
+def checked(item: Field[Any], value: Any, name: str) -> Any:
+    """A value for a field, normalised. An error calls it `name`."""
+    return _checked(name, value, item.metadata["like"], item.metadata)
+
+
 def check_fields(settings: Any) -> None:
     """Validate and normalise a frozen dataclass in place."""
     for item in fields(settings):
-        value = _checked(item.name, getattr(settings, item.name), item.metadata["like"], item.metadata)
-        object.__setattr__(settings, item.name, value)
+        object.__setattr__(settings, item.name, checked(item, getattr(settings, item.name), item.name))
 
 
 def check_names(names: Iterable[Any], known: Iterable[str]) -> None:

@@ -15,5 +15,12 @@ def matrix_from_rpy(roll: float, pitch: float, yaw: float) -> Floats:
     return np.array([[cy, -sy, 0], [sy, cy, 0], [0, 0, 1]]) @ about_y @ about_x
 
 
+def rpy_from_matrix(m: Floats) -> tuple[float, float, float]:
+    """Roll is found from what the yaw leaves, so this holds at a pitch of 90 degrees too."""
+    yaw = math.atan2(m[1, 0], m[0, 0])
+    rest = matrix_from_rpy(0, 0, -yaw) @ m
+    return math.atan2(0 - rest[1, 2], rest[1, 1]), math.atan2(0 - rest[2, 0], rest[0, 0]), yaw  # never -0.0
+
+
 def yaw_of(x: float, y: float, z: float, w: float) -> float:
     return math.atan2(2 * (w * z + x * y), w * w + x * x - y * y - z * z)
