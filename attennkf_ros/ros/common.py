@@ -32,11 +32,17 @@ class Running:
         self.yes = False
 
 
+class Stopped(Exception):
+    """A signal came while the node was still waiting to start."""
+
+
 def run_node(body: Callable[[Running], None]) -> None:
     running = Running()
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     try:
         body(running)
+    except Stopped:
+        pass
     except AttennkfError as error:
         sys.exit(f"error: {error}")
     finally:

@@ -19,6 +19,7 @@ from attennkf_ros.estimator import Estimator
 from attennkf_ros.inputs.messages import MessageInput
 from attennkf_ros.ros import parameters
 from attennkf_ros.ros.common import Running, run_node
+from attennkf_ros.ros.description import with_description
 from attennkf_ros.ros.freshness import Pace
 from attennkf_ros.ros.health import Health
 from attennkf_ros.ros.outputs import Outputs
@@ -34,10 +35,10 @@ LISTEN_FIRST_S = 1.0
 
 
 class EstimatorNode:
-    def __init__(self) -> None:
+    def __init__(self, running: Running) -> None:
         self._node, given = parameters.open_node("attennkf", *GROUPS)
         node = self._node
-        config, inputs, self._config = make_configs(given)
+        config, inputs, self._config = make_configs(with_description(node, given, running))
         parameters.declare(node, config, inputs, self._config)
         self._estimator = estimator = Estimator(config)  # compiles before anything is subscribed
         if config.compensate and not estimator.compensator:
@@ -213,7 +214,7 @@ class EstimatorNode:
 
 
 def main() -> None:
-    run_node(lambda running: EstimatorNode().spin(running))
+    run_node(lambda running: EstimatorNode(running).spin(running))
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from rclpy.node import Node
 
 from attennkf_ros.config import RETIRED, Config
 from attennkf_ros.errors import ConfigError
+from attennkf_ros.robots.urdf import ROBOT_DESCRIPTION
 from attennkf_ros.settings.file import names_addressed_to
 from attennkf_ros.settings.names import ROS_OWN, describe_foreign, foreign_names
 from attennkf_ros.support.fields import check_names
@@ -34,7 +35,7 @@ def open_node(name: str, *groups: Any, **options: Any) -> tuple[Node, dict[str, 
     node = Node(name, automatically_declare_parameters_from_overrides=True, **options)
     given = {key: p.value for key, p in node.get_parameters_by_prefix("").items() if not key.startswith(ROS_OWN)}
     known, addressed = [item.name for group in groups for item in fields(group)] + ["use_sim_time"], _addressed_to(node)
-    known += RETIRED if Config in groups else ()
+    known += (*RETIRED, ROBOT_DESCRIPTION) if Config in groups else ()
     check_names([key for key in given if key in addressed or key.partition(".")[0] in addressed], known)
     # -p counts as offered to every node, because that is how a launch file's SetParameter arrives.
     if foreign := foreign_names(given, known):
