@@ -166,7 +166,7 @@ def compensate(state: State, found: int) -> bool:
 @kernel
 def add_to_frame(state: State) -> bool:
     """True if that completes one."""
-    features.add_step(state.frames, state.ekf, state.body, state.feet, state.give, state.dt)
+    features.add_step(state.frames, state.ekf, state.body, state.feet, state.give, state.params, state.dt)
     complete = state.frame_is_new = features.is_due(state.frames, state.contact_due, state.dt)
     if complete:
         features.write_stance(state.frames, state.feet, state.stance)

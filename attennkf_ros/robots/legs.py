@@ -49,10 +49,10 @@ def dimensions_of(legs: Sequence[Leg]) -> dict[str, float]:
 def geometry_record(values: Mapping[str, float], legs: Sequence[Leg] = ()) -> Geometry:
     """Without `legs`, they are Unitree's, of the dimensions in `values`."""
     geometry, legs = blank(Geometry), legs or unitree_legs(values)
-    for name in set(Geometry.dtype.names or ()) - {"legs"}:
+    for name in set(Geometry.dtype.names or ()) - {"legs", "middle"}:
         setattr(geometry, name, values[name])
-    middle_y = sum(leg.links[0][1] for leg in legs) / len(legs)
+    geometry.middle[:] = np.mean([leg.links[0] for leg in legs], axis=0)
     for chain, leg in zip(geometry.legs, legs, strict=True):
         chain.links[:], chain.axes[:], chain.ranges_rad[:] = leg.links, leg.axes, leg.ranges_rad
-        chain.shoulder[:] = leg.links[0][0] + leg.links[1][0], middle_y, leg.links[0][2]
+        chain.shoulder[:] = leg.links[0][0] + leg.links[1][0], geometry.middle[1], leg.links[0][2]
     return geometry

@@ -21,6 +21,15 @@ def test_other_conventions_give_the_same_estimate(rows):
     np.testing.assert_array_equal(out[:, output.FLAGS], expected[2][:, output.FLAGS])
 
 
+def test_an_imu_far_from_the_middle_does_not_mislead_the_network(walk):
+    rows, arm = walk[0].copy(), np.array([0.15, 0, 0.03])
+    gyro = rows[:, sample.SLICES["gyro"]]
+    spin_up = np.gradient(gyro, axis=0) / np.median(np.diff(rows[:, sample.T]))
+    rows[:, sample.SLICES["accel"]] += np.cross(spin_up, arm) + np.cross(gyro, np.cross(gyro, arm))
+    odom, usual = run(rows, urdf=Robot(imu=(arm, (0, 0, 0))).urdf)[0], run(walk[0], urdf=Robot().urdf)[0]
+    assert position_error(walk[1], odom, 2.0) < position_error(walk[1], usual, 2.0) + 0.02
+
+
 def test_other_conventions_give_the_same_calibration(simulated_square):
     rows, reference = simulated_square
     robot = Robot.scrambled(np.random.default_rng(2))

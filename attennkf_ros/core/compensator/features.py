@@ -19,6 +19,7 @@ from attennkf_ros.core.ground.stance import Stance
 from attennkf_ros.core.maths import lie
 from attennkf_ros.core.maths.kinematics import LEGS
 from attennkf_ros.core.maths.lie import accumulate, add, cross, rotate, scale, sub, unrotate, vec, vec_at
+from attennkf_ros.core.params import Params
 
 
 def _xyz(*names: str) -> list[str]:
@@ -77,7 +78,7 @@ class Frames(Record):
 
 
 @kernel
-def add_step(frames: Frames, ekf: inekf.Filter, body: Body, feet: Feet, give: Give, dt: float) -> None:
+def add_step(frames: Frames, ekf: inekf.Filter, body: Body, feet: Feet, give: Give, params: Params, dt: float) -> None:
     rotation = lie.mat(ekf.rotation)
     level = lie.heading(rotation)
     tilt = lie.compose(lie.transpose(level), rotation)
@@ -93,9 +94,11 @@ def add_step(frames: Frames, ekf: inekf.Filter, body: Body, feet: Feet, give: Gi
     accumulate(frames.rotation_update, unrotate(level, turn), 1.0)
     accumulate(frames.velocity_update, unrotate(level, velocity_update), 1.0)
     accumulate(frames.position_update, unrotate(level, position_update), 1.0)
+    middle_body = sub(vec(params.geometry.middle), vec(params.imu_position))  # wherever the IMU is, feet look the same
     for index in range(4):
         sums, foot, leg_give = frames.legs[index], feet[index], give.legs[index]
-        accumulate(sums.position, rotate(tilt, sub(vec(body.legs[index].foot_body), vec(leg_give.sag_body))), dt)
+        from_middle = sub(vec(body.legs[index].foot_body), middle_body)
+        accumulate(sums.position, rotate(tilt, sub(from_middle, vec(leg_give.sag_body))), dt)
         if foot.planted:
             foot_velocity, sagged = unrotate(level, vec(foot.velocity_world)), rotate(tilt, vec(leg_give.sag_step_body))
             sums.contact += dt

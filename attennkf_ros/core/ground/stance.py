@@ -11,7 +11,7 @@ WHOLE_FRAME = 0.99  # of a foot's share, allowing for rounding
 class StanceFoot(Record):
     share: float  # of the frame for which it was down
     stance_s: float  # at the frame's end
-    position: Vec3  # from the IMU
+    position: Vec3  # from the middle of the hips
     velocity: Vec3  # of the sole over the ground, according to the filter; zero in swing
 
 

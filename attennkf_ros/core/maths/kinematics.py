@@ -28,6 +28,7 @@ class Geometry(Record):
     """In m and kg. config.py describes each number."""
 
     legs: Annotated[Sequence[Chain], 4]
+    middle: Vec3  # of the four hips
     hip_x: float
     thigh_length: float
     calf_length: float
