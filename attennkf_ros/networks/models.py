@@ -63,7 +63,7 @@ def compensator_model(config: Config, frame: Array, errors: Array, calibration: 
     network = Network(Path(config.compensator_model or shipped("models", "attennc.onnx")), COMPENSATOR_MODEL)
     if config.robot in ([network.metadata.get("robot")] if config.compensator_model else SHIPPED_FOR):
         model = CompensatorModel(network, config, frame, errors, calibration)
-        if network.metadata.get("robot") != config.robot:
+        if network.metadata.get("robot") != config.robot or (config.urdf and not config.compensator_model):
             calibration.significance = math.inf  # horizontal drift does not carry over to another robot
         for note in model.notes:
             log.warning(note)

@@ -17,8 +17,12 @@ ROBOT = Robot.scrambled(np.random.default_rng(1), imu=((0, 0, 0), (3.0, 0.2, 1.5
 def test_other_conventions_give_the_same_estimate(rows):
     (odom, raw, out), expected = run(ROBOT.reports(rows), urdf=ROBOT.urdf), run(rows)
     np.testing.assert_allclose(raw.position, expected[1].position, atol=1e-6)
-    np.testing.assert_allclose(odom.position, expected[0].position, atol=1e-4)
+    np.testing.assert_allclose(odom.position, run(rows, urdf=Robot().urdf)[0].position, atol=1e-4)
     np.testing.assert_array_equal(out[:, output.FLAGS], expected[2][:, output.FLAGS])
+
+
+def test_the_shipped_network_does_not_take_a_urdfs_robot_for_a_go1():
+    assert Estimator(urdf=ROBOT.urdf).state.gate.calibration.significance == np.inf
 
 
 def test_an_imu_far_from_the_middle_does_not_mislead_the_network(walk):
