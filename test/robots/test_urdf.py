@@ -40,7 +40,7 @@ def test_kinematics_of_any_urdf_match_mujoco(seed):
     rng = np.random.default_rng(seed)
     robot = Robot.scrambled(rng)
     robot.links += rng.uniform(-0.02, 0.02, robot.links.shape)
-    robot.axes += rng.normal(0, 0.5, robot.axes.shape)
+    robot.axes += rng.uniform(-0.7, 0.7, robot.axes.shape)  # never so far that a calf lies along its own axis
     robot.axes /= np.linalg.norm(robot.axes, axis=2, keepdims=True)
     config, inputs, _ = make_configs({"urdf": robot.urdf})
     assert inputs.joint_names == robot.names
