@@ -168,8 +168,9 @@ def gather_settings(path: Path | None, assignments: Iterable[str]) -> dict[str, 
             raise ConfigError(f"--set needs KEY=VALUE, not {assignment!r}")
         value = _parse(text, f"the value of {name}")
         settings[name.strip()] = "" if value is None else value
+    settings = _with_paths_from(Path.cwd(), settings)
     make_configs(settings)
-    return _with_paths_from(Path.cwd(), settings)
+    return settings
 
 
 def _text(value: Any) -> str:
