@@ -23,7 +23,7 @@ SOURCES = ("topics", "low_state", "high_state")
 class Config:
     """Settings of the estimator. SI units."""
 
-    robot: str = setting("go1", "Geometry profile. A model is applied only to its own robot.", choices=PROFILES)
+    robot: str = setting("go1", "Geometry profile. A fine-tuned model fits only its own robot.", choices=PROFILES)
     urdf: str = setting("", "A URDF file to use in the profile's place. For the node, robot_description takes that.")
     hip_x: float = setting(None, "Hip joint ahead of the base, m.", 0.05, 1)
     hip_y: float = setting(None, "Hip joint beside the base, m.", 0, 0.5)

@@ -4,7 +4,7 @@
 
     # --- Settings of the estimator. SI units.
 
-    # Geometry profile. A model is applied only to its own robot. One of: go1, a1, go2, aliengo.
+    # Geometry profile. A fine-tuned model fits only its own robot. One of: go1, a1, go2, aliengo, b2.
     robot: "go1"
 
     # A URDF file to use in the profile's place. For the node, robot_description takes that.

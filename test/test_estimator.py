@@ -9,6 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from attennkf_ros import AttennkfError, Config, Estimator, Status
 from attennkf_ros.core import output, sample
+from attennkf_ros.robots.legs import DIMENSIONS
 from attennkf_ros.sim.episode import Episode
 from attennkf_ros.sim.logs import simulate
 from attennkf_ros.study.baselines import BaselineConfig, run_filter
@@ -146,14 +147,24 @@ def test_a_declared_mounting_gives_the_same_result(rows):
     np.testing.assert_allclose(run(rows, imu_rpy=rpy)[0].position, expected.position, atol=1e-4)
 
 
-@pytest.mark.parametrize("robot", ["a1", "go2", "aliengo"])
+@pytest.mark.parametrize("robot", ["a1", "go2", "aliengo", "b2"])
 def test_other_robots_get_a_correction_of_height_alone(rows, robot):
-    odom, raw, _ = run(rows, robot=robot)
+    go1 = {name: getattr(Config(), name) for name in (*DIMENSIONS, "foot_radius", "mass", "imu_position")}
+    odom, raw, _ = run(rows, robot=robot, **go1)  # the walk is a Go1's
     np.testing.assert_array_equal(odom.position[:, :2], raw.position[:, :2])
     assert abs(np.diff(odom.position[[0, -1], 2])[0]) < 0.5 * abs(np.diff(raw.position[[0, -1], 2])[0])
-    assert raw.position[0, 2] / run(rows)[1].position[0, 2] == pytest.approx(
-        Config(robot=robot).thigh_length / 0.213, rel=0.06
-    )
+
+
+@pytest.mark.parametrize("robot", ["a1", "go2", "aliengo", "b2"])
+def test_a_profile_sets_the_length_of_the_legs(rows, robot):
+    ankle_m = [run(rows[:500], robot=name, foot_radius=0)[1].position[0, 2] for name in (robot, "go1")]
+    assert ankle_m[0] / ankle_m[1] == pytest.approx(Config(robot=robot).thigh_length / 0.213, rel=0.06)
+
+
+def test_a_heavy_robot_is_estimated_as_well_as_a_light_one(rows):
+    heavy = rows.copy()
+    heavy[:, sample.SLICES["tau"]] *= 4
+    np.testing.assert_allclose(run(heavy, mass=4 * Config().mass)[0].position, run(rows)[0].position, atol=1e-6)
 
 
 @pytest.mark.parametrize("absent", [(), ("force",)])

@@ -24,6 +24,7 @@ from attennkf_ros.tools.trajectory import Trajectory
 
 BLOCKS = 8  # errors are judged by leaving out one stretch of the walk at a time
 MAX_STANCES = 1500
+MAX_LOAD_WEIGHTS = 2.33  # more is an impact
 FRACTIONS = np.linspace(0.2, 0.8, 5)  # of each stance
 # The unknowns. GIVE and CREEP soak up leg flex and steady slip, which would otherwise pass for tilt or delay.
 TILT, MARKER, RADIUS, DELAY, GIVE, CREEP = slice(0, 3), slice(3, 6), 6, 7, slice(8, 14), slice(14, 17)
@@ -73,7 +74,8 @@ class _Stances:
         )
         load = accel / 9.81 / np.maximum(gaussian_filter1d(down.sum(1).astype(float), 2 * width), 1)[:, None]
         # Two guesses at each foot's load, in robot weights: its share of the trunk's, and its own from torque.
-        own = gaussian_filter1d(np.nan_to_num(force[used]).clip(-300, 300), 2 * width, axis=0) / (9.81 * config.mass)
+        own = np.nan_to_num(force[used]) / (9.81 * config.mass)
+        own = gaussian_filter1d(own.clip(-MAX_LOAD_WEIGHTS, MAX_LOAD_WEIGHTS), 2 * width, axis=0)
         index = np.searchsorted(t, self.times)
         self._loads = np.stack([load[index], own[index, self._leg]], 1)
 

@@ -44,7 +44,7 @@ def test_files_as_people_write_them(tmp_path, text):
         ("foot_radius: 20", "from 0 to 0.1"),
         ("foot_radius: .nan", "foot_radius must be a number"),
         ("imu_position: [1, 2]", "list of 3"),
-        ("robot: spot", "one of go1, a1, go2, aliengo"),
+        ("robot: spot", "one of go1, a1, go2, aliengo, b2"),
         ("publish_tf: maybe", "true or false"),
         ("odom_frame: base_link", "two names"),
         ("robot: a1\nrobot: go1", "set twice"),

@@ -23,6 +23,7 @@ from attennkf_ros.core.params import Params
 SHAPES = 7
 TRAVEL = SHAPES  # the row after them holds the foot's apparent travel
 MAX_M_PER_N = 6e-4
+NOMINAL_KG = 13.1  # every load is scaled to a robot of this mass, so that the limits serve any size
 MAX_LOAD_N, BEARING_N = 300.0, 25.0  # below the latter, torque shows the leg's own inertia
 TORQUE_TIME_S, BLADDER_TIME_S, BLADDER_LEAD, FADE_TIME_S = 0.005, 0.008, 2.5, 0.2
 UNIT_MEMORY_S = 10.0
@@ -68,13 +69,13 @@ def follow_imu(give: Give, before_world: Vec, after_world: Vec, dt: float) -> No
 
 
 @kernel
-def _read_sensor(leg: LegGive, foot: FootContact, counts: float, mass_kg: float, at_rest: bool, dt: float) -> None:
+def _read_sensor(leg: LegGive, foot: FootContact, counts: float, at_rest: bool, dt: float) -> None:
     """In any gait a foot bears a quarter of the weight on average, which gives the sensor's unit."""
     if foot.sources[FORCE].healthy:
         counts, prior = counts - foot.unloaded_counts, 0.5 * (foot.loaded_counts - foot.unloaded_counts)
         mean = follow(leg.mean_counts, counts, dt * (not at_rest), leg.counted_s + 1)
         leg.mean_counts, leg.counted_s = mean if leg.counted_s else prior, min(leg.counted_s + dt, UNIT_MEMORY_S)
-        load_n = counts * mass_kg * lie.GRAVITY_M_S2 / (4 * max(leg.mean_counts, 0.5 * prior, 1e-9))
+        load_n = counts * NOMINAL_KG * lie.GRAVITY_M_S2 / (4 * max(leg.mean_counts, 0.5 * prior, 1e-9))
         leg.load_n = clamp(load_n, -MAX_LOAD_N, MAX_LOAD_N)
     else:
         leg.load_n = follow(leg.load_n, 0.0, dt, FADE_TIME_S)
@@ -86,13 +87,13 @@ def weigh(give: Give, body: Body, contact: Contact, params: Params, row: sample.
     """Read each leg's load, and set how far that has moved its foot."""
     dt = body.legs_dt
     for index in range(4):
-        leg, force_n = give.legs[index], vec(body.legs[index].torque_force_n)
+        leg, force_n = give.legs[index], scale(vec(body.legs[index].torque_force_n), NOMINAL_KG / params.geometry.mass)
         if lie.norm(force_n) < MAX_LOAD_N:
             borne_n = scale(force_n, clamp(force_n[2] / BEARING_N, 0.0, 1.0))
             lie.follow_vec(leg.torque_force_n, borne_n, dt, TORQUE_TIME_S)
         elif not math.isfinite(force_n[2]):
             lie.follow_vec(leg.torque_force_n, lie.ZERO, dt, FADE_TIME_S)
-        _read_sensor(leg, contact.feet[index], row[sample.FORCE + index], params.geometry.mass, at_rest, dt)
+        _read_sensor(leg, contact.feet[index], row[sample.FORCE + index], at_rest, dt)
 
         x, y, z = force_n = vec(leg.torque_force_n)
         arc = scale(vec(body.legs[index].knee_arc_body), 1 / params.geometry.calf_length)
