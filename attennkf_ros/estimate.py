@@ -9,6 +9,10 @@ def _field(start: int, size: int, doc: str, shape: tuple[int, ...] = (-1,)) -> p
     return property(lambda self: self.row[self._block + start :][:size].reshape(shape), doc=doc)
 
 
+def _shared(start: int, size: int, doc: str, shape: tuple[int, ...] = (-1,)) -> property:
+    return property(lambda self: self.row[start : start + size].reshape(shape), doc=doc)
+
+
 class Estimate:
     """The base's state at one instant. Later steps never change it."""
 
@@ -25,6 +29,16 @@ class Estimate:
     angular_velocity = _field(output.ANGULAR, 3, "In the base frame with the bias removed, rad/s.")
     pose_covariance = _field(output.POSE_COVARIANCE, 36, "Position, then rotation about the odom frame's axes.", (6, 6))
     twist_covariance = _field(output.TWIST_COVARIANCE, 36, "velocity_body, then angular_velocity.", (6, 6))
+    foot_position = _shared(output.FOOT_POSITION, 12, "The centres of FR, FL, RR, RL in the base frame, m.", (4, 3))
+    foot_velocity = _shared(output.FOOT_VELOCITY, 12, "The rate of foot_position, from the joint angles, m/s.", (4, 3))
+    ground_normal = _shared(output.GROUND_NORMAL, 3, "A unit vector in the odom frame.")
+    gyro_bias = _shared(output.GYRO_BIAS, 3, "In the base frame, rad/s.")
+    accel_bias = _shared(output.ACCEL_BIAS, 3, "In the base frame, m/s².")
+
+    @property
+    def height(self) -> float:
+        """Of the base above the ground under it, m."""
+        return float(self.row[output.HEIGHT])
 
     @property
     def t(self) -> float:

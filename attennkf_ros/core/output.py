@@ -6,19 +6,22 @@ from attennkf_ros.core.compensator.residual import Residual
 from attennkf_ros.core.compiler.jit import kernel
 from attennkf_ros.core.compiler.records import Floats, Record, Vec3
 from attennkf_ros.core.filter import inekf
+from attennkf_ros.core.filter.body import Body
 from attennkf_ros.core.filter.inekf import Filter
 from attennkf_ros.core.maths import lie
 from attennkf_ros.core.maths.lie import Mat, Vec, add, add_scaled, cross, put_at, rotate, sub, unrotate, vec, vec_at
 from attennkf_ros.core.trust import bound
 from attennkf_ros.core.trust.bound import Bound
 
-# An estimate is one row of float64: shared values, then the corrected block, then the raw one.
+# An estimate is one row of float64: shared values, the corrected block, the raw one, and the state for a controller.
 T, FLAGS, ACCEPTED, CONFIDENCE, CONTACT, SLIP, CORRECTED = 0, 1, 2, 3, 4, 8, 12
 # Offsets in a block. Up to VELOCITY_WORLD it is laid out as the body of a nav_msgs/Odometry.
 POSITION, XYZW, POSE_COVARIANCE, VELOCITY_BODY, ANGULAR, TWIST_COVARIANCE, VELOCITY_WORLD = 0, 3, 7, 43, 46, 49, 85
 BLOCK = 88
 RAW = CORRECTED + BLOCK
-WIDTH = RAW + BLOCK
+FOOT_POSITION, FOOT_VELOCITY, HEIGHT, GROUND_NORMAL, GYRO_BIAS, ACCEL_BIAS, WIDTH = (
+    RAW + BLOCK + offset for offset in (0, 12, 24, 25, 28, 31, 34)
+)
 DIAGONAL = 7  # the stride of a flat 6 x 6 matrix's diagonal
 CONTACTS, SLIPS = slice(CONTACT, CONTACT + 4), slice(SLIP, SLIP + 4)
 
@@ -84,6 +87,18 @@ def write_motion(output: Output, ekf: Filter, residual: Residual, gyro: Vec, imu
     rotation = lie.compose(lie.exp(rotate(lie.heading(rotation), vec(residual.tilt_heading))), rotation)
     position, velocity = add(position, vec(residual.position_world)), add(velocity, vec(residual.velocity_world))
     _write_block(output.row, CORRECTED, rotation, position, velocity, spin)
+
+
+@kernel
+def write_controller_state(output: Output, ekf: Filter, body: Body, imu_base: Vec, height: float, normal: Vec) -> None:
+    row = output.row
+    for leg in range(4):
+        put_at(row, FOOT_POSITION + 3 * leg, add(vec(body.legs[leg].foot_body), imu_base))
+        put_at(row, FOOT_VELOCITY + 3 * leg, vec(body.legs[leg].swing_velocity_body))
+    row[HEIGHT] = height
+    put_at(row, GROUND_NORMAL, normal)
+    put_at(row, GYRO_BIAS, vec_at(ekf.x, inekf.GYRO_BIAS))
+    put_at(row, ACCEL_BIAS, vec_at(ekf.x, inekf.ACCEL_BIAS))
 
 
 @kernel

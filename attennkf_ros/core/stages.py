@@ -6,7 +6,7 @@ from attennkf_ros.core import flags, output
 from attennkf_ros.core.compensator import features, gate, residual, vertical
 from attennkf_ros.core.compiler.jit import kernel
 from attennkf_ros.core.filter import body, contact, feet, give, inekf, recent, rest, ride, startup
-from attennkf_ros.core.ground import plane
+from attennkf_ros.core.ground import footing, plane
 from attennkf_ros.core.intake import guard
 from attennkf_ros.core.maths import lie
 from attennkf_ros.core.maths.lie import Vec, vec, vec_at
@@ -157,7 +157,7 @@ def compensate(state: State, found: int) -> bool:
     held, heading = state.plane.hold_s > 0, lie.heading(lie.mat(state.ekf.rotation))
     usable, climb_m_s = state.params.compensate and not held, state.vertical.shortfall_m_s
     residual.advance(state.residual, state.gate.correction, climb_m_s, heading, usable, state.rest.at_rest, state.dt)
-    if state.params.level_floor:
+    if state.params.level_floor and state.params.compensate:
         origin_z = output.origin_odom(state.output, state.ekf)[2]
         residual.hold_to_floor(state.residual, state.feet, origin_z, state.params.geometry.foot_radius, state.dt)
     return held
@@ -195,6 +195,24 @@ def cross_examine(state: State, found: int) -> None:
 
 
 @kernel
+def _write_motion(state: State, ahead_s: float) -> None:
+    doubt_m_s = max(VELOCITY_PER_MISS * state.bound.miss_m_s, state.ride.speed_m_s)
+    imu_base = vec(state.params.imu_position)
+    output.write_motion(state.output, state.ekf, state.residual, vec(state.body.gyro), imu_base, ahead_s)
+    output.write_pose_covariance(state.output, state.ekf, state.bound, ahead_s)
+    output.write_twist_covariance(state.output, state.ekf, state.residual, state.body.gyro_change, doubt_m_s, ahead_s)
+
+
+@kernel
+def _write_controller_state(state: State) -> None:
+    imu_base = vec(state.params.imu_position)
+    normal = footing.normal_world(state.plane.slope, lie.heading(lie.mat(state.ekf.rotation)))
+    clearance_m = footing.clearance_m(state.footing, state.feet, state.ekf, state.body, imu_base, normal, state.dt)
+    height_m = (clearance_m + state.params.geometry.foot_radius) / normal[2]
+    output.write_controller_state(state.output, state.ekf, state.body, imu_base, height_m, normal)
+
+
+@kernel
 def write_estimate(state: State) -> None:
     row, found, answered = state.output.row, _flags(state), state.verdict != guard.DROP and state.guard.stamp_is_new
     row[output.FLAGS], row[output.ACCEPTED] = found, answered
@@ -204,13 +222,8 @@ def write_estimate(state: State) -> None:
     for leg in range(4):
         row[output.CONTACT + leg], row[output.SLIP + leg] = state.contact.feet[leg].down, state.feet[leg].slip_level
     ahead_s = 0.0 if found >= flags.FIRST_INVALID else state.guard.clock.lag_s + state.guard.dt * (not is_fresh(state))
-    doubt_m_s, imu_base = (
-        max(VELOCITY_PER_MISS * state.bound.miss_m_s, state.ride.speed_m_s),
-        vec(state.params.imu_position),
-    )
-    output.write_motion(state.output, state.ekf, state.residual, vec(state.body.gyro), imu_base, ahead_s)
-    output.write_pose_covariance(state.output, state.ekf, state.bound, ahead_s)
-    output.write_twist_covariance(state.output, state.ekf, state.residual, state.body.gyro_change, doubt_m_s, ahead_s)
+    _write_motion(state, ahead_s)
+    _write_controller_state(state)
 
 
 def set_pose(state: State, position_odom: Vec, yaw: float) -> None:
@@ -225,3 +238,5 @@ def set_pose(state: State, position_odom: Vec, yaw: float) -> None:
     give.turn(state.give, turn_world)
     output.set_pose(state.output)
     bound.set_pose(state.bound)
+    _write_motion(state, 0.0)
+    _write_controller_state(state)

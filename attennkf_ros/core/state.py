@@ -16,6 +16,7 @@ from attennkf_ros.core.filter.inekf import Filter
 from attennkf_ros.core.filter.rest import Rest
 from attennkf_ros.core.filter.ride import Ride
 from attennkf_ros.core.filter.startup import Startup
+from attennkf_ros.core.ground.footing import Footing
 from attennkf_ros.core.ground.plane import Plane
 from attennkf_ros.core.ground.stance import Stance
 from attennkf_ros.core.intake.guard import Guard
@@ -44,6 +45,7 @@ class State(Record):
     frames: Frames
     stance: Stance
     plane: Plane
+    footing: Footing
     frame_is_new: bool  # the last step completed it
     gate: Gate
     vertical: Vertical

@@ -183,6 +183,16 @@ class OdometryWriter:
         return b"".join((self._transform_start, stamp, self._transform_frames, pose))
 
 
+class Template:
+    """A serialised message that begins with a header, with its stamp and one run of bytes left open."""
+
+    def __init__(self, data: bytes, blank: bytes) -> None:
+        self._before, self._after = data[STAMP.stop :].split(blank)
+
+    def filled(self, stamp: bytes, values: memoryview) -> bytes:
+        return b"".join((PREFIX, stamp, self._before, values, self._after))
+
+
 def child_frames(data: bytes) -> list[str]:
     """Of a TFMessage's transforms."""
     children, offset = [], len(PREFIX) + 4

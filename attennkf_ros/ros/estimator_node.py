@@ -19,6 +19,7 @@ from attennkf_ros.estimator import Estimator
 from attennkf_ros.inputs.messages import MessageInput
 from attennkf_ros.ros import parameters
 from attennkf_ros.ros.common import Running, run_node
+from attennkf_ros.ros.controller_state import ControllerState
 from attennkf_ros.ros.description import with_description
 from attennkf_ros.ros.freshness import Pace
 from attennkf_ros.ros.health import Health
@@ -50,6 +51,7 @@ class EstimatorNode:
         self._outputs = Outputs(node, self._config, self._out)
         self._health = Health(node, estimator, self._messages)
         self._visuals = Visuals(node, estimator, self._config.odom_frame)
+        self._controller_state = ControllerState(node, self._config, self._out)
         node.create_service(Empty, "reset", self._on_reset)
         node.create_subscription(PoseWithCovarianceStamped, "set_pose", self._on_set_pose, 1)
         node.add_on_set_parameters_callback(self._on_parameters)
@@ -88,6 +90,8 @@ class EstimatorNode:
             self._report()  # before the estimate that it describes
         if ready and out[ACCEPTED]:
             self._outputs.publish(stamp)
+            for topic in self._controller_state.watched:
+                topic.publish(stamp)
 
     def _on_clock_step(self) -> bool:
         """True if the estimate was discarded."""
@@ -158,6 +162,7 @@ class EstimatorNode:
         self._skewed_s = self._skewed_s + GRAPH_PERIOD_S if self._messages.pairer.problem else 0.0
         self._source.discover()
         self._visuals.count_subscribers()
+        self._controller_state.count_subscribers()
 
     def _name_second_imu(self) -> None:
         frames = self._messages.imu_frames

@@ -19,6 +19,7 @@ PATH_POINTS = 1000
 PATH_SPACING_M = 0.1
 PATH_PERIOD_S = 1.0
 MARKER_PERIOD_S = 0.09
+NORMAL_LENGTH_M = 0.2
 
 
 def _point(xyz: Array) -> Any:
@@ -106,4 +107,12 @@ class Visuals:
         for marker in (bones, feet):
             marker.color = ColorRGBA(r=0.9, g=0.9, b=0.9, a=1.0)
             self._place(marker.header, marker.pose, estimate)
-        return [bones, feet]
+        return [bones, feet, self._ground_arrow(estimate)]
+
+    def _ground_arrow(self, estimate: Estimate) -> Any:
+        arrow = Marker(ns="ground", type=Marker.ARROW, color=ColorRGBA(r=0.2, g=0.5, b=1.0, a=1.0))
+        arrow.header.frame_id, ground = self._frame, estimate.position - (0, 0, estimate.height)
+        set_stamp(arrow.header, estimate.t)
+        arrow.points = [_point(ground), _point(ground + NORMAL_LENGTH_M * estimate.ground_normal)]
+        set_xyz(arrow.scale, (0.01, 0.03, 0.04))
+        return arrow

@@ -26,6 +26,7 @@ HOLE_GYRO_RAD_S, HOLE_ACCEL_M_S2 = 0.5, 3.0
 class Leg(Record):
     q: Vec3  # hip, thigh and calf angles, rad
     foot_body: Vec3
+    swing_velocity_body: Vec3  # from the joints alone
     foot_velocity_body: Vec3  # relative to the body's origin, including the body's rotation
     calf_turn_body: Vec3  # against the trunk, since the joints were last fresh
     torque_force_n: Vec3  # the ground's force on the foot according to the joint torques
@@ -104,7 +105,8 @@ def read_legs(body: Body, params: Params, row: sample.Row, dt: float, usable: bo
         foot_body = sub(foot_base, vec(params.imu_position))
         put(leg.q, q)
         put(leg.foot_body, foot_body)
-        put(leg.foot_velocity_body, add(unrotate(jacobian, dq), cross(vec(body.gyro), foot_body)))
+        put(leg.swing_velocity_body, unrotate(jacobian, dq))
+        put(leg.foot_velocity_body, add(vec(leg.swing_velocity_body), cross(vec(body.gyro), foot_body)))
         put(leg.calf_turn_body, calf_rotation(axes, moved))
         put(leg.torque_force_n, foot_force(jacobian, sample.of_leg(row, sample.TAU, index)))
         put(leg.knee_arc_body, jacobian[2])

@@ -1,0 +1,43 @@
+"""The ground under the base on every step, for a controller: how far below it is, and which way it faces."""
+
+from typing import Annotated
+
+from attennkf_ros.core.compiler.jit import kernel
+from attennkf_ros.core.compiler.records import Floats, Record
+from attennkf_ros.core.filter import inekf
+from attennkf_ros.core.filter.body import Body
+from attennkf_ros.core.filter.feet import Feet
+from attennkf_ros.core.filter.inekf import Filter
+from attennkf_ros.core.ground.slope import SLOPE, Slope
+from attennkf_ros.core.maths import lie
+from attennkf_ros.core.maths.lie import Mat, Vec
+
+LANDING_S, SWING_S = 0.03, 0.15  # how fast a foothold comes to count, and ceases to
+LOWEST_FOOT_WEIGHT = 1e-3  # it decides when no foot has been down for a while
+
+
+class Footing(Record):
+    weights: Annotated[Floats, 4]  # of each leg's latest foothold
+
+
+@kernel
+def normal_world(slope: Slope, heading: Mat) -> Vec:
+    upward = (-slope.x[SLOPE], -slope.x[SLOPE + 1], 1.0)
+    return lie.rotate(heading, lie.scale(upward, 1 / lie.norm(upward)))
+
+
+@kernel
+def clearance_m(footing: Footing, feet: Feet, ekf: Filter, body: Body, imu_base: Vec, normal: Vec, dt: float) -> float:
+    """From the feet's centres to the base, along the normal.
+
+    A lifted foot's foothold still counts for a while, so this is smooth through a trot and a flight.
+    """
+    normal_body, imu_m = lie.unrotate(lie.mat(ekf.rotation), normal), lie.dot(inekf.position(ekf), normal)
+    total_m, weight, lowest_m = 0.0, LOWEST_FOOT_WEIGHT, 0.0
+    for leg in range(4):
+        planted = feet[leg].planted
+        footing.weights[leg] = lie.follow(footing.weights[leg], 1.0 * planted, dt, LANDING_S if planted else SWING_S)
+        total_m += footing.weights[leg] * (imu_m - lie.dot(lie.vec(feet[leg].last_world), normal))
+        weight += footing.weights[leg]
+        lowest_m = max(lowest_m, -lie.dot(lie.vec(body.legs[leg].foot_body), normal_body))
+    return (total_m + LOWEST_FOOT_WEIGHT * lowest_m) / weight - lie.dot(imu_base, normal_body)
