@@ -39,6 +39,7 @@ SLIP_TOLERANCE_M_S, SLIP_PER_SPEED = 0.1, 0.1
 
 USUAL_SCALE = (-0.01, 0.1)  # real feet twist on the ground, so legs read a turn up to a tenth short
 GROSS_SCALE = 0.3
+SKID_SIGMA_RAD, SKID_RAD = 0.06, 0.6  # on ice the feet turn with the trunk: what a skid hides, usually and at most
 WOBBLE_DISCOUNT = 0.6  # much of the scatter in a turn is the gait's wobble, which cancels within a stride
 LEAST_ROCK = 0.5  # healthy feet rock by at least this share of what the gyro implies
 SWAY_MISSED = 0.6
@@ -66,6 +67,7 @@ class Witness(Record):
     slope: slope.Slope
     gyro_bias: Finding
     gyro_scale: Finding
+    unseen_turn_rad: float  # what the gyro turned and the legs did not, over the evidence
     rock_along: Finding
     rock_across: Finding
     support: Finding
@@ -142,14 +144,13 @@ def _judge_gyro(witness: Witness) -> None:
 
     likely_bias_rad_s = witness.bias_rad_s + bias_rad_s * witness.gyro_bias.raised
     scale, error = evidence.solve_one(witness.turning, 1, likely_bias_rad_s, 0.0, SCALE_SPREAD)
-    twist = _twist_rad_s(witness.turning) / max(evidence.root_mean_square(witness.turning, 1), STRAIGHT_RAD_S)
+    deviation = scale - lie.clamp(scale, *USUAL_SCALE)
+    rate_rad_s = max(evidence.root_mean_square(witness.turning, 1), STRAIGHT_RAD_S)
+    turned_rad = rate_rad_s * (evidence.duration_s(witness.turning) + evidence.MIN_EVIDENCE_S)
+    twist = (LEG_TWIST_RAD + SKID_SIGMA_RAD * (deviation > 0)) / turned_rad
     tolerance = math.hypot(SCALE_TOLERANCE, SCALE_PER_SLIP * witness.worst_miss_m_s)
-    evidence.judge(
-        witness.gyro_scale,
-        scale - lie.clamp(scale, *USUAL_SCALE),
-        math.hypot(WOBBLE_DISCOUNT * error, twist),
-        tolerance,
-    )
+    evidence.judge(witness.gyro_scale, deviation, math.hypot(WOBBLE_DISCOUNT * error, twist), tolerance)
+    witness.unseen_turn_rad = deviation * turned_rad
 
 
 @kernel
@@ -224,7 +225,8 @@ def verdict(witness: Witness) -> int:
         return flags.IMU_TURNED
     if witness.gyro_scale.raised and witness.worst_miss_m_s > HEAVY_SLIP_M_S:  # on ice the feet turn with the trunk
         return flags.LEGS_DISAGREE
-    if witness.gyro_scale.raised and abs(witness.gyro_scale.deviation) > GROSS_SCALE:
+    one_skid = 0 < witness.unseen_turn_rad < SKID_RAD
+    if witness.gyro_scale.raised and abs(witness.gyro_scale.deviation) > GROSS_SCALE and not one_skid:
         return flags.TURNS_CONTRADICT
     return (
         flags.GYRO_SCALE * witness.gyro_scale.raised

@@ -14,7 +14,7 @@ from attennkf_ros.core.compiler.records import blank
 from attennkf_ros.core.trust import evidence
 from attennkf_ros.sim import faults
 from attennkf_ros.sim.episode import Episode, build
-from attennkf_ros.sim.logs import sensed
+from attennkf_ros.sim.logs import sensed, simulate
 from attennkf_ros.study import fault_matrix
 from attennkf_ros.tools import honesty
 from attennkf_ros.tools.metrics import fit_marker
@@ -150,3 +150,9 @@ def test_the_regression_agrees_with_least_squares(seed, first, second):
         found, np.linalg.lstsq(x * weights[:, None] ** 0.5, y * weights**0.5, None)[0], atol=1e-6
     )
     assert scatter == pytest.approx(0.1, rel=0.4) and max(errors) < 0.04
+
+
+@pytest.mark.parametrize(("seed", "terrain"), [(3_100_010, "mixed"), (3_100_028, "mixed"), (3_100_037, "teflon")])
+def test_a_skid_does_not_make_a_healthy_robot_invalid(seed, terrain):
+    rows = simulate(Episode(seed, terrain, duration_s=40), 500)[0]
+    assert Status.INVALID not in statuses(run(rows)[2])
