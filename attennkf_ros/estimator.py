@@ -1,5 +1,6 @@
 """The estimator: the one that the node, replay, evaluation and training all run."""
 
+import logging
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -23,6 +24,7 @@ from attennkf_ros.networks.models import CompensatorModel, compensator_model, co
 from attennkf_ros.networks.runtime import Network
 from attennkf_ros.robots.legs import geometry_record
 
+log = logging.getLogger(__name__)
 Values = Array | Sequence[float]
 MAX_COORDINATE = 1e9
 _ARGUMENTS = list(sample.GROUPS)[1:]
@@ -59,6 +61,8 @@ class Estimator:
         if config and settings:
             raise TypeError("give a Config or keyword settings, not both")
         self.config = config = config or Config(**without_retired(settings))
+        if config.level_floor and not config.compensate:
+            log.warning("level_floor does nothing while compensate is false")
         self._states = new_states(config)
         self.state = state = first_of(self._states, State)
         self.row = state.row  # a source may fill this and call step_row()

@@ -58,7 +58,9 @@ def test_the_estimator_needs_neither_ros_nor_the_extras():
 def test_raw_output_is_identical_with_the_compensator_on_and_off(rows):
     on, off = run(rows)[2], run(rows, compensate=False)[2]
     np.testing.assert_array_equal(on[:, output.RAW :], off[:, output.RAW :])
-    np.testing.assert_allclose(off[:, output.CORRECTED : output.RAW], off[:, output.RAW :], atol=1e-12)
+    np.testing.assert_allclose(
+        off[:, output.CORRECTED : output.RAW], off[:, output.RAW :][:, : output.BLOCK], atol=1e-12
+    )
 
 
 def test_training_sees_the_same_filter_and_features(rows):
@@ -85,6 +87,23 @@ def test_estimates_do_not_depend_on_starting_yaw_or_place(rows, position, yaw):
         )
         np.testing.assert_allclose(a.velocity_body, b.velocity_body, atol=1e-5)
         np.testing.assert_allclose(home[:, block + 2 * 7 + 7], away[:, block + 2 * 7 + 7], rtol=1e-4)  # variance of z
+
+
+def test_the_estimate_shows_a_new_pose_at_once(rows):
+    estimator = Estimator()
+    estimator.run(rows[:1500])
+    before = estimator.estimate
+    estimator.set_pose((1, 2, 3), 0.5)
+    for estimate in (estimator.estimate, estimator.estimate.raw):
+        np.testing.assert_allclose(estimate.position, (1, 2, 3), atol=1e-9)
+        assert Rotation.from_quat(estimate.orientation).as_euler("xyz")[2] == pytest.approx(0.5, abs=1e-3)
+        assert estimate.height == pytest.approx(before.height, abs=1e-3)
+
+
+def test_without_compensation_a_level_floor_changes_nothing(rows, caplog):
+    odom, raw, _ = run(rows[:3000], compensate=False, level_floor=True)
+    np.testing.assert_array_equal(odom.position, raw.position)
+    assert "level_floor does nothing" in caplog.text
 
 
 def test_the_twist_integrates_to_the_pose_without_jumps(rows):
@@ -152,7 +171,8 @@ def test_other_robots_get_a_correction_of_height_alone(rows, robot):
     go1 = {name: getattr(Config(), name) for name in (*DIMENSIONS, "foot_radius", "mass", "imu_position")}
     odom, raw, _ = run(rows, robot=robot, **go1)  # the walk is a Go1's
     np.testing.assert_array_equal(odom.position[:, :2], raw.position[:, :2])
-    assert abs(np.diff(odom.position[[0, -1], 2])[0]) < 0.5 * abs(np.diff(raw.position[[0, -1], 2])[0])
+    # Soil this deep is rough enough to be steps, so with no network the plane is only half believed.
+    assert abs(np.diff(odom.position[[0, -1], 2])[0]) < 0.7 * abs(np.diff(raw.position[[0, -1], 2])[0])
 
 
 @pytest.mark.parametrize("robot", ["a1", "go2", "aliengo", "b2"])

@@ -29,7 +29,7 @@ INTRODUCTION = """# Simulation tables
 
 `make table` writes this page. Every figure is from simulation, on the frozen test split, as mean ± standard deviation
 over {seeds} seeds. Input is 500 Hz with force, torque and joint velocity, from an uncalibrated robot, unless a column
-says otherwise. [Results](results.md) defines the metrics and sets the figures beside their targets.
+says otherwise. [Results](results.md) defines the metrics.
 """
 
 
@@ -121,7 +121,7 @@ def page(results: dict[str, list[Scores]]) -> str:
         ),
     )
     trained = {f"study_{name}": title for name, title in STUDY.items() if f"study_{name}" in first}
-    sections["Networks with the shipped model's data and steps: RE_pos"] = markdown_table(
+    sections["Ablations: RE_pos"] = markdown_table(
         ["Network", *terrains, "RE_vel, all"],
         (
             [title, *(spread(t, m) for t in terrains), f"{values('all', m, 're_vel_m_s').mean():.4f}"]

@@ -149,8 +149,8 @@ def test_low_state_outranks_an_imu_topic_which_may_be_the_lidars(rows, tmp_path)
 def test_replay_uses_the_go2s_geometry_and_never_the_go1s(rows, tmp_path):
     bag = write(tmp_path / "bag", rows[:1200])
     assert cli("replay", bag, "--out", tmp_path / "out") is None
-    last = np.loadtxt(tmp_path / "out/odom.tum")[-1, 1:4]
-    np.testing.assert_allclose(last, run(rows[:1200], robot="go2")[0].position[-1], atol=1e-3)
+    last = np.loadtxt(tmp_path / "out/odom_raw.tum")[-1, 1:4]
+    np.testing.assert_allclose(last, run(rows[:1200], robot="go2")[1].position[-1], atol=1e-3)
     error = cli("replay", bag, "--out", tmp_path / "no", "--config", ROOT / "config/go1.yaml")
     assert "but robot is go1; set robot to go2 or b2" in error
     assert Log(bag, {"robot": "aliengo"}).settings == {"robot": "aliengo"}
@@ -169,7 +169,7 @@ def test_a_glitch_or_one_extra_motor_is_not_wheels():
 def test_the_adapter_takes_sdk2_objects_with_the_go2s_geometry(rows, caplog):
     adapter, rows = SdkAdapter(), rows[:1200]
     last = [adapter.step(state, t) for state, t in zip(states(rows), rows[:, sample.T], strict=True)][-1]
-    np.testing.assert_allclose(last.position, run(rows, robot="go2")[0].position[-1], atol=1e-3)
+    np.testing.assert_allclose(last.raw.position, run(rows, robot="go2")[1].position[-1], atol=1e-3)
     assert "the go2 profile is used" in caplog.text and adapter.clock == "the robot's tick"
 
     for state in states(rows[:30], wheel_rad_s=3.0):

@@ -81,7 +81,8 @@ def test_every_rviz_display_and_plot_topic_is_published_as_configured():
         plots = [probe.listen(f"/attennkf/{name}", Float32MultiArray) for name in ("contact", "slip")]
         probe.wait_until(lambda: all(len(inbox.data) > 1 for inbox in displays + plots), "every topic", node, sim)
     latest = [inbox.messages(-1)[0] for inbox in displays]
-    bones, feet = latest.pop().markers
+    bones, feet, ground = latest.pop().markers
+    assert abs(ground.points[1].z - ground.points[0].z - 0.2) < 0.01
     assert {m.header.frame_id for m in (*latest, bones, feet)} == {view["Global Options"]["Fixed Frame"]}
     assert len(latest) == 4 and len(bones.points) == 32 and all(colour.g > 0.5 > colour.r for colour in feet.colors)
     assert list(plots[0].messages(-1)[0].data) == [1, 1, 1, 1] and max(plots[1].messages(-1)[0].data) < 0.5
