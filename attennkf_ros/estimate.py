@@ -60,6 +60,11 @@ class Estimate:
         return Estimate(self.row, output.RAW)
 
     @property
+    def map(self) -> "Estimate | None":
+        """The estimate fused with an outside pose, whose frame takes the odom frame's place. None before the first."""
+        return Estimate(self.row, output.MAP) if self.row[output.MAP + output.POSE_COVARIANCE] else None
+
+    @property
     def status(self) -> Status:
         return status_of(int(self.row[output.FLAGS]))
 

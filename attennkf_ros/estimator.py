@@ -11,15 +11,17 @@ from attennkf_ros import status
 from attennkf_ros.config import Config, without_retired
 from attennkf_ros.core import flags, output, sample, stages, step
 from attennkf_ros.core.compiler.jit import Array, compiled
-from attennkf_ros.core.compiler.records import first_of
+from attennkf_ros.core.compiler.records import blank, first_of
 from attennkf_ros.core.filter import contact
 from attennkf_ros.core.maths.kinematics import LEGS, bend
 from attennkf_ros.core.maths.lie import vec
 from attennkf_ros.core.maths.rotations import matrix_from_rpy
+from attennkf_ros.core.outside import history, map_pose
 from attennkf_ros.core.params import Params
 from attennkf_ros.core.state import State
 from attennkf_ros.errors import LogError
 from attennkf_ros.estimate import Estimate
+from attennkf_ros.fusion import Fusion
 from attennkf_ros.networks.models import CompensatorModel, compensator_model, contact_network
 from attennkf_ros.networks.runtime import Network
 from attennkf_ros.robots.legs import geometry_record
@@ -84,6 +86,7 @@ class Estimator:
     def reset(self) -> None:
         """Forget everything: the same samples then give the same estimates as from a new Estimator."""
         self._states[:] = self._blank
+        self.fusion = Fusion(self.state.outside)
         if self.compensator:
             self.compensator.forget()
 
@@ -163,7 +166,28 @@ class Estimator:
             raise LogError(f"the pose cannot be set yet: {self.problem}")
         if len(position) != 3 or not np.all(np.abs([*position, yaw]) < MAX_COORDINATE):
             raise LogError(f"a pose needs three finite coordinates and a finite yaw, not {position}, {yaw}")
+        before, now = blank(history.Mark), self.state.outside.history.now
+        history.copy(now, before)
         stages.set_pose(self.state, (float(position[0]), float(position[1]), float(position[2])), yaw)
+        self.fusion.move_odom(before, now)
+
+    def add_pose(self, t: float, position: Values, orientation: Values | None, covariance: Any = None) -> bool:
+        """Take the base's pose in a map, as it was at `t` on the samples' clock. True if it is used.
+
+        `orientation` is x, y, z, w, or None if unknown. `covariance` is 6 x 6, or 3 x 3 for the position. Bad values
+        are dropped and counted in `fusion`. Only an argument of the wrong size raises.
+        """
+        place, matrix = np.array(position, float), np.zeros(36) if covariance is None else np.ravel(covariance)
+        xyzw = None if orientation is None else np.array(orientation, float)
+        if place.shape != (3,) or (xyzw is not None and xyzw.shape != (4,)) or matrix.size not in (9, 36):
+            raise LogError(
+                "a pose needs 3 coordinates, a quaternion of 4 values or None, and a 6 x 6 or 3 x 3 covariance"
+            )
+        variances = matrix[[0, 7, 14, 35]] if matrix.size == 36 else np.append(matrix[::4], 0.0)
+        was_active, used = self.state.outside.active, self.fusion.add(t, place, xyzw, variances)
+        if used and not was_active:
+            map_pose.write(self.state.outside, self.out)
+        return used
 
     @property
     def stamp_s(self) -> float:

@@ -13,15 +13,17 @@ from attennkf_ros.core.maths.lie import Mat, Vec, add, add_scaled, cross, put_at
 from attennkf_ros.core.trust import bound
 from attennkf_ros.core.trust.bound import Bound
 
-# An estimate is one row of float64: shared values, the corrected block, the raw one, and the state for a controller.
+# An estimate is one row of float64: shared values, the corrected block, the raw one, the state for a controller,
+# and the block in the map, which is zero until there is an outside pose.
 T, FLAGS, ACCEPTED, CONFIDENCE, CONTACT, SLIP, CORRECTED = 0, 1, 2, 3, 4, 8, 12
 # Offsets in a block. Up to VELOCITY_WORLD it is laid out as the body of a nav_msgs/Odometry.
 POSITION, XYZW, POSE_COVARIANCE, VELOCITY_BODY, ANGULAR, TWIST_COVARIANCE, VELOCITY_WORLD = 0, 3, 7, 43, 46, 49, 85
 BLOCK = 88
 RAW = CORRECTED + BLOCK
-FOOT_POSITION, FOOT_VELOCITY, HEIGHT, GROUND_NORMAL, GYRO_BIAS, ACCEL_BIAS, WIDTH = (
+FOOT_POSITION, FOOT_VELOCITY, HEIGHT, GROUND_NORMAL, GYRO_BIAS, ACCEL_BIAS, MAP = (
     RAW + BLOCK + offset for offset in (0, 12, 24, 25, 28, 31, 34)
 )
+WIDTH = MAP + BLOCK
 DIAGONAL = 7  # the stride of a flat 6 x 6 matrix's diagonal
 CONTACTS, SLIPS = slice(CONTACT, CONTACT + 4), slice(SLIP, SLIP + 4)
 
@@ -62,7 +64,7 @@ def set_pose(output: Output) -> None:
 
 
 @kernel
-def _write_block(row: Row, block: int, rotation: Mat, position: Vec, velocity: Vec, spin: Vec) -> None:
+def write_block(row: Row, block: int, rotation: Mat, position: Vec, velocity: Vec, spin: Vec) -> None:
     put_at(row, block + POSITION, position)
     xyzw, start = lie.quaternion_xyzw(rotation), block + XYZW
     # Keep the sign continuous, for those who plot or filter the components.
@@ -83,10 +85,10 @@ def write_motion(output: Output, ekf: Filter, residual: Residual, gyro: Vec, imu
     if ahead_s > 0:
         position = add_scaled(position, velocity, ahead_s)
         rotation = lie.compose(rotation, lie.exp(lie.scale(spin, ahead_s)))
-    _write_block(output.row, RAW, rotation, position, velocity, spin)
+    write_block(output.row, RAW, rotation, position, velocity, spin)
     rotation = lie.compose(lie.exp(rotate(lie.heading(rotation), vec(residual.tilt_heading))), rotation)
     position, velocity = add(position, vec(residual.position_world)), add(velocity, vec(residual.velocity_world))
-    _write_block(output.row, CORRECTED, rotation, position, velocity, spin)
+    write_block(output.row, CORRECTED, rotation, position, velocity, spin)
 
 
 @kernel

@@ -10,6 +10,7 @@ from attennkf_ros.core.ground import footing, plane
 from attennkf_ros.core.intake import guard
 from attennkf_ros.core.maths import lie
 from attennkf_ros.core.maths.lie import Vec, vec, vec_at
+from attennkf_ros.core.outside import map_pose
 from attennkf_ros.core.state import State
 from attennkf_ros.core.trust import bound, health, witness
 
@@ -224,6 +225,9 @@ def write_estimate(state: State) -> None:
     ahead_s = 0.0 if found >= flags.FIRST_INVALID else state.guard.clock.lag_s + state.guard.dt * (not is_fresh(state))
     _write_motion(state, ahead_s)
     _write_controller_state(state)
+    map_pose.remember(state.outside.history, row, state.bound, state.rest.at_rest, state.dt)
+    if state.outside.active:
+        map_pose.write(state.outside, row)
 
 
 def set_pose(state: State, position_odom: Vec, yaw: float) -> None:
@@ -240,3 +244,5 @@ def set_pose(state: State, position_odom: Vec, yaw: float) -> None:
     bound.set_pose(state.bound)
     _write_motion(state, 0.0)
     _write_controller_state(state)
+    state.outside.history.count = 0
+    map_pose.remember(state.outside.history, state.output.row, state.bound, state.rest.at_rest, 0.0)

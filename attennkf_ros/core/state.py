@@ -21,6 +21,7 @@ from attennkf_ros.core.ground.plane import Plane
 from attennkf_ros.core.ground.stance import Stance
 from attennkf_ros.core.intake.guard import Guard
 from attennkf_ros.core.output import Output
+from attennkf_ros.core.outside.placement import Outside
 from attennkf_ros.core.params import Params
 from attennkf_ros.core.trust.bound import Bound
 from attennkf_ros.core.trust.health import Health
@@ -53,6 +54,7 @@ class State(Record):
     witness: Witness
     bound: Bound
     health: Health
+    outside: Outside
     output: Output
 
 

@@ -1,0 +1,66 @@
+"""The last seconds of /odom, against which a late pose is compared."""
+
+import math
+from collections.abc import Sequence
+from typing import Annotated
+
+from attennkf_ros.core.compiler.jit import kernel
+from attennkf_ros.core.compiler.records import Record, Vec3
+from attennkf_ros.core.maths import lie
+
+SPACING_S, MARKS = 0.0195, 256  # five seconds
+MAX_AHEAD_S = 0.1  # a prompt source may be ahead of a driver that bunches
+
+
+class Mark(Record):
+    """/odom at one instant. Between two marks it may have erred by the difference of their doubts."""
+
+    t: float
+    position_odom: Vec3
+    yaw: float
+    doubt_m: float
+    doubt_rad: float
+
+
+class History(Record):
+    now: Mark
+    marks: Annotated[Sequence[Mark], MARKS]  # a ring
+    count: int
+    unseen_m: float  # what the bound had at the last step
+
+
+@kernel
+def copy(source: Mark, target: Mark) -> None:
+    target.t, target.yaw, target.doubt_m, target.doubt_rad = source.t, source.yaw, source.doubt_m, source.doubt_rad
+    lie.put(target.position_odom, lie.vec(source.position_odom))
+
+
+@kernel
+def keep(history: History) -> None:
+    """Remember `now`, if it is time to."""
+    since_s = history.now.t - history.marks[(history.count - 1) % MARKS].t
+    if since_s < 0:  # the clock has stepped back
+        history.count = 0
+    if since_s > SPACING_S or not history.count:
+        copy(history.now, history.marks[history.count % MARKS])
+        history.count += 1
+
+
+def look_up(history: History, t: float, found: Mark) -> bool:
+    """Interpolate to `t`. False if that is out of reach."""
+    kept = min(history.count, MARKS)
+    if not kept or t > history.now.t + MAX_AHEAD_S:
+        return False
+    newer, back = history.now, 1
+    if t > newer.t:  # extrapolate, from far enough back to be steady
+        back = min(kept, 3)
+    while (older := history.marks[(history.count - back) % MARKS]).t > t:
+        newer, back = older, back + 1
+        if back > kept:
+            return False
+    share = (t - older.t) / (newer.t - older.t) if newer.t > older.t else 1.0
+    found.t, found.yaw = t, older.yaw + share * math.remainder(newer.yaw - older.yaw, math.tau)
+    found.position_odom[:] = older.position_odom + share * (newer.position_odom - older.position_odom)
+    found.doubt_m = older.doubt_m + share * (newer.doubt_m - older.doubt_m)
+    found.doubt_rad = older.doubt_rad + share * (newer.doubt_rad - older.doubt_rad)
+    return True

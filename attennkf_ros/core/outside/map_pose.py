@@ -1,0 +1,53 @@
+"""Between the estimate's row and the outside pose's filter: /odom goes in, and the pose in the map comes out."""
+
+import math
+
+from attennkf_ros.core import output
+from attennkf_ros.core.compiler.jit import kernel
+from attennkf_ros.core.maths import lie
+from attennkf_ros.core.maths.lie import Mat, vec_at
+from attennkf_ros.core.output import CORRECTED, DIAGONAL, MAP, POSE_COVARIANCE, TWIST_COVARIANCE, Row
+from attennkf_ros.core.outside import history, placement
+from attennkf_ros.core.outside.history import History
+from attennkf_ros.core.outside.placement import Outside
+from attennkf_ros.core.trust.bound import Bound
+
+UNSEEN_RAD_PER_M = 1.0
+
+
+@kernel
+def _rotation(row: Row) -> Mat:
+    first = CORRECTED + output.XYZW
+    return lie.from_quaternion((row[first], row[first + 1], row[first + 2], row[first + 3]))
+
+
+@kernel
+def remember(past: History, row: Row, bound: Bound, at_rest: bool, dt: float) -> None:
+    """Take the row's /odom. Its doubts grow with the velocity's sigma and the gyro's, and with unseen motion."""
+    now, rotation, unseen_m = past.now, _rotation(row), max(bound.unseen_m - past.unseen_m, 0.0)
+    now.t, now.yaw, past.unseen_m = row[output.T], math.atan2(rotation[1][0], rotation[0][0]), bound.unseen_m
+    lie.put(now.position_odom, vec_at(row, CORRECTED + output.POSITION))
+    speed_sigma = math.sqrt(max(row[CORRECTED + TWIST_COVARIANCE], row[CORRECTED + TWIST_COVARIANCE + DIAGONAL]))
+    turn_sigma = bound.by_bias.sigma + bound.by_scale.sigma * abs(row[CORRECTED + output.ANGULAR + 2])
+    now.doubt_m += unseen_m + speed_sigma * dt * (not at_rest)
+    now.doubt_rad += UNSEEN_RAD_PER_M * unseen_m + turn_sigma * dt * (not at_rest)
+    history.keep(past)
+
+
+@kernel
+def write(outside: Outside, row: Row) -> None:
+    """The twist, roll and pitch are /odom's."""
+    placement.carry(outside.fused, outside.history.now, outside.now)
+    yaw, yaw_variance = placement.yaw_and_variance(outside.now)
+    turn, first = lie.exp((0.0, 0.0, yaw)), MAP + POSE_COVARIANCE
+    velocity, spin = vec_at(row, CORRECTED + output.VELOCITY_WORLD), vec_at(row, CORRECTED + output.ANGULAR)
+    rotation, position = lie.compose(turn, _rotation(row)), vec_at(outside.now.x, 0)
+    output.write_block(row, MAP, rotation, position, lie.rotate(turn, velocity), spin)
+    for k in range(36):
+        row[MAP + TWIST_COVARIANCE + k] = row[CORRECTED + TWIST_COVARIANCE + k]
+    for i in range(3):
+        for j in range(3):
+            row[first + 6 * i + j] = outside.now.P[i, j] + (i == j) * outside.disputed_m**2
+    roll, pitch = CORRECTED + POSE_COVARIANCE + 3 * DIAGONAL, CORRECTED + POSE_COVARIANCE + 4 * DIAGONAL
+    row[first + 3 * DIAGONAL] = row[first + 4 * DIAGONAL] = max(row[roll], row[pitch])
+    row[first + 5 * DIAGONAL] = yaw_variance + outside.disputed_rad**2
