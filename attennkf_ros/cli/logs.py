@@ -14,7 +14,7 @@ from attennkf_ros.tools.replay import OUTPUTS, replay_to_files
 if TYPE_CHECKING:
     from attennkf_ros.tools.scoreboard import Walk
 
-REFERENCE_HELP = "a TUM file, or a pose or odometry topic of the bag"
+REFERENCE_HELP = "a TUM or EuRoC file, or a pose or odometry topic of the bag, or /tf:CHILD"
 FIT_MOUNT_HELP = "fit the marker's yaw (3 deg) and offset (0.1 m)"
 NOT_RECOMMENDED = 3  # exit status
 
@@ -52,6 +52,7 @@ def score(args: Args) -> None:
 
 def walks_of(args: Args) -> list["Walk"]:
     from attennkf_ros.tools.reference import load_reference
+    from attennkf_ros.tools.reference_check import check_against_samples
     from attennkf_ros.tools.scoreboard import Walk
 
     references = args.reference or [str(path.with_suffix(".tum")) for path in args.logs]
@@ -61,8 +62,9 @@ def walks_of(args: Args) -> list["Walk"]:
     walks = []
     for path, reference, robot in zip(args.logs, references, robots, strict=True):
         log = log_of(Args(**vars(args) | {"set": args.set + [f"robot={robot}"] * bool(robot)}), path)
-        config = make_configs(log.settings)[0]
-        walks.append(Walk(path.stem, log.load(), load_reference(reference, log), config, args.fit_mount))
+        config, rows = make_configs(log.settings)[0], log.load()
+        checked, _ = check_against_samples(load_reference(reference, log), rows, config, path.name)
+        walks.append(Walk(path.stem, rows, checked, config, args.fit_mount))
     return walks
 
 

@@ -23,7 +23,7 @@ from attennkf_ros.logs.merging import Recorded, in_stamp_order
 log = logging.getLogger(__name__)
 CHUNK_ROWS = 2048
 _STATES = {"low_state": "LowState", "high_state": "HighState"}
-_POSES = ("Odometry", "PoseStamped", "PoseWithCovarianceStamped", "TransformStamped")
+_POSES = ("Odometry", "PoseStamped", "PoseWithCovarianceStamped", "TransformStamped", "TFMessage")
 
 
 def _is_go2s(topic: Topic) -> bool:
@@ -185,19 +185,33 @@ def _has_joints(rows: list[Array]) -> bool:
     return any(np.isfinite(row[sample.Q]) and not abs(row[sample.T] - row[sample.JOINT_T]) > 0.06 for row in rows)
 
 
-def read_poses(path: Path, name: str) -> Array:
-    """Rows of t, position and xyzw from a pose, transform or odometry topic."""
-    bag = Bag(path)
+def _pose_row(message: Any) -> tuple[float, ...]:
+    pose = message
+    while hasattr(pose, "pose"):
+        pose = pose.pose
+    p, q = (
+        (pose.transform.translation, pose.transform.rotation)
+        if hasattr(pose, "transform")
+        else (pose.position, pose.orientation)
+    )
+    return _seconds(message.header.stamp), p.x, p.y, p.z, q.x, q.y, q.z, q.w
+
+
+def read_poses(path: Path, source: str) -> Array:
+    """Rows of t, position and xyzw from a pose, transform or odometry topic, or from one link, `/tf:CHILD`."""
+    bag, (name, _, child) = Bag(path), source.partition(":")
     chosen = _choose(bag, tuple(f"/{kind}" for kind in _POSES), name, "--reference TOPIC")
-    decoder, poses = _Decoder(bag, [chosen]), []
-    for topic, _, data in bag.messages([chosen.name]):
-        pose = message = decoder.message(topic, data)
-        while hasattr(pose, "pose"):
-            pose = pose.pose
-        p, q = (
-            (pose.transform.translation, pose.transform.rotation)
-            if hasattr(pose, "transform")
-            else (pose.position, pose.orientation)
-        )
-        poses.append((_seconds(message.header.stamp), p.x, p.y, p.z, q.x, q.y, q.z, q.w))
-    return np.array(poses).reshape(-1, 8)
+    decoder = _Decoder(bag, [chosen])
+    messages = (decoder.message(topic, data) for topic, _, data in bag.messages([chosen.name]))
+    if not chosen.type.endswith("/TFMessage"):
+        return np.array([_pose_row(message) for message in messages]).reshape(-1, 8)
+    links: dict[tuple[str, str], list[tuple[float, ...]]] = {}
+    for transform in (each for message in messages for each in message.transforms):
+        link = transform.header.frame_id.strip("/"), transform.child_frame_id.strip("/")
+        links.setdefault(link, []).append(_pose_row(transform))
+    wanted = [link for link in links if child.strip("/") in ("", link[1])]
+    if len(wanted) != 1:
+        listing = ", ".join(f"{parent} -> {frame}" for parent, frame in sorted(links)) or "nothing"
+        raise LogError(f"{path}: {chosen.name} holds {listing}; choose one link with --reference {chosen.name}:CHILD")
+    log.warning("the reference is the link %s -> %s alone, with no other link composed", *wanted[0])
+    return np.array(links[wanted[0]])

@@ -1,5 +1,6 @@
-"""TUM trajectory files: `t x y z qx qy qz qw` on each line."""
+"""TUM trajectory files: `t x y z qx qy qz qw` on each line. EuRoC's CSV is told from them by its header."""
 
+import re
 from itertools import chain
 from pathlib import Path
 
@@ -10,6 +11,8 @@ from attennkf_ros.errors import LogError
 from attennkf_ros.logs.table import DELIMITERS, Table, lines_of, open_text, split
 
 NAMES = ("t", "x", "y", "z", "qx", "qy", "qz", "qw")
+_EUROC_NAMES = ("p_RS_R_x", "p_RS_R_y", "p_RS_R_z", "q_RS_w", "q_RS_x", "q_RS_y", "q_RS_z")
+_EUROC_POSE = re.compile(r"#? *timestamp[^,]*" + "".join(rf", *{name}[^,]*" for name in _EUROC_NAMES))
 _LINE = "%.6f %.6f %.6f %.6f %.7f %.7f %.7f %.7f\n"
 
 
@@ -21,6 +24,9 @@ def read_tum(path: Path) -> Array:
     with open_text(path) as file:
         lines, order = lines_of(file), list(range(8))
         for number, line in enumerate(lines, 1):
+            if _EUROC_POSE.match(line):  # velocity and biases may follow the pose
+                table = Table(path, ",", split(line, ","), [0, 1, 2, 3, 5, 6, 7, 4])
+                return np.concatenate([np.empty((0, 8)), *table.chunks(lines, number + 1)]) / [1e9, *[1] * 7]
             for delimiter in reversed(DELIMITERS):
                 cells = [cell.lower() for cell in split(line.lstrip("# "), delimiter) if cell]
                 if len(cells) != len(NAMES) or any(cell.endswith((",", ";", "|")) for cell in cells):

@@ -4,7 +4,7 @@ The fit asks that each stance foot, placed in the world by the reference and the
 but for its rolling. It does not pass through the filter, so the filter's habits cannot bias it.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from attennkf_ros.core.maths.rotations import matrix_from_rpy
 from attennkf_ros.errors import LogError
 from attennkf_ros.tools.metrics import remounted
 from attennkf_ros.tools.reference import Alignment, align, increments
+from attennkf_ros.tools.reference_check import check_against_samples
 from attennkf_ros.tools.trace import contact_logits, retimed, trace, trace_legs
 from attennkf_ros.tools.trajectory import Trajectory
 
@@ -60,7 +61,7 @@ class _Stances:
         for leg in range(4):
             edges = np.diff(np.r_[0, down[:, leg], 0].astype(int))
             for start, end in zip(t[edges[:-1] > 0], t[edges[1:] < 0], strict=True):
-                if 0.1 < end - start < 1.0 and start > reference.t[0] and end < min(reference.t[-1], until_t):
+                if 0.1 < end - start < 1.0 and end < until_t and reference.covers(start, end):
                     stances.append((start, end, leg))
         if len(stances) < 40:
             raise LogError(f"only {len(stances)} steps overlap the reference; walk for at least 30 s")
@@ -111,6 +112,7 @@ def _standard_errors(jacobian: Array, residual: Array, prior: Array) -> Array:
 
 def _gyro_scale(reference: Trajectory, raw: Trajectory, config: Config, until_t: float) -> tuple[Array, Array]:
     t = np.arange(max(reference.t[0], raw.t[0]) + 1, until_t - 0.3, 0.13)
+    t = t[reference.covers(t, t + 0.3)]
     to_imu = matrix_from_rpy(*config.imu_rpy)
     seen, measured = (increments(trajectory, t, 0.3)[0] @ to_imu / NOISE_RAD_S for trajectory in (reference, raw))
     scale = (seen * measured).sum(0) / np.square(measured).sum(0)
@@ -121,8 +123,11 @@ def _gyro_scale(reference: Trajectory, raw: Trajectory, config: Config, until_t:
     return scale, np.where(np.abs(to_imu[2]) > 0.9, errors, np.inf)
 
 
-def calibrate(rows: Array, reference: Trajectory, config: Config, fit_share: float = 1.0) -> Calibration:
+def calibrate(
+    rows: Array, reference: Trajectory, config: Config, fit_share: float = 1.0, name: str = ""
+) -> Calibration:
     """Fit on the first `fit_share` of the time that the log and the reference share."""
+    reference, reading = check_against_samples(reference, rows, config, name)
     rows = retimed(rows, config)
     logits = contact_logits(rows, config)
     raw = trace(rows, config, logits).raw
@@ -153,20 +158,21 @@ def calibrate(rows: Array, reference: Trajectory, config: Config, fit_share: flo
         "gyro_scale": (np.where(scale_error < ENOUGH["gyro_scale"], scale, 1) * config.gyro_scale, scale_error),
     }
     settings, notes = {}, []
-    for name, (value, sigma) in found.items():
-        observed = np.atleast_1d(sigma < ENOUGH[name])
+    for setting, (value, sigma) in found.items():
+        observed = np.atleast_1d(sigma < ENOUGH[setting])
         unseen = ", ".join(axis for axis, seen in zip("xyz", observed, strict=False) if not seen)
         if observed.any():
-            settings[name] = np.round(value, 5).tolist()
+            settings[setting] = np.round(value, 5).tolist()
             left = f"; not observable about {unseen}, which is left as it was" * bool(unseen)
             notes.append(
-                f"{name}: {settings[name]} (standard error {np.max(np.atleast_1d(sigma)[observed]):.2g}){left}"
+                f"{setting}: {settings[setting]} (standard error {np.max(np.atleast_1d(sigma)[observed]):.2g}){left}"
             )
         else:
-            notes.append(f"{name}: not observable from this walk, so left as it was")
+            notes.append(f"{setting}: not observable from this walk, so left as it was")
     notes.append("imu_position: not fitted; measure it")
     base = remounted(reference, Rotation.from_rotvec(-x[TILT]), x[MARKER])
-    mount = alignment.mount * Rotation.from_rotvec(-x[TILT])
+    delay_s = reading.delay_s + alignment.delay_s
+    mount = reading.mount * alignment.mount * Rotation.from_rotvec(-x[TILT])
     where = f"at {x[MARKER].round(3)} m, roll, pitch and yaw {mount.inv().as_euler('xyz', degrees=True).round(2)} deg"
-    notes.insert(0, f"reference: {1000 * alignment.delay_s:.1f} ms late, mounted {where}")
-    return Calibration(settings, notes, replace(alignment, mount=mount), base)
+    notes.insert(0, f"reference: {1000 * delay_s:.1f} ms late, mounted {where}")
+    return Calibration(settings, notes, Alignment(delay_s, mount), base)

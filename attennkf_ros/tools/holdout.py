@@ -6,6 +6,7 @@ import numpy as np
 
 from attennkf_ros.config import Config
 from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.errors import LogError
 from attennkf_ros.estimator import Estimator
 from attennkf_ros.tools.metrics import segment_errors
 from attennkf_ros.tools.trajectory import Trajectory
@@ -18,6 +19,15 @@ MIN_GAIN = 0.05  # a smaller improvement is within the scatter between walks
 def split_time(rows: Array, reference: Trajectory) -> float:
     start, stop = np.clip(np.nanpercentile(rows[:, 0], [0.1, 99.9]), reference.t[0], reference.t[-1])
     return float(start + FIT_SHARE * (stop - start))
+
+
+def check_held_out(rows: Array, base: Trajectory) -> None:
+    """Refuse, before any long fit, a walk whose last part could not be scored."""
+    held_out = base.between(split_time(rows, base), np.inf)
+    try:
+        segment_errors(held_out, held_out, SEGMENT_M)
+    except LogError as error:
+        raise LogError(f"in the last {1 - FIT_SHARE:.0%} of a walk, which is held out, {error}; walk further") from None
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.tools.trajectory import Trajectory, turned
 
 SETTLED_S = 1.0
+HOLE_MARGIN_S = 0.05  # a smoothed velocity reaches this far into a hole
 GRID_S = 0.0213  # keeps time with no gait and no burst
 
 
@@ -24,9 +25,10 @@ def judge(estimates: Array, truth: Trajectory, block: int = output.CORRECTED) ->
     """The two are aligned in position and yaw at their first common instant."""
     t = estimates[:, output.T]
     rows = estimates[np.searchsorted(t, np.arange(max(t[0], truth.t[0]), min(t[-1], truth.t[-1]), GRID_S))]
+    rows = rows[~truth.has_hole(rows[:, output.T] - HOLE_MARGIN_S, rows[:, output.T] + HOLE_MARGIN_S)]
     ours = Trajectory.from_estimates(rows, block)
     true = truth.at(ours.t)
-    yaw_gap = ours.yaw - true.yaw
+    yaw_gap = np.unwrap(ours.yaw - true.yaw)
     moved = turned(true.position - true.position[0], np.full(len(rows), yaw_gap[0]))
     errors = np.c_[ours.position - ours.position[0] - moved, yaw_gap - yaw_gap[0]]
     errors = np.c_[errors, ours.velocity_body - true.velocity_body]

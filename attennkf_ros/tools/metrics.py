@@ -1,7 +1,8 @@
 """Relative errors of an estimate against a reference.
 
 A segment starts every 0.1 s and ends when the reference has travelled its length. The estimate is
-aligned in position and yaw at the start, and the error is taken at the end.
+aligned in position and yaw at the start, and the error is taken at the end. One that touches a hole in the
+reference is left out.
 """
 
 import numpy as np
@@ -39,6 +40,9 @@ def segment_errors(reference: Trajectory, estimate: Trajectory, segment_m: float
     i = np.flatnonzero(ends < len(ends))
     if not len(i):
         raise LogError(f"the reference travels {travelled[-1]:.2f} m, less than one {segment_m:g} m segment")
+    i = i[~reference.has_hole(reference.t[i], reference.t[ends[i]])]
+    if not len(i):
+        raise LogError(f"the reference has no {segment_m:g} m segment without a hole or a held pose")
     j = ends[i]
     gap = reference.rotation * estimate.rotation.inv()
     yaw = 2 * np.arctan2(*gap[i].as_quat()[:, 2:].T)
@@ -63,16 +67,19 @@ def share_within_95(errors: Array, covariances: Array) -> float:
 
 def summarise(reference: Trajectory, estimate: Trajectory, segment_m: float) -> dict[str, float]:
     position, angle = segment_errors(reference, estimate, segment_m)
-    velocity = velocity_errors(reference, estimate.between(reference.t[0], reference.t[-1]))
+    velocity = velocity_errors(reference, estimate)[reference.covers(estimate.t, estimate.t)]
     reference, estimate = _on_grid(reference, estimate)
-    yaw_gap, climb = estimate.yaw - reference.yaw, reference.position[-1, 2] - reference.position[0, 2]
+    known = ~reference.has_hole(reference.t, reference.t)
+    # Unwrapped after the holes are dropped, since the robot may turn any amount within one.
+    yaw_gap, t = np.unwrap((estimate.yaw - reference.yaw)[known]), reference.t[known]
+    climb, estimated_climb = (np.diff(each.position[known, 2][[0, -1]])[0] for each in (reference, estimate))
     return {
         "re_pos_m": float(np.linalg.norm(position, axis=1).mean()),
         "re_vertical_m": float(np.abs(position[:, 2]).mean()),
         "re_vel_m_s": float(np.linalg.norm(velocity, axis=1).mean()),
         "re_rot_deg": float(np.degrees(angle.mean())),
-        "yaw_drift_deg_min": float(np.degrees(abs(yaw_gap[-1] - yaw_gap[0])) * 60 / np.ptp(reference.t)),
-        "height_error_m": float(estimate.position[-1, 2] - estimate.position[0, 2] - climb),
+        "yaw_drift_deg_min": float(np.degrees(abs(yaw_gap[-1] - yaw_gap[0])) * 60 / np.ptp(t)),
+        "height_error_m": float(estimated_climb - climb),
         "climb_m": float(climb),
         "distance_m": float(distance_along(reference)[-1]),
     }
@@ -81,7 +88,8 @@ def summarise(reference: Trajectory, estimate: Trajectory, segment_m: float) -> 
 def remounted(reference: Trajectory, turn: Rotation, marker_position: Array) -> Trajectory:
     """The base's trajectory, given the marker's and where the marker sits on the base."""
     rotation = reference.rotation * turn
-    return Trajectory.from_poses(reference.t, reference.position - rotation.apply(marker_position), rotation.as_quat())
+    position = reference.position - rotation.apply(marker_position)
+    return Trajectory.from_poses(reference.t, position, rotation.as_quat(), reference.holes)
 
 
 def fit_marker(reference: Trajectory, estimate: Trajectory, segment_m: float) -> Trajectory:

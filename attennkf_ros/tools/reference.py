@@ -1,6 +1,6 @@
 """A reference trajectory: reading it, and bringing it onto the log's clock and the IMU's axes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -16,11 +16,11 @@ from attennkf_ros.tools.trajectory import Trajectory
 
 MAX_DELAY_S = 1.0
 SEARCH_STEP_S = 0.01
-MAX_SEARCH_POINTS = 3000
+MIN_SEARCH_POINTS, MAX_SEARCH_POINTS = 80, 3000
 
 
 def load_reference(source: str, log: Log) -> Trajectory:
-    """`source` is a TUM file, or a topic of the log if that is a bag."""
+    """`source` is a TUM or EuRoC file, or a topic of the log if that is a bag. It is not yet checked against the log."""
     if Path(source).exists() or not log.is_bag or Path(source).suffix:
         poses = read_tum(Path(source))
     else:
@@ -45,7 +45,7 @@ class Alignment:
     mount: Rotation  # takes the estimate's body axes to the marker's
 
     def on_log_clock(self, reference: Trajectory) -> Trajectory:
-        return replace(reference, t=reference.t - self.delay_s)
+        return reference.earlier(self.delay_s)
 
 
 def increments(trajectory: Trajectory, t: Array, span_s: float) -> tuple[Array, Array]:
@@ -67,6 +67,9 @@ def align(reference: Trajectory, estimate: Trajectory) -> Alignment:
     if stop - start < 5:
         raise LogError("the reference and the log overlap by less than 8 s; their clocks must agree within a second")
     t = np.linspace(start, stop, min(int((stop - start) / 0.023), MAX_SEARCH_POINTS))
+    t = t[reference.covers(t - MAX_DELAY_S, t + MAX_DELAY_S + 1)]
+    if len(t) < MIN_SEARCH_POINTS:
+        raise LogError("the reference has too many holes to find its delay; it needs stretches of 5 s without one")
     span_s = max(0.05, 2 * float(np.median(np.diff(reference.t))))
     (rates, _), (slow_rates, speed) = increments(estimate, t, span_s), increments(estimate, t, 1.0)
     if rates.std(axis=0).max() < 0.03:

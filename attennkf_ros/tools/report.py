@@ -5,6 +5,7 @@ import io
 import json
 from collections.abc import Callable
 from html import escape
+from importlib.metadata import version
 from pathlib import Path
 from string import Template
 from typing import Any
@@ -18,6 +19,7 @@ from attennkf_ros.logs.log import Log
 from attennkf_ros.support.files import write_text
 from attennkf_ros.tools import metrics, plots
 from attennkf_ros.tools.reference import align
+from attennkf_ros.tools.reference_check import check_reference
 from attennkf_ros.tools.replay import Replay
 from attennkf_ros.tools.trajectory import Trajectory
 
@@ -97,20 +99,29 @@ def write_report(
         *replay.notes(),
     ]
     results: dict[str, Any] = {"log": log.path.name, "duration_s": duration_s, "segment_m": segment_m, "health": health}
+    results |= {"version": version("attennkf_ros"), "settings": log.settings, "alignment": None}
+    notes = []
     if reference:
+        reference, reading = check_reference(reference, rows)
+        notes = reading.notes
         if find_delay:
             alignment = align(reference, raw)
             reference = metrics.remounted(alignment.on_log_clock(reference), alignment.mount, np.zeros(3))
-            results["reference_delay_s"] = alignment.delay_s
+            reading.delay_s += alignment.delay_s
+            reading.mount *= alignment.mount
+            results["reference_delay_s"] = reading.delay_s
+        flags = {"align": find_delay, "fit_mount": fit_mount}
+        results["alignment"] = flags | reading.as_json() | {"left_out_s": reference.holes.tolist()}
         for name, trajectory in (("odom_raw", raw), ("odom", odom)):
             fitted = metrics.fit_marker(reference, trajectory, segment_m) if fit_mount else reference
             results[name] = metrics.summarise(fitted, trajectory, segment_m)
         # Differences over 50 ms show a noisy reference's velocity better than those between its frames.
         shown = fitted.at(np.arange(max(fitted.t[0], odom.t[0]), min(fitted.t[-1], odom.t[-1]), 0.025))
-        trajectories = {
-            "reference": plots.started_at(Trajectory.from_poses(shown.t, shown.position, shown.xyzw), odom),
-            **trajectories,
-        }
+        unknown = shown.has_hole(shown.t, shown.t)
+        shown = Trajectory.from_poses(shown.t, shown.position, shown.xyzw).between(shown.t[~unknown][0], np.inf)
+        shown, unknown = plots.started_at(shown, odom), unknown[-len(shown.t) :]
+        shown.position[unknown] = shown.velocity_world[unknown] = np.nan
+        trajectories = {"reference": shown, **trajectories}
 
     even = rows[np.searchsorted(odom.t, np.linspace(odom.t[0], odom.t[-1], 4000)).clip(max=len(rows) - 1)]
     slip = np.where(even[:, output.CONTACTS] > 0, even[:, output.SLIPS], np.nan)
@@ -121,8 +132,8 @@ def write_report(
         plan=_data_url(plots.plan_figure(trajectories)),
         history=_data_url(plots.history_figure(trajectories, slip, rows[:, output.CONFIDENCE], attention)),
         metrics=_metrics_html(results),
-        health="".join(f"<li>{escape(line)}</li>" for line in health),
+        health="".join(f"<li>{escape(line)}</li>" for line in notes + health),
     )
     write_text(folder / "report.html", page)
-    write_text(folder / "metrics.json", json.dumps(results, indent=2) + "\n")
+    write_text(folder / "metrics.json", json.dumps(results, indent=2, default=str) + "\n")
     return results

@@ -1,6 +1,6 @@
 """Poses over time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -17,10 +17,12 @@ class Trajectory:
     position: Array
     xyzw: Array
     velocity_world: Array
+    holes: Array = field(default_factory=lambda: np.empty((0, 2)))  # start and stop of each unknown stretch, in order
 
     @staticmethod
-    def from_poses(t: Array, position: Array, xyzw: Array) -> "Trajectory":
-        return Trajectory(t, position, xyzw, np.gradient(position, t, axis=0))
+    def from_poses(t: Array, position: Array, xyzw: Array, holes: Array | None = None) -> "Trajectory":
+        poses = Trajectory(t, position, xyzw, np.gradient(position, t, axis=0))
+        return poses if holes is None else replace(poses, holes=holes)
 
     @staticmethod
     def from_estimates(rows: Array, block: int = output.CORRECTED) -> "Trajectory":
@@ -52,6 +54,16 @@ class Trajectory:
     def velocity_body(self) -> Array:
         return self.rotation.apply(self.velocity_world, inverse=True)
 
+    def covers(self, start: Array, stop: Array) -> Array:
+        """Whether each stretch lies between the ends, and touches no hole."""
+        return (start >= self.t[0]) & (stop <= self.t[-1]) & ~self.has_hole(start, stop)
+
+    def has_hole(self, start: Array, stop: Array) -> Array:
+        return np.searchsorted(self.holes[:, 0], stop) > np.searchsorted(self.holes[:, 1], start, "right")
+
+    def earlier(self, by_s: float) -> "Trajectory":
+        return replace(self, t=self.t - by_s, holes=self.holes - by_s)
+
     def at(self, t: Array) -> "Trajectory":
         """Interpolated; held beyond the ends."""
         after = np.clip(np.searchsorted(self.t, t), 1, len(self.t) - 1)
@@ -61,17 +73,17 @@ class Trajectory:
         position, velocity = (
             (1 - share) * v[after - 1] + share * v[after] for v in (self.position, self.velocity_world)
         )
-        return Trajectory(t, position, xyzw / np.linalg.norm(xyzw, axis=1, keepdims=True), velocity)
+        return Trajectory(t, position, xyzw / np.linalg.norm(xyzw, axis=1, keepdims=True), velocity, self.holes)
 
     def smoothed(self, span_s: float) -> "Trajectory":
         """With velocity from differences over this span, which suits noisy motion capture."""
         before, after = (np.clip(self.t + side * span_s / 2, self.t[0], self.t[-1]) for side in (-1, 1))
         velocity = (self.at(after).position - self.at(before).position) / (after - before)[:, None]
-        return Trajectory(self.t, self.position, self.xyzw, velocity)
+        return replace(self, velocity_world=velocity)
 
     def between(self, start: float, stop: float) -> "Trajectory":
         keep = (self.t >= start) & (self.t <= stop)
-        return Trajectory(self.t[keep], self.position[keep], self.xyzw[keep], self.velocity_world[keep])
+        return Trajectory(self.t[keep], self.position[keep], self.xyzw[keep], self.velocity_world[keep], self.holes)
 
 
 def turned(vectors: Array, yaw: Array) -> Array:

@@ -75,7 +75,8 @@ def label(traced: Trace, reference: Trajectory) -> Array:
     drift -= turned(raw.position[now] - raw.position[before], -raw_yaw[now])
     true_up = true.at(raw.t[now]).rotation.apply([0, 0, 1], inverse=True)
     tilt = np.cross(turned(raw.at(raw.t[now]).rotation.apply(true_up), -raw_yaw[now]), [0, 0, 1])
-    covered = (raw.t[before] >= reference.t[0]) & (raw.t[now] <= reference.t[-1]) & (span_s < 0.15)
+    covered = reference.covers(raw.t[before], raw.t[now]) & (span_s < 0.15)
+    covered &= ~reference.has_hole(raw.t[now], raw.t[ticks[2:]])  # the velocity's ticks
     covered &= uniform_filter1d(traced.frames[1:-1, _CONTACTS].sum(1), 25) > 0.01  # not while carried
     columns = traced.frames[1:-1], tilt[:, :2], velocity, drift / span_s[:, None], span_s * covered
     return np.column_stack(columns).astype("f4")

@@ -10,7 +10,7 @@ from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.errors import LogError
 from attennkf_ros.networks.runtime import shipped
 from attennkf_ros.tools.calibration import calibrate
-from attennkf_ros.tools.holdout import FIT_SHARE, Verdict, compare, split_time
+from attennkf_ros.tools.holdout import FIT_SHARE, Verdict, check_held_out, compare, split_time
 from attennkf_ros.tools.trace import retimed, trace
 from attennkf_ros.tools.trajectory import Trajectory
 from attennkf_ros.training.data import label
@@ -26,7 +26,12 @@ LEARNING_RATE = 7e-4  # low, because minutes of data are soon learned by heart
 
 def fine_tune(walks: list[tuple[Array, Trajectory]], config: Config, path: Path, steps: int = STEPS) -> Verdict:
     """Train on the first part of each walk, write the model to `path`, and judge it on the rest."""
-    walks = [(rows, calibrate(rows, reference, config, FIT_SHARE).base) for rows, reference in walks]
+    walks = [
+        (rows, calibrate(rows, reference, config, FIT_SHARE, f"log {number}").base)
+        for number, (rows, reference) in enumerate(walks, 1)
+    ]
+    for rows, base in walks:
+        check_held_out(rows, base)
     examples = [
         label(trace(retimed(rows[rows[:, 0] < split_time(rows, base)], config), config), base) for rows, base in walks
     ]

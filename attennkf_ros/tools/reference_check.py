@@ -1,0 +1,258 @@
+"""Checking a reference against the log: its clock, units, quaternion order, axes and gaps.
+
+It is taken as written unless another reading fits clearly better. Clock and axes are judged by the gyro and by
+gravity. The legs' distance, which a poor estimate gets wrong, only tells apart units that differ tenfold.
+"""
+
+import logging
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from scipy.signal import argrelmin
+from scipy.spatial.transform import Rotation
+
+from attennkf_ros.config import Config
+from attennkf_ros.core import output
+from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.errors import LogError
+from attennkf_ros.estimator import Estimator
+from attennkf_ros.tools.metrics import remounted
+from attennkf_ros.tools.reference import increments
+from attennkf_ros.tools.reference_gaps import without_gaps
+from attennkf_ros.tools.trajectory import Trajectory
+from attennkf_ros.tools.turn_matching import Match, match_turns
+
+log = logging.getLogger(__name__)
+PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
+PER_METRE = {"m": 1.0, "cm": 1e2, "mm": 1e3}
+PERIODS_S = 4e-4, 2.0  # of any tracker
+TOP_SPEED_M_S = 6.0  # of any quadruped
+CLOCK_SLACK_S, AXIS_SLACK_RAD = 0.04, np.radians(15)  # less is left for --align and calibration
+MAX_MISFIT = 0.35
+CLEARLY = 1.5  # one reading beats another when its misfit is this many times smaller
+CORNER_RAD_S = 0.3
+WITNESS_PERIOD_S = 0.005  # finer estimates would only take memory
+QUARTER_TURNS = Rotation.create_group("O")
+UP_AXES = {"z": (0, 0), "y": (90, 0), "-y": (-90, 0), "-z": (180, 0), "x": (0, -90), "-x": (0, 90)}  # roll, pitch
+
+
+@dataclass
+class Reading:
+    """How a reference was read, and `notes` on whatever was not as written."""
+
+    time_unit: str = "s"
+    length_unit: str = "m"
+    quaternion_order: str = "xyzw"
+    up_axis: str = "z"
+    delay_s: float = 0.0
+    mount: Rotation = field(default_factory=Rotation.identity)
+    confirmed: bool = False  # by the log's turning
+    notes: list[str] = field(default_factory=list)
+
+    def as_json(self) -> dict[str, Any]:
+        values = {name: value for name, value in vars(self).items() if name != "mount"}
+        return values | {"mount_xyzw": self.mount.as_quat().tolist()}
+
+
+def _time_unit(reference: Trajectory, estimate: Trajectory) -> str:
+    period = float(np.median(np.diff(reference.t)))
+    units = [unit for unit, count in PER_SECOND.items() if PERIODS_S[0] < period / count < PERIODS_S[1]] or ["s"]
+    return min(units, key=lambda unit: abs(np.log(period * len(reference.t) / PER_SECOND[unit] / np.ptp(estimate.t))))
+
+
+def _in_order(reference: Trajectory, order: str) -> Trajectory:
+    return replace(reference, xyzw=reference.xyzw[:, [order.index(part) for part in "xyzw"]])
+
+
+def _mount(match: Match, index: int) -> Rotation:
+    """The trunk's own axes if they fit, or else those under other names, which is then exact, or else the best."""
+    best = match.mount(index)
+    for simpler in (Rotation.identity(), QUARTER_TURNS[int((QUARTER_TURNS * best.inv()).magnitude().argmin())]):
+        is_near = (simpler * best.inv()).magnitude() < AXIS_SLACK_RAD
+        if is_near or match.misfit_under(simpler, index) < CLEARLY * match.misfit[index]:
+            return simpler
+    return best
+
+
+def _best_match(matches: dict[str, Match]) -> tuple[str, int] | None:
+    """The quaternion order and the index of the delay, or None if nothing fits."""
+    best = min(float(match.misfit.min()) for match in matches.values())
+    if best > MAX_MISFIT:
+        return None
+    fits = [
+        (order, int(i))
+        for order, match in matches.items()
+        for i in sorted({*argrelmin(match.misfit, order=5)[0], match.misfit.argmin()}, key=match.misfit.__getitem__)
+        if match.misfit[i] < CLEARLY * best
+    ]
+    # Of readings that fit alike, those that change the least win.
+    on_time = {order: i for order, i in fits[::-1] if abs(matches[order].delay_s[i]) <= CLOCK_SLACK_S}
+    fits = list(on_time.items()) or fits
+    fits = [(order, i) for order, i in fits if not _mount(matches[order], i).magnitude()] or fits
+    if len(fits) > 1:
+        first, second = (f"{matches[order].delay_s[i]:.2f} s late with {order} quaternions" for order, i in fits[:2])
+        raise LogError(
+            f"the reference could be {first}, or {second}; put it on the log's clock with the trunk's axes, "
+            "or record turns and stops"
+        )
+    return fits[0]
+
+
+def _keeps_course(reference: Trajectory, estimate: Trajectory) -> bool:
+    """Whether nothing in its corners speaks against a reference that is too smooth or noisy to show the sway."""
+    if not (_has_corners(estimate, reference) or _has_corners(reference, estimate)):
+        return True
+    match = match_turns(reference, estimate, CLOCK_SLACK_S, with_sway=False)
+    as_written = match.misfit[np.abs(match.delay_s).argmin()]
+    return bool(np.isinf(as_written) or as_written < min(MAX_MISFIT, CLEARLY * match.misfit.min()))
+
+
+def _has_corners(trajectory: Trajectory, other: Trajectory) -> bool:
+    t = _shared_seconds(trajectory, other)
+    return bool(np.mean(np.linalg.norm(increments(trajectory, t, 1.0)[0], axis=1) > CORNER_RAD_S) > 0.1)
+
+
+def _shared_seconds(reference: Trajectory, estimate: Trajectory) -> Array:
+    """Starts of one-second stretches that both cover."""
+    t = estimate.t[:: len(estimate.t) // 2000 + 1]
+    t = t[reference.covers(t, t + 1) & estimate.covers(t, t + 1)]
+    if not len(t):
+        raise LogError(
+            f"the reference ({reference.t[0]:.1f} to {reference.t[-1]:.1f} s) and the log ({estimate.t[0]:.1f} to "
+            f"{estimate.t[-1]:.1f} s) do not overlap for a second without a hole; they need one clock"
+        )
+    return t
+
+
+def _read_turning(reference: Trajectory, estimate: Trajectory, is_sound: bool, reading: Reading) -> None:
+    """Find the quaternion order, the delay and the mount."""
+    orders = "xyzw", "wxyz"
+    matches = {order: match_turns(_in_order(reference, order), estimate, CLOCK_SLACK_S) for order in orders}
+    found = _best_match(matches)
+    if not found:
+        if is_sound and not _keeps_course(reference, estimate):
+            raise LogError(
+                "the reference's turning does not match the log's gyro at any delay, with w first or last; "
+                "is it of this walk, and does it have the trunk's orientation?"
+            )
+        reading.notes.append("could not be confirmed by the log's turning, so its clock and axes are taken as written")
+        return
+    reading.confirmed, (reading.quaternion_order, index) = True, found
+    match = matches[reading.quaternion_order]
+    if reading.quaternion_order != "xyzw":
+        reading.notes.append("has w first in its quaternions, and is read so")
+    if abs(match.delay_s[index]) > CLOCK_SLACK_S:
+        reading.delay_s = match.refined_delay_s(index)
+        side = "late" if reading.delay_s > 0 else "early"
+        reading.notes.append(f"is {abs(reading.delay_s):.3f} s {side}, and is moved onto the log's clock")
+    mount = _mount(match, index)
+    if not (angle_deg := np.degrees(mount.magnitude())):
+        return
+    if is_sound:
+        reading.mount = mount
+        reading.notes.append(f"has body axes {angle_deg:.0f} deg from the trunk's, and is turned")
+    else:
+        reading.confirmed = False
+        reading.notes.append(
+            f"has body axes {angle_deg:.0f} deg from the IMU's, but is not turned, since most estimates are not OK; "
+            "check imu_rpy"
+        )
+
+
+def _levelled(reference: Trajectory, estimate: Trajectory, is_sound: bool, reading: Reading) -> Trajectory:
+    t = _shared_seconds(reference, estimate)
+    up = (reference.at(t).rotation * estimate.at(t).rotation.inv()).apply([0, 0, 1]).mean(axis=0)
+    turns = {axis: Rotation.from_euler("xy", angles, degrees=True) for axis, angles in UP_AXES.items()}
+    axis = max(turns, key=lambda name: turns[name].apply(up)[2])
+    is_level = turns[axis].apply(up)[2] > np.cos(AXIS_SLACK_RAD)
+    if is_level and axis == "z":
+        return reference
+    if not (is_level and reading.confirmed):
+        problem = f"has up along {np.round(up, 2).tolist()} by the log's gravity, where z is expected"
+        if is_sound:
+            raise LogError(f"the reference {problem}; export it with z up and quaternions as qx qy qz qw")
+        reading.notes.append(problem)
+        return reference
+    reading.up_axis, turn = axis, turns[axis]
+    reading.notes.append(f"has {axis} up, and is turned to z up")
+    position, xyzw = turn.apply(reference.position), (turn * reference.rotation).as_quat()
+    return Trajectory.from_poses(reference.t, position, xyzw, reference.holes)
+
+
+def _length_unit(reference: Trajectory, estimate: Trajectory, reading: Reading) -> str:
+    t = _shared_seconds(reference, estimate)
+    theirs, ours = (float(np.percentile(increments(each, t, 1.0)[1], 90)) for each in (reference, estimate))
+    ratio = theirs / max(ours, 1e-6)
+    for unit, count in PER_METRE.items():
+        if 0.5 < ratio / count < 2 and (unit == "m" or theirs > TOP_SPEED_M_S):
+            return unit
+    problem = f"moves {ratio:.3g} times as fast as the estimate"
+    if theirs > TOP_SPEED_M_S:
+        raise LogError(f"the reference {problem}, which fits none of m, cm and mm; give its positions in metres")
+    reading.notes.append(f"{problem}; it is taken to be in metres")
+    return "m"
+
+
+def _check_travel(reference: Trajectory, estimate: Trajectory) -> None:
+    """Refuse positions whose axes were swapped or mirrored while the quaternions' were not."""
+    t = _shared_seconds(reference, estimate)
+    theirs, ours = (each.at(t + 1).position - each.at(t).position for each in (reference, estimate))
+    ours = (reference.at(t).rotation * estimate.at(t).rotation.inv()).apply(ours)
+    swaps = QUARTER_TURNS.as_matrix()
+    misfit = min(np.square(theirs @ swap - ours).sum() for swap in (*swaps, *-swaps))
+    # Slip leaves an error that no swap of axes explains.
+    if misfit < 0.1 * np.square(theirs - ours).sum():
+        raise LogError("the reference's positions and quaternions are in different axes, or one of them is mirrored")
+
+
+def check_reference(reference: Trajectory, estimates: Array, name: str = "") -> tuple[Trajectory, Reading]:
+    """The reference in seconds and metres, on the log's clock, with z up and its holes marked.
+
+    Whatever was not as written is logged as a warning, which starts with `name`.
+    """
+    estimate = Trajectory.from_estimates(estimates, output.RAW)
+    # A log that the estimator itself doubts is no ground for refusing a reference.
+    is_sound = bool((estimates[:, output.FLAGS] == 0).mean() > 0.5)
+    reading = Reading(time_unit=_time_unit(reference, estimate))
+    if reading.time_unit != "s":
+        reading.notes.append(f"is stamped in {reading.time_unit}, and is read so")
+    reference = replace(reference, t=reference.t / PER_SECOND[reading.time_unit])
+    _read_turning(without_gaps(reference), estimate, is_sound, reading)
+    reference = without_gaps(_in_order(reference, reading.quaternion_order).earlier(reading.delay_s), estimate)
+    reference = _levelled(remounted(reference, reading.mount, np.zeros(3)), estimate, is_sound, reading)
+    reading.length_unit = _length_unit(reference, estimate, reading)
+    if reading.length_unit != "m":
+        reading.notes.append(f"is in {reading.length_unit}, and is read so")
+    position = reference.position / PER_METRE[reading.length_unit]
+    reference = Trajectory.from_poses(reference.t, position, reference.xyzw, reference.holes)
+    if is_sound:
+        _check_travel(reference, estimate)
+    holes = reference.holes.clip(estimate.t[0], estimate.t[-1])
+    if len(holes := holes[holes[:, 1] > holes[:, 0]]):
+        spans = ", ".join(f"{start:.1f} to {stop:.1f} s" for start, stop in holes[:3] - estimate.t[0])
+        more = f" and {len(holes) - 3} more" * (len(holes) > 3)
+        reading.notes.append(
+            f"is missing or holds its pose for {np.diff(holes).sum():.1f} s, which is left out: "
+            f"{spans}{more} into the log"
+        )
+    reading.notes = [f"the reference {note}" for note in reading.notes]
+    for note in reading.notes:
+        log.warning("%s%s", f"{name}: " * bool(name), note)
+    return reference, reading
+
+
+def check_against_samples(
+    reference: Trajectory, rows: Array, config: Config, name: str = ""
+) -> tuple[Trajectory, Reading]:
+    """`check_reference`, for a caller that has no estimates yet."""
+    estimator, kept = Estimator(config), []
+    for chunk in np.array_split(rows, len(rows) // 4096 + 1):
+        estimates = estimator.run(chunk)
+        kept.append(estimates[np.diff(estimates[:, output.T] // WITNESS_PERIOD_S, prepend=-np.inf) != 0])
+    estimates = np.concatenate(kept)
+    if len(estimates) < 2:
+        raise LogError(f"{name or 'the log'} gives no estimate: {estimator.problem}")
+    if (np.diff(estimates[:, output.T]) <= 0).any():
+        raise LogError(f"the clock of {name or 'the log'} steps back, so it cannot be matched to a reference")
+    return check_reference(reference, estimates, name)

@@ -1,0 +1,200 @@
+"""References as people export them: each is read right or refused by cause, and a right one is left alone."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from helpers import cli, run
+from rosbags import rosbag2
+from rosbags.typesys import Stores, get_typestore
+from scipy.spatial.transform import Rotation
+
+from attennkf_ros import Config
+from attennkf_ros.core import output
+from attennkf_ros.errors import LogError
+from attennkf_ros.logs.csv_log import write_csv
+from attennkf_ros.logs.log import Log
+from attennkf_ros.logs.tum import read_tum, tum_text
+from attennkf_ros.tools.calibration import calibrate
+from attennkf_ros.tools.holdout import check_held_out
+from attennkf_ros.tools.honesty import judge
+from attennkf_ros.tools.metrics import summarise
+from attennkf_ros.tools.reference import load_reference
+from attennkf_ros.tools.reference_check import check_reference
+from attennkf_ros.tools.trace import trace
+from attennkf_ros.tools.trajectory import Trajectory
+
+Z_TO_Y = Rotation.from_euler("x", -90, degrees=True)
+
+
+def changed(reference, **parts):
+    return Trajectory.from_poses(**{"t": reference.t, "position": reference.position, "xyzw": reference.xyzw} | parts)
+
+
+def turned_world(reference, turn, body=None):
+    rotation = turn * reference.rotation * (body or Rotation.identity())
+    return changed(reference, position=turn.apply(reference.position), xyzw=rotation.as_quat())
+
+
+def w_first(reference):
+    return changed(reference, xyzw=np.roll(reference.xyzw, 1, axis=1))
+
+
+def with_hole(reference, start=10.0, stop=13.0):
+    keep = (reference.t <= start) | (reference.t >= stop)
+    return Trajectory.from_poses(reference.t[keep], reference.position[keep], reference.xyzw[keep])
+
+
+def held(reference, start=10.0, stop=13.0):
+    lost = reference.at(np.where((reference.t > start) & (reference.t < stop), start, reference.t))
+    return changed(lost, t=reference.t)
+
+
+def all_wrong(reference):
+    reference = w_first(turned_world(reference, Z_TO_Y, Z_TO_Y.inv()))
+    return changed(reference, t=(reference.t + 1.7e9) * 1e9, position=reference.position * 1000)
+
+
+@pytest.fixture(scope="module")
+def truth(simulated_square):
+    return simulated_square[1]
+
+
+@pytest.fixture(scope="module")
+def estimates(simulated_square):
+    return run(simulated_square[0])[2]
+
+
+@pytest.mark.parametrize(
+    ("spoil", "said"),
+    [
+        (lambda r: changed(r, t=r.t + 3.3), "s late"),
+        (lambda r: changed(r, t=r.t - 0.1), "s early"),
+        (lambda r: changed(r, t=r.t * 1e9), "in ns"),
+        (lambda r: changed(r, t=r.t * 1e3), "in ms"),
+        (lambda r: changed(r, position=r.position * 1000), "in mm"),
+        (lambda r: changed(r, position=r.position * 100), "in cm"),
+        (w_first, "w first"),
+        (lambda r: turned_world(r, Z_TO_Y), "y up"),
+        (lambda r: turned_world(r, Z_TO_Y * Z_TO_Y, Z_TO_Y * Z_TO_Y), "-z up"),
+        (all_wrong, "body axes 90 deg"),
+    ],
+)
+def test_the_one_reading_that_fits_is_used_and_named(truth, estimates, spoil, said, caplog):
+    read, _ = check_reference(spoil(truth), estimates)
+    assert said in caplog.text
+    np.testing.assert_allclose(read.t, truth.t, atol=0.003)
+    np.testing.assert_allclose(read.position, truth.position, atol=1e-9)
+    assert (read.rotation * truth.rotation.inv()).magnitude().max() < 1e-6
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda r: changed(r, position=r.position * 39.37), "none of m, cm and mm"),
+        (lambda r: changed(r, position=Z_TO_Y.apply(r.position)), "different axes"),
+        (lambda r: changed(r, position=r.position * [1, -1, 1]), "mirrored"),
+        (lambda r: changed(r, xyzw=np.tile([0.0, 0, 0, 1], (len(r.t), 1))), "does not match"),
+        (lambda r: turned_world(r, Rotation.from_euler("x", 40, degrees=True)), "has up along"),
+        (lambda r: held(r, 0, 99), "one position throughout"),
+    ],
+)
+def test_what_no_reading_fits_is_refused_by_cause(truth, estimates, spoil, cause):
+    with pytest.raises(LogError, match=cause):
+        check_reference(spoil(truth), estimates)
+
+
+def test_a_walk_that_repeats_itself_is_taken_on_time_but_not_on_another_clock():
+    t = np.arange(0, 20, 0.01)
+    sway = Rotation.from_rotvec(0.03 * np.sin(4 * np.pi * np.outer(t, [1, 2, 3]) + [0, 1, 2]))
+    reference = Trajectory.from_poses(t, np.outer(t, [0.5, 0, 0]), sway.as_quat())
+    estimates = np.zeros((len(t), output.WIDTH))
+    estimates[:, np.r_[output.T, output.RAW : output.RAW + 7]] = np.c_[t, reference.position, reference.xyzw]
+    assert not check_reference(reference, estimates)[1].notes
+    with pytest.raises(LogError, match="could be"):
+        check_reference(changed(reference, t=t + 100), estimates)
+
+
+@pytest.mark.parametrize("stretch", [(0, 99), (3.5, 6.5), (4, 5.5)])
+@pytest.mark.parametrize("legs_read", [0.02, 0.4, 1, 3])
+@pytest.mark.parametrize("noise_rad", [0, 0.03])
+def test_a_right_reference_is_left_alone_however_poor_the_estimate(truth, estimates, stretch, legs_read, noise_rad):
+    reference, poor = truth.between(*stretch), estimates.copy()
+    noise = Rotation.from_rotvec(np.random.default_rng(0).normal(0, noise_rad, reference.position.shape))
+    reference = changed(reference, xyzw=(reference.rotation * noise).as_quat())
+    poor[:, output.RAW : output.RAW + 3] *= legs_read
+    read, _ = check_reference(reference, poor)
+    np.testing.assert_allclose(np.c_[read.t, read.position], np.c_[reference.t, reference.position], atol=1e-12)
+    assert (read.rotation * reference.rotation.inv()).magnitude().max() < 1e-6
+
+
+@pytest.mark.parametrize("spoil", [with_hole, held, lambda r: held(r, r.t[-1] - 3, 99)])
+def test_a_hole_or_a_held_pose_is_left_out_of_scores_and_reported(truth, estimates, spoil):
+    read, reading = check_reference(spoil(truth), estimates)
+    assert "for 3.0 s, which is left out" in reading.notes[0]
+    scores = summarise(read, truth, 2.0)
+    assert scores["re_pos_m"] < 1e-6 and scores["re_vel_m_s"] < 0.05
+    assert judge(estimates, read).error[2] < 1.2 * judge(estimates, truth).error[2]
+
+
+def test_a_pose_that_repeats_while_the_robot_stands_is_no_hole(truth, estimates):
+    assert not check_reference(changed(truth.at(t := np.arange(0.5, 22, 0.01)), t=t), estimates)[1].notes
+
+
+def test_calibration_and_fine_tuning_learn_nothing_from_a_held_pose(simulated_square):
+    from attennkf_ros.training.data import SPAN, label
+
+    rows, truth = simulated_square
+    whole, holed = (calibrate(rows, reference, Config()) for reference in (truth, held(truth)))
+    assert holed.settings["foot_radius"] == pytest.approx(whole.settings["foot_radius"], abs=0.001)
+    assert holed.settings["gyro_scale"] == pytest.approx(whole.settings["gyro_scale"], abs=0.002)
+    traced = trace(rows, Config())
+    t, spans_s = traced.raw.t[traced.frame_ticks[1:-1]], label(traced, holed.base)[:, SPAN]
+    assert not spans_s[(t > 10) & (t < 13)].any() and spans_s[(t > 14) & (t < 20)].all()
+    with pytest.raises(LogError, match="held out"):
+        check_held_out(rows, replace(truth, holes=np.array([[17.0, 21.0]])))
+
+
+def test_commands_read_alike_and_metrics_say_how(simulated_square, estimates, tmp_path, capsys):
+    (rows, truth), log = simulated_square, tmp_path / "walk.csv"
+    write_csv(log, rows)
+    wrong = all_wrong(with_hole(truth))
+    log.with_suffix(".tum").write_text(tum_text(np.c_[wrong.t, wrong.position, wrong.xyzw]))
+    assert cli("score", log) is None
+    scored = float(capsys.readouterr().out.splitlines()[2].split()[3])
+    assert cli("evaluate", log, "--reference", log.with_suffix(".tum"), "--set", "mass=13", "--out", tmp_path) is None
+    results = json.loads((tmp_path / "metrics.json").read_text())
+    expected = summarise(replace(truth, holes=np.array([[10.0, 13.0]])), Trajectory.from_estimates(estimates), 2.0)
+    assert [scored, results["odom"]["re_pos_m"]] == pytest.approx([expected["re_pos_m"]] * 2, abs=0.003)
+    assert results["settings"] == {"mass": 13} and results["version"]
+    read = [results["alignment"][key] for key in ("time_unit", "length_unit", "quaternion_order", "up_axis")]
+    assert read == ["ns", "mm", "wxyz", "y"] and "left out" in (tmp_path / "report.html").read_text()
+
+
+def test_euroc_has_nanoseconds_w_first_and_more_columns(tmp_path):
+    names = [f"p_RS_R_{a} [m]" for a in "xyz"] + [f"q_RS_{a} []" for a in "wxyz"] + ["v_RS_R_x [m s^-1]"]
+    (tmp_path / "data.csv").write_text(f"#timestamp, {', '.join(names)}\n1500000000,1,2,3,0.8,0.6,0,0,9\n")
+    np.testing.assert_array_equal(read_tum(tmp_path / "data.csv"), [[1.5, 1, 2, 3, 0.6, 0, 0, 0.8]])
+
+
+def test_a_link_of_tf_is_chosen_by_its_child(tmp_path):
+    store = get_typestore(Stores.ROS2_HUMBLE)
+
+    def make(kind, *fields):
+        return store.types[kind.replace("/", "/msg/")](*fields)
+
+    def link(second, child, x):
+        header = make("std_msgs/Header", make("builtin_interfaces/Time", second, 0), "world")
+        parts = make("geometry_msgs/Vector3", x, 0, 0), make("geometry_msgs/Quaternion", 0, 0, 0, 1)
+        return make("geometry_msgs/TransformStamped", header, child, make("geometry_msgs/Transform", *parts))
+
+    with rosbag2.Writer(tmp_path / "bag", version=8) as writer:
+        topic = writer.add_connection("/tf", "tf2_msgs/msg/TFMessage", typestore=store)
+        for second in (1, 2):
+            message = make("tf2_msgs/TFMessage", [link(second, "wand", 9), link(second, "dog", second)])
+            writer.write(topic, second, store.serialize_cdr(message, topic.msgtype))
+    log = Log(tmp_path / "bag", {"robot": "go1"})
+    assert load_reference("/tf:dog", log).position[:, 0].tolist() == [1, 2]
+    with pytest.raises(LogError, match="world -> dog, world -> wand"):
+        load_reference("/tf", log)
