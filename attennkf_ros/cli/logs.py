@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from attennkf_ros.tools.scoreboard import Walk
 
 REFERENCE_HELP = "a TUM or EuRoC file, or a pose or odometry topic of the bag, or /tf:CHILD"
-FIT_MOUNT_HELP = "fit the marker's yaw (3 deg) and offset (0.1 m)"
+FIT_MOUNT_HELP = "fit the marker's yaw (3 deg) and offset (0.5 m)"
 NOT_RECOMMENDED = 3  # exit status
 
 
@@ -52,7 +52,7 @@ def score(args: Args) -> None:
 
 def walks_of(args: Args) -> list["Walk"]:
     from attennkf_ros.tools.reference import load_reference
-    from attennkf_ros.tools.reference_check import check_against_samples
+    from attennkf_ros.tools.reference_check import at_base, check_against_samples
     from attennkf_ros.tools.scoreboard import Walk
 
     references = args.reference or [str(path.with_suffix(".tum")) for path in args.logs]
@@ -63,8 +63,10 @@ def walks_of(args: Args) -> list["Walk"]:
     for path, reference, robot in zip(args.logs, references, robots, strict=True):
         log = log_of(Args(**vars(args) | {"set": args.set + [f"robot={robot}"] * bool(robot)}), path)
         config, rows = make_configs(log.settings)[0], log.load()
-        checked, _ = check_against_samples(load_reference(reference, log), rows, config, path.name)
-        walks.append(Walk(path.stem, rows, checked, config, args.fit_mount))
+        checked, reading = check_against_samples(load_reference(reference, log), rows, config, path.name)
+        walks.append(
+            Walk(path.stem, rows, at_base(checked, reading, args.fit_mount, path.name), config, args.fit_mount)
+        )
     return walks
 
 

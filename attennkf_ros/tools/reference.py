@@ -20,7 +20,7 @@ MIN_SEARCH_POINTS, MAX_SEARCH_POINTS = 80, 3000
 
 
 def load_reference(source: str, log: Log) -> Trajectory:
-    """`source` is a TUM or EuRoC file, or a topic of the log if that is a bag. It is not yet checked against the log."""
+    """`source` is a TUM or EuRoC file, or a topic of the log if that is a bag. See also `check_reference`."""
     if Path(source).exists() or not log.is_bag or Path(source).suffix:
         poses = read_tum(Path(source))
     else:

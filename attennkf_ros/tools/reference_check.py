@@ -17,6 +17,7 @@ from attennkf_ros.core import output
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.errors import LogError
 from attennkf_ros.estimator import Estimator
+from attennkf_ros.tools.marker import marker_offset
 from attennkf_ros.tools.metrics import remounted
 from attennkf_ros.tools.reference import increments
 from attennkf_ros.tools.reference_gaps import without_gaps
@@ -32,6 +33,7 @@ CLOCK_SLACK_S, AXIS_SLACK_RAD = 0.04, np.radians(15)  # less is left for --align
 MAX_MISFIT = 0.35
 CLEARLY = 1.5  # one reading beats another when its misfit is this many times smaller
 CORNER_RAD_S = 0.3
+FAR_MARKER_M = 0.12  # slip can mimic a nearer one, which is left to metrics.fit_marker
 WITNESS_PERIOD_S = 0.005  # finer estimates would only take memory
 QUARTER_TURNS = Rotation.create_group("O")
 UP_AXES = {"z": (0, 0), "y": (90, 0), "-y": (-90, 0), "-z": (180, 0), "x": (0, -90), "-x": (0, 90)}  # roll, pitch
@@ -47,12 +49,17 @@ class Reading:
     up_axis: str = "z"
     delay_s: float = 0.0
     mount: Rotation = field(default_factory=Rotation.identity)
+    far_marker_m: list[float] | None = None  # in the base frame
     confirmed: bool = False  # by the log's turning
     notes: list[str] = field(default_factory=list)
 
     def as_json(self) -> dict[str, Any]:
         values = {name: value for name, value in vars(self).items() if name != "mount"}
         return values | {"mount_xyzw": self.mount.as_quat().tolist()}
+
+
+def _warn(name: str, note: str) -> None:
+    log.warning("%s%s", f"{name}: " * bool(name), note)
 
 
 def _time_unit(reference: Trajectory, estimate: Trajectory) -> str:
@@ -228,6 +235,8 @@ def check_reference(reference: Trajectory, estimates: Array, name: str = "") -> 
     reference = Trajectory.from_poses(reference.t, position, reference.xyzw, reference.holes)
     if is_sound:
         _check_travel(reference, estimate)
+        if reading.confirmed and np.linalg.norm(offset_m := marker_offset(reference, estimate)) > FAR_MARKER_M:
+            reading.far_marker_m = offset_m.round(3).tolist()
     holes = reference.holes.clip(estimate.t[0], estimate.t[-1])
     if len(holes := holes[holes[:, 1] > holes[:, 0]]):
         spans = ", ".join(f"{start:.1f} to {stop:.1f} s" for start, stop in holes[:3] - estimate.t[0])
@@ -238,8 +247,18 @@ def check_reference(reference: Trajectory, estimates: Array, name: str = "") -> 
         )
     reading.notes = [f"the reference {note}" for note in reading.notes]
     for note in reading.notes:
-        log.warning("%s%s", f"{name}: " * bool(name), note)
+        _warn(name, note)
     return reference, reading
+
+
+def at_base(reference: Trajectory, reading: Reading, fit_mount: bool, name: str = "") -> Trajectory:
+    """For scoring: moved from a far marker to the base if `fit_mount` allows, and with a warning either way."""
+    if reading.far_marker_m is None:
+        return reference
+    outcome = "and is moved to the base" if fit_mount else "so the errors are too large; pass --fit-mount"
+    reading.notes.append(f"the reference follows a marker at {reading.far_marker_m} m, {outcome}")
+    _warn(name, reading.notes[-1])
+    return remounted(reference, Rotation.identity(), np.array(reading.far_marker_m)) if fit_mount else reference
 
 
 def check_against_samples(

@@ -19,7 +19,7 @@ from attennkf_ros.logs.log import Log
 from attennkf_ros.support.files import write_text
 from attennkf_ros.tools import metrics, plots
 from attennkf_ros.tools.reference import align
-from attennkf_ros.tools.reference_check import check_reference
+from attennkf_ros.tools.reference_check import at_base, check_reference
 from attennkf_ros.tools.replay import Replay
 from attennkf_ros.tools.trajectory import Trajectory
 
@@ -103,7 +103,7 @@ def write_report(
     notes = []
     if reference:
         reference, reading = check_reference(reference, rows)
-        notes = reading.notes
+        reference, notes = at_base(reference, reading, fit_mount), reading.notes
         if find_delay:
             alignment = align(reference, raw)
             reference = metrics.remounted(alignment.on_log_clock(reference), alignment.mount, np.zeros(3))

@@ -21,7 +21,7 @@ from attennkf_ros.tools.holdout import check_held_out
 from attennkf_ros.tools.honesty import judge
 from attennkf_ros.tools.metrics import summarise
 from attennkf_ros.tools.reference import load_reference
-from attennkf_ros.tools.reference_check import check_reference
+from attennkf_ros.tools.reference_check import at_base, check_reference
 from attennkf_ros.tools.trace import trace
 from attennkf_ros.tools.trajectory import Trajectory
 
@@ -124,7 +124,8 @@ def test_a_right_reference_is_left_alone_however_poor_the_estimate(truth, estima
     noise = Rotation.from_rotvec(np.random.default_rng(0).normal(0, noise_rad, reference.position.shape))
     reference = changed(reference, xyzw=(reference.rotation * noise).as_quat())
     poor[:, output.RAW : output.RAW + 3] *= legs_read
-    read, _ = check_reference(reference, poor)
+    read, reading = check_reference(reference, poor)
+    assert reading.far_marker_m is None
     np.testing.assert_allclose(np.c_[read.t, read.position], np.c_[reference.t, reference.position], atol=1e-12)
     assert (read.rotation * reference.rotation.inv()).magnitude().max() < 1e-6
 
@@ -136,6 +137,15 @@ def test_a_hole_or_a_held_pose_is_left_out_of_scores_and_reported(truth, estimat
     scores = summarise(read, truth, 2.0)
     assert scores["re_pos_m"] < 1e-6 and scores["re_vel_m_s"] < 0.05
     assert judge(estimates, read).error[2] < 1.2 * judge(estimates, truth).error[2]
+
+
+@pytest.mark.parametrize("offset_m", [(0.25, 0, 0), (0.3, -0.2, 0.3)])
+def test_a_far_marker_is_found_whatever_the_estimates_drift(truth, estimates, offset_m):
+    marker, drifting = changed(truth, position=truth.position + truth.rotation.apply(offset_m)), estimates.copy()
+    drifting[:, output.RAW : output.RAW + 3] += np.outer(estimates[:, output.T], [0.1, -0.05, 0.02])
+    read, reading = check_reference(marker, drifting)
+    np.testing.assert_allclose(at_base(read, reading, True).position, truth.position, atol=0.04)
+    assert at_base(read, reading, False) is read and "pass --fit-mount" in reading.notes[-1]
 
 
 def test_a_pose_that_repeats_while_the_robot_stands_is_no_hole(truth, estimates):
