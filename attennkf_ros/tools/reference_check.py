@@ -27,7 +27,7 @@ from attennkf_ros.tools.turn_matching import Match, match_turns
 log = logging.getLogger(__name__)
 PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 PER_METRE = {"m": 1.0, "cm": 1e2, "mm": 1e3}
-PERIODS_S = 4e-4, 2.0  # of any tracker
+PERIODS_S = 4e-4, 8.0  # of any tracker
 TOP_SPEED_M_S = 6.0  # of any quadruped
 CLOCK_SLACK_S, AXIS_SLACK_RAD = 0.04, np.radians(15)  # less is left for --align and calibration
 MAX_MISFIT = 0.35
@@ -108,15 +108,15 @@ def _best_match(matches: dict[str, Match]) -> tuple[str, int] | None:
 
 def _keeps_course(reference: Trajectory, estimate: Trajectory) -> bool:
     """Whether nothing in its corners speaks against a reference that is too smooth or noisy to show the sway."""
-    if not (_has_corners(estimate, reference) or _has_corners(reference, estimate)):
+    t = _shared_seconds(reference, estimate)
+    if not (_has_corners(estimate, t) or _has_corners(reference, t)):
         return True
     match = match_turns(reference, estimate, CLOCK_SLACK_S, with_sway=False)
     as_written = match.misfit[np.abs(match.delay_s).argmin()]
     return bool(np.isinf(as_written) or as_written < min(MAX_MISFIT, CLEARLY * match.misfit.min()))
 
 
-def _has_corners(trajectory: Trajectory, other: Trajectory) -> bool:
-    t = _shared_seconds(trajectory, other)
+def _has_corners(trajectory: Trajectory, t: Array) -> bool:
     return bool(np.mean(np.linalg.norm(increments(trajectory, t, 1.0)[0], axis=1) > CORNER_RAD_S) > 0.1)
 
 

@@ -97,6 +97,7 @@ def test_the_one_reading_that_fits_is_used_and_named(truth, estimates, spoil, sa
         (lambda r: changed(r, position=r.position * [1, -1, 1]), "mirrored"),
         (lambda r: changed(r, xyzw=np.tile([0.0, 0, 0, 1], (len(r.t), 1))), "does not match"),
         (lambda r: turned_world(r, Rotation.from_euler("x", 40, degrees=True)), "has up along"),
+        (lambda r: r.between(5, 6.5).earlier(-1000), r"reference \(1005.*one clock"),
         (lambda r: held(r, 0, 99), "one position throughout"),
     ],
 )
@@ -182,9 +183,11 @@ def test_commands_read_alike_and_metrics_say_how(simulated_square, estimates, tm
     assert read == ["ns", "mm", "wxyz", "y"] and "left out" in (tmp_path / "report.html").read_text()
 
 
-def test_euroc_has_nanoseconds_w_first_and_more_columns(tmp_path):
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_euroc_has_nanoseconds_w_first_and_more_columns(tmp_path, delimiter):
     names = [f"p_RS_R_{a} [m]" for a in "xyz"] + [f"q_RS_{a} []" for a in "wxyz"] + ["v_RS_R_x [m s^-1]"]
-    (tmp_path / "data.csv").write_text(f"#timestamp, {', '.join(names)}\n1500000000,1,2,3,0.8,0.6,0,0,9\n")
+    text = f"#timestamp, {', '.join(names)}\n1500000000,1,2,3,0.8,0.6,0,0,9\n"
+    (tmp_path / "data.csv").write_text(text.replace(",", delimiter))
     np.testing.assert_array_equal(read_tum(tmp_path / "data.csv"), [[1.5, 1, 2, 3, 0.6, 0, 0, 0.8]])
 
 
