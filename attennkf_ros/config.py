@@ -108,7 +108,7 @@ class InputConfig:
     """How a driver's messages are read, live or from a bag."""
 
     source: str = setting("topics", "topics (Imu and JointState), or Unitree's LowState or HighState.", choices=SOURCES)
-    imu_topic: str = setting("/imu", "sensor_msgs/Imu.")
+    imu_topic: str = setting("/imu", "sensor_msgs/Imu. Unless set, this and the next are in the node's namespace.")
     joint_states_topic: str = setting("/joint_states", "sensor_msgs/JointState; velocity and effort may be empty.")
     state_topic: str = setting("", "LowState or HighState topic; empty for /low_state or /high_state.")
     force_topic: str = setting("", "Optional std_msgs array of four foot forces in any unit, FR FL RR RL.")
@@ -130,6 +130,7 @@ class NodeConfig:
 
     odom_frame: str = setting("odom", "The world-fixed frame.")
     base_link_frame: str = setting("base_link", "The trunk's frame; the official URDF calls it base.")
+    footprint_frame: str = setting("", "If set, a planar frame between those two, such as base_footprint for Nav2.")
     publish_tf: bool = setting(True, "Broadcast odom_frame -> base_link_frame. Can be changed while running.")
     sensor_timeout: float = setting(0.08, "Silence after which /odom_status turns to error, s.", 0.01, 10)
 
@@ -138,6 +139,8 @@ class NodeConfig:
         frames = self.odom_frame, self.base_link_frame
         if frames[0] == frames[1] or any(frame[:1] in ("", "/") for frame in frames):
             raise ConfigError(f"odom_frame and base_link_frame must be two names with no leading slash, not {frames}")
+        if self.footprint_frame in frames or self.footprint_frame.startswith("/"):
+            raise ConfigError(f"footprint_frame must be a third name with no leading slash, not {self.footprint_frame}")
 
 
 GROUPS = (Config, InputConfig, NodeConfig)

@@ -108,7 +108,7 @@
     # topics (Imu and JointState), or Unitree's LowState or HighState. One of: topics, low_state, high_state.
     # source: "topics"
 
-    # sensor_msgs/Imu.
+    # sensor_msgs/Imu. Unless set, this and the next are in the node's namespace.
     # imu_topic: "/imu"
 
     # sensor_msgs/JointState; velocity and effort may be empty.
@@ -133,6 +133,9 @@
 
     # The trunk's frame; the official URDF calls it base.
     # base_link_frame: "base_link"
+
+    # If set, a planar frame between those two, such as base_footprint for Nav2.
+    # footprint_frame: ""
 
     # Broadcast odom_frame -> base_link_frame. Can be changed while running.
     # publish_tf: true

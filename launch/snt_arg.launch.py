@@ -28,4 +28,5 @@ def generate_launch_description():
             ),
         ]
     )
-    return describe([driver_params, moved_aside], ["driver_params_file", "wifi"])
+    topics = {"imu_topic": "/imu", "joint_states_topic": "/joint_states"}  # in any namespace
+    return describe([driver_params, moved_aside], ["driver_params_file", "wifi"], driver_topics=topics)

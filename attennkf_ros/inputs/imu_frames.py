@@ -36,6 +36,11 @@ class ImuFrames:
         self._strangers: dict[bytes, _Stranger] = {}
         self.refusal, self.in_doubt = "", False
 
+    @property
+    def name(self) -> str:
+        """The frame_id of the IMU in use; empty before it has spoken."""
+        return wire.frame_name(self._frame).lstrip("/")
+
     def admits(self, data: bytes, t: float) -> bool:
         """True for a message of the IMU in use. Any other goes to `challenge`."""
         if not self._frame:

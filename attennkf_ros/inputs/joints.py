@@ -19,6 +19,10 @@ _DRIVER_NAMES = (
 )
 
 
+class NoLegsError(LogError):
+    """A JointState with none of our joints, as an arm's or a gripper's is."""
+
+
 def joint_indices(names: Sequence[str], configured: Sequence[str]) -> list[int]:
     """Where each of our joints stands in `names`. Other entries, and letter case, are ignored."""
     given = [name.lower() for name in names]
@@ -26,7 +30,7 @@ def joint_indices(names: Sequence[str], configured: Sequence[str]) -> list[int]:
     scheme = max(schemes, key=lambda scheme: sum(name.lower() in given for name in scheme))
     missing = [name for name in scheme if name.lower() not in given]
     if missing:
-        raise LogError(
+        raise (NoLegsError if len(missing) == len(scheme) else LogError)(
             f"JointState lacks {', '.join(missing)}; it has {', '.join(names[:24]) or 'no names'}. "
             "Set joint_names to your driver's names"
         )

@@ -9,6 +9,7 @@ from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.errors import LogError
 from attennkf_ros.inputs import unitree, wire
 from attennkf_ros.inputs.imu_frames import ImuFrames
+from attennkf_ros.inputs.joints import NoLegsError
 from attennkf_ros.inputs.pairing import Pairer
 from attennkf_ros.inputs.robot_clock import RobotClock
 
@@ -26,6 +27,7 @@ class MessageInput:
         self._source, self._row, self._emit = config.source, row, emit
         self._state_slot = row[sample.GYRO : sample.CONTACT]
         self._joint_reader, self._clock = wire.JointStateReader(config.joint_names), RobotClock()
+        self._no_legs = ""
 
     def reset(self) -> None:
         self.pairer.reset()
@@ -51,6 +53,9 @@ class MessageInput:
     def on_joints(self, data: bytes) -> None:
         try:
             t, values = self._joint_reader.read(data)
+        except NoLegsError as error:  # a fault only if no other message has the legs
+            self._no_legs = str(error)
+            return None
         except LogError as error:
             return self._refuse(error)
         self.pairer.add_joints(t, values)
@@ -90,4 +95,6 @@ class MessageInput:
     def problem(self) -> str:
         if self.wheels.proved:
             return unitree.WHEELED
+        if self._no_legs and not (self.refused or self._joint_reader.has_found_legs):
+            return self._no_legs
         return self.refused.most_common(1)[0][0] if self.refused else self.pairer.problem

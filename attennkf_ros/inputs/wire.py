@@ -6,6 +6,7 @@ Building message objects costs rclpy several times what the estimator's maths do
 import math
 import struct
 from collections.abc import Sequence
+from itertools import pairwise
 from operator import itemgetter
 
 from attennkf_ros.errors import LogError
@@ -18,6 +19,7 @@ MAX_JOINTS = 1000
 _HEADER, _COUNT = struct.Struct("<2s2xiII"), struct.Struct("<I")
 _IMU_VALUES = struct.Struct("<104x3d72x3d")  # skips the orientation and the covariances
 _STAMP = struct.Struct("<iI")
+_POSE = struct.Struct("<7d")  # position, then an xyzw quaternion
 _ABSENT = (math.nan,) * 12
 
 
@@ -79,6 +81,10 @@ class JointStateReader:
     def __init__(self, joint_names: Sequence[str]) -> None:
         self._joint_names = joint_names
         self._known, self._size = b"", -1
+
+    @property
+    def has_found_legs(self) -> bool:
+        return self._size >= 0
 
     def read(self, data: bytes) -> tuple[float, Sequence[float]]:
         """The stamp, then angle, velocity and torque of the twelve joints, with NaN for empty arrays."""
@@ -193,14 +199,38 @@ class Template:
         return b"".join((PREFIX, stamp, self._before, values, self._after))
 
 
-def child_frames(data: bytes) -> list[str]:
-    """Of a TFMessage's transforms."""
-    children, offset = [], len(PREFIX) + 4
+class TransformWriter:
+    """A tf2_msgs/TFMessage of a chain of frames, each the parent of the next."""
+
+    def __init__(self, frames: Sequence[str]) -> None:
+        self._start, self._names = PREFIX + _COUNT.pack(len(frames) - 1), list[bytes]()
+        offset = len(self._start)
+        for parent, child in pairwise(frames):
+            self._names.append(frames_bytes(parent, child, offset + _STAMP.size))
+            offset += _STAMP.size + len(self._names[-1]) + _POSE.size
+
+    def write(self, stamp: bytes, poses: Sequence[Sequence[float]]) -> bytes:
+        parts = (stamp + names + _POSE.pack(*pose) for names, pose in zip(self._names, poses, strict=True))
+        return self._start + b"".join(parts)
+
+
+def read_transforms(data: bytes) -> list[tuple[str, str, Sequence[float]]]:
+    """Parent, child and pose of each transform in a TFMessage."""
+    if data[:2] != PREFIX[:2]:
+        raise _unreadable("tf2_msgs/TFMessage")
+    transforms: list[tuple[str, str, Sequence[float]]] = []
+    offset = len(PREFIX) + 4
     try:
         for _ in range(_COUNT.unpack_from(data, len(PREFIX))[0]):
-            child, offset = _string(data, _string(data, offset + 8)[1])
-            children.append(child.lstrip("/"))
-            offset = _aligned(offset, 8) + 56
+            parent, offset = _string(data, offset + _STAMP.size)
+            child, offset = _string(data, offset)
+            offset = _aligned(offset, 8)
+            transforms.append((parent.lstrip("/"), child.lstrip("/"), _POSE.unpack_from(data, offset)))
+            offset += _POSE.size
     except struct.error:
         raise _unreadable("tf2_msgs/TFMessage") from None
-    return children
+    return transforms
+
+
+def child_frames(data: bytes) -> list[str]:
+    return [child for _, child, _ in read_transforms(data)]

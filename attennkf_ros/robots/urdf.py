@@ -11,9 +11,9 @@ import numpy as np
 from attennkf_ros.core.compiler.records import Floats
 from attennkf_ros.core.maths.kinematics import FRONT, LEFT, LEGS
 from attennkf_ros.core.maths.lie import ZERO, Vec, vec
-from attennkf_ros.core.maths.rotations import rpy_from_matrix
 from attennkf_ros.errors import ConfigError
 from attennkf_ros.robots.legs import ANY_ANGLE_RAD, Leg, dimensions_of
+from attennkf_ros.robots.mounting import mounting_of
 from attennkf_ros.robots.urdf_tree import Link, numbers, origin, read_tree
 
 ROBOT_DESCRIPTION = "robot_description"  # as the `urdf` setting, it sends the node to that parameter or topic
@@ -23,7 +23,7 @@ HINGES = ("revolute", "continuous")
 LIMIT_MARGIN_RAD = 0.5  # real joints overshoot their limits, above all when the robot lies folded
 LEAST_CALF_M, LEAST_HIP_SPREAD_M = 0.02, 0.005
 PARALLEL_COSINE = 0.99
-GO1_IMU_M = (-0.01592, -0.06659, -0.00617)  # as Unitree's URDF has it, which recorded logs do not bear out
+NO_IMU = "no link on the trunk is named imu, so the IMU is taken to be at the base"
 _FOOT = re.compile("foot|toe", re.IGNORECASE)
 _IMU = re.compile("(?<![a-z])imu|imu(?![a-z])", re.IGNORECASE)
 _OTHER_SENSOR = re.compile("cam|optical|lidar|livox|zed|oak", re.IGNORECASE)  # these carry IMUs of their own
@@ -39,6 +39,10 @@ class Urdf:
     joint_names: tuple[str, ...]
     settings: Mapping[str, float | Vec]
     notes: Mapping[str, str]  # by setting: why it is a guess, or is not in `settings`
+
+    @property
+    def places_imu(self) -> bool:
+        return self.notes.get("imu_position") != NO_IMU
 
 
 def _limb(first: Link) -> Joints:
@@ -152,16 +156,11 @@ def _imu(trunk: list[Link], to_base: Floats) -> tuple[dict[str, Vec], dict[str, 
     links = [link for link in trunk if _IMU.search(link.name) and not _OTHER_SENSOR.search(link.name)]
     links = _preferred(links, IMU_NAMES)[:1] or links
     if not links:
-        return at_origin, {"imu_position": "no link on the trunk is named imu, so the IMU is taken to be at the base"}
+        return at_origin, {"imu_position": NO_IMU}
     if not all(np.allclose(link.pose, links[0].pose) for link in links):
         names = ", ".join(link.name for link in links[:4])
         return {}, dict.fromkeys(at_origin, f"it has several IMUs ({names}), so set imu_position and imu_rpy")
-    pose = to_base @ links[0].pose
-    found = {"imu_position": vec(pose[:3, 3]), "imu_rpy": rpy_from_matrix(pose[:3, :3])}
-    if np.allclose(pose[:3, 3], GO1_IMU_M, atol=1e-4):
-        note = "recorded Go1s do not bear out an IMU 7 cm to the right, so it is taken to be at the base"
-        return found | {"imu_position": ZERO}, {"imu_position": note}
-    return found, {}
+    return mounting_of(to_base @ links[0].pose)
 
 
 @lru_cache(maxsize=8)

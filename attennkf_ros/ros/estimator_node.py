@@ -15,7 +15,6 @@ from attennkf_ros.core.flags import STARTING
 from attennkf_ros.core.maths.rotations import yaw_of
 from attennkf_ros.core.output import ACCEPTED, FLAGS, T
 from attennkf_ros.errors import LogError
-from attennkf_ros.estimator import Estimator
 from attennkf_ros.inputs.messages import MessageInput
 from attennkf_ros.ros import parameters
 from attennkf_ros.ros.common import Running, run_node
@@ -23,8 +22,11 @@ from attennkf_ros.ros.controller_state import ControllerState
 from attennkf_ros.ros.description import with_description
 from attennkf_ros.ros.freshness import Pace
 from attennkf_ros.ros.health import Health
+from attennkf_ros.ros.live_estimator import LiveEstimator
 from attennkf_ros.ros.outputs import Outputs
-from attennkf_ros.ros.sources import StateSource, TopicSource
+from attennkf_ros.ros.sources import StateSource, TopicSource, in_namespace
+from attennkf_ros.ros.start_log import saying_if_it_compiles, start_line
+from attennkf_ros.ros.static_frames import StaticFrames
 from attennkf_ros.ros.visuals import Visuals
 from attennkf_ros.ros.waitset import Waiter
 from attennkf_ros.status import Status, status_of
@@ -33,6 +35,7 @@ SERVICE_PERIOD_S = 0.02
 GRAPH_PERIOD_S = 0.2
 DIAGNOSTICS_PERIOD_S = 1.0
 LISTEN_FIRST_S = 1.0
+UNMOVED = 0.05  # m or rad from the start
 
 
 class EstimatorNode:
@@ -40,15 +43,18 @@ class EstimatorNode:
         self._node, given = parameters.open_node("attennkf", *GROUPS)
         node = self._node
         config, inputs, self._config = make_configs(with_description(node, given, running))
+        inputs = in_namespace(inputs, given)
         parameters.declare(node, config, inputs, self._config)
-        self._estimator = estimator = Estimator(config)  # compiles before anything is subscribed
+        with saying_if_it_compiles(node.get_logger()):
+            self._estimator = estimator = LiveEstimator(config)  # compiles before anything is subscribed
+        node.get_logger().info(start_line(estimator, self._config))
         if config.compensate and not estimator.compensator:
             node.get_logger().warning(f"the shipped model is not for {config.robot}: /odom corrects only height")
         self._out = estimator.out
         self._use_sim_time = given["use_sim_time"]
 
         self._messages = MessageInput(inputs, estimator.row, self._on_sample, config.robot)
-        self._outputs = Outputs(node, self._config, self._out)
+        self._outputs = Outputs(node, self._config, self._out, estimator.height_m)
         self._health = Health(node, estimator, self._messages)
         self._visuals = Visuals(node, estimator, self._config.odom_frame)
         self._controller_state = ControllerState(node, self._config, self._out)
@@ -60,6 +66,7 @@ class EstimatorNode:
         self._chores = Waiter(node, subscriptions, services)
         self._executor = SingleThreadedExecutor()
         self._executor.add_node(node)
+        self._static = StaticFrames(node, config, self._config.base_link_frame, given)
         self._listen_first()
         self._source = (TopicSource if inputs.source == "topics" else StateSource)(node, inputs, self._messages)
         self._chores_or_input = Waiter(node, [*subscriptions, self._source.subscriptions[0]], services)
@@ -68,6 +75,7 @@ class EstimatorNode:
         self._answered, self._answered_at, self._stale = False, -math.inf, True
         self._behind, self._skewed_s, self._pace = False, 0.0, Pace()
         self._imu_doubt, self._imu_refusals = "", set[str]()
+        self._resume_at: tuple[Any, float] | None = None
 
     def _listen_first(self) -> None:
         """If /odom is taken, find out before sending anything: its owner may be walking a robot."""
@@ -88,6 +96,10 @@ class EstimatorNode:
         if out[FLAGS] != self._flags or behind != self._behind or self._stale and self._answered:
             self._flags, self._behind, self._stale = out[FLAGS], behind, self._stale and not self._answered
             self._report()  # before the estimate that it describes
+            if ready and self._resume_at:
+                self._estimator.set_pose(*self._resume_at)
+                self._resume_at = None
+                return
         if ready and out[ACCEPTED]:
             self._outputs.publish(stamp)
             for topic in self._controller_state.watched:
@@ -107,10 +119,25 @@ class EstimatorNode:
     def _restart(self) -> None:
         self._estimator.reset()
         self._visuals.clear()
-        self._flags, self._last_t = STARTING, -math.inf
+        self._flags, self._last_t, self._resume_at = STARTING, -math.inf, None
         self._report()
 
+    def _follow_static_frames(self) -> None:
+        if self._static.poll():
+            self._outputs.fit_into(self._static.tree)
+        if self._outputs.publish_tf:
+            self._static.warn_once(self._outputs.layout.note)
+        if config := self._static.remounted(self._messages.imu_frames.name, self._estimator.config):
+            latest, resume_at = self._estimator.estimate, self._resume_at
+            yaw = yaw_of(*latest.orientation)
+            if max(*abs(latest.position[:2]), abs(yaw)) > UNMOVED:  # otherwise a fresh start has the truer height
+                resume_at = latest.position, yaw
+            self._estimator.remount(config)
+            self._restart()
+            self._resume_at = resume_at
+
     def _on_reset(self, _: Any, response: Any) -> Any:
+        self._node.get_logger().info("reset: starting again from the origin")
         self._messages.reset()
         self._restart()
         return response
@@ -120,7 +147,8 @@ class EstimatorNode:
         try:
             if frame not in ("", self._config.odom_frame):
                 raise LogError(f"its frame is {frame}, not {self._config.odom_frame}")
-            self._estimator.set_pose((p.x, p.y, p.z), yaw_of(q.x, q.y, q.z, q.w))
+            self._estimator.set_pose((p.x, p.y, p.z), yaw := yaw_of(q.x, q.y, q.z, q.w))
+            self._node.get_logger().info(f"set_pose: now at {p.x:.3f} {p.y:.3f} {p.z:.3f} m, yaw {yaw:.3f} rad")
             self._visuals.clear()
         except LogError as error:
             self._node.get_logger().error(f"set_pose refused: {error}")
@@ -132,6 +160,10 @@ class EstimatorNode:
             if change.name == "publish_tf":
                 self._outputs.publish_tf = change.value
         return SetParametersResult(successful=True)
+
+    @property
+    def _starting(self) -> bool:
+        return self._flags < 0 or bool(int(self._flags) & STARTING)
 
     def _awaited(self) -> list[str]:
         silent = [f"samples on {self._source.subscriptions[0].topic_name}"] * self._stale
@@ -154,6 +186,7 @@ class EstimatorNode:
         self._health.set_status(status, "; ".join(filter(None, reasons)))
 
     def _watch_graph(self, now: float) -> None:
+        self._follow_static_frames()
         error = self._outputs.look_for_rivals(now, beside_estimator=self._health.count_other_estimators() > 0)
         if error != self._rival_error:
             self._rival_error = error
@@ -176,8 +209,9 @@ class EstimatorNode:
         self._name_second_imu()
         latency_s = self._node.get_clock().now().nanoseconds * 1e-9 - self._estimator.stamp_s
         self._report()
-        self._health.log_status()
-        self._health.publish_diagnostics(self._awaited(), math.nan if self._stale else latency_s)
+        self._health.log_status(starting=self._starting and not self._rival_error)
+        latency_s = math.nan if self._stale else latency_s
+        self._health.publish_diagnostics(self._awaited(), latency_s, self._outputs.describe_tf())
 
     def _do_chores(self) -> None:
         if self._chores_or_input.count_ready():
@@ -210,7 +244,9 @@ class EstimatorNode:
                 diagnostics_due = now + DIAGNOSTICS_PERIOD_S
                 self._diagnose()
             self._do_chores()
-            if self._visuals.watched and not self._stale and not int(self._flags) & STARTING:
+            if self._starting:  # so that the first estimate already has the mounting
+                self._follow_static_frames()
+            elif self._visuals.watched and not self._stale:
                 self._visuals.publish()
             if now >= graph_due:
                 graph_due = now + GRAPH_PERIOD_S

@@ -11,6 +11,8 @@ from attennkf_ros.inputs.messages import MessageInput
 from attennkf_ros.ros.common import LATCHED_QOS
 from attennkf_ros.status import Status
 
+USUAL_START_S = 10.0  # a driver that is launched with the node may need this long
+
 
 class Health:
     def __init__(self, node: Node, estimator: Estimator, messages: MessageInput) -> None:
@@ -19,13 +21,14 @@ class Health:
         self._status_publisher: Any = None
         self._diagnostics_publisher = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self._status, self._reason = Status.INVALID, ""
-        self._logged = ""
+        self._name = f"{node.get_namespace()}/{node.get_name()}: odometry".lstrip("/")
+        self._logged, self._starting_since = ("", False), time.monotonic()
         self._counts = time.monotonic(), 0, 0
 
     def _message(self, status: Status, reason: str) -> Any:
         return DiagnosticStatus(
             level=bytes([status]),
-            name=f"{self._node.get_name()}: odometry",
+            name=self._name,
             message=f"{status.name}: {reason}" if reason else status.name,
             hardware_id=self._estimator.config.robot,
         )
@@ -56,19 +59,23 @@ class Health:
             self._send_status()
         self._other_publishers = others
 
-    def log_status(self) -> None:
+    def log_status(self, starting: bool) -> None:
+        """A start is INVALID, but is logged as an error only once it has taken too long."""
+        if not starting:
+            self._starting_since = time.monotonic()
+        usual = starting and time.monotonic() - self._starting_since < USUAL_START_S
         text, logger = self._message(self._status, self._reason).message, self._node.get_logger()
-        if text != self._logged:
-            self._logged = text
+        if (text, usual) != self._logged:
+            self._logged = text, usual
             # rclpy fixes each call site's severity, so they cannot share one.
-            if self._status == Status.INVALID:
+            if self._status == Status.INVALID and not usual:
                 logger.error(text)
             elif self._status == Status.DEGRADED:
                 logger.warning(text)
             else:
                 logger.info(text)
 
-    def publish_diagnostics(self, awaited: list[str], latency_s: float) -> None:
+    def publish_diagnostics(self, awaited: list[str], latency_s: float, tf: str) -> None:
         self._send_status()  # another estimator may have come, spoken and gone before discovery showed it
         estimator, counts = self._estimator, self._estimator.counts
         before, self._counts = (
@@ -91,6 +98,9 @@ class Health:
             "contact_source": estimator.contact_source,
             "slip": " ".join(f"{level:.2f}" for level in latest.slip),
             "compensator_confidence": f"{latest.confidence:.2f}" if estimator.compensator else "off",
+            "imu_position": " ".join(f"{value:.4f}" for value in estimator.config.imu_position),
+            "imu_rpy": " ".join(f"{value:.4f}" for value in estimator.config.imu_rpy),
+            "tf": tf,
             "waiting_for": "; ".join(awaited) or "nothing",
         }
         status = self._message(self._status, self._reason)

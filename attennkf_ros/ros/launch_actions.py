@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from launch.utilities import normalize_to_list_of_substitutions, perform_substit
 from launch_ros.actions import Node
 
 from attennkf_ros.errors import ConfigError
-from attennkf_ros.ros.launch_plan import ARGUMENTS, PACKAGE, Plan, make_plan
+from attennkf_ros.ros.launch_plan import ARGUMENTS, ONLY_IF_PASSED, PACKAGE, Plan, make_plan
 
 
 def _caller(kind: type) -> Any:
@@ -56,6 +56,8 @@ def _nodes(plan: Plan) -> list[Any]:
         node = Node(
             package=process.package,
             executable=process.executable,
+            namespace=plan.namespace or None,
+            remappings=process.remappings or None,
             parameters=[process.parameters] if process.parameters else None,
             arguments=process.arguments,
             # additional_env would also reach the launch's own ROS node, through putenv.
@@ -67,15 +69,16 @@ def _nodes(plan: Plan) -> list[Any]:
     return nodes
 
 
-def _start(context: Any, robot: str) -> list[Any]:
+def _start(context: Any, robot: str, driver_topics: Mapping[str, str] | None) -> list[Any]:
     logger, around, passed = get_logger(PACKAGE), context.launch_configurations, _passed(context)
     command_line = dict(text.split(":=", 1) for text in context.argv if ":=" in text)
     for name, (default, _) in ARGUMENTS.items():
-        if name not in passed and name not in command_line and around[name] != default:
+        reaches_us = name in passed or (name in command_line and name not in ONLY_IF_PASSED)
+        if not reaches_us and around[name] != default:
             logger.info(f"{name}:={around[name]} is another launch file's; to use it here, pass it to the include")
     config = Path(get_package_share_directory(PACKAGE)) / "config"
     try:
-        plan = make_plan(passed, command_line, around.get("ros_namespace", "/"), config, robot)
+        plan = make_plan(passed, command_line, around.get("ros_namespace", "/"), config, robot, driver_topics)
         nodes = _nodes(plan)
     except (ConfigError, OSError, TypeError) as error:  # an exception would shut the whole launch down
         logger.error(f"the estimator is not started: {error}")
@@ -85,7 +88,12 @@ def _start(context: Any, robot: str) -> list[Any]:
     return nodes
 
 
-def describe(beside: Sequence[Any] = (), their_arguments: Sequence[str] = (), robot: str = "go1") -> Any:
+def describe(
+    beside: Sequence[Any] = (),
+    their_arguments: Sequence[str] = (),
+    robot: str = "go1",
+    driver_topics: Mapping[str, str] | None = None,
+) -> Any:
     """The estimator's launch description, after the actions `beside`. It leaves all launch arguments as they were."""
     # A file is loaded before its arguments are set, so these are still the includer's values.
     loading = _caller(LaunchContext)
@@ -101,5 +109,5 @@ def describe(beside: Sequence[Any] = (), their_arguments: Sequence[str] = (), ro
     declared = [
         DeclareLaunchArgument(name, default_value=value, description=doc) for name, (value, doc) in ARGUMENTS.items()
     ]
-    scoped = GroupAction([*beside, *declared, OpaqueFunction(function=_start, args=[robot])])
+    scoped = GroupAction([*beside, *declared, OpaqueFunction(function=_start, args=[robot, driver_topics])])
     return LaunchDescription([scoped, OpaqueFunction(function=restore)])

@@ -1,6 +1,7 @@
 """From launch arguments to the processes to start. Nothing here needs the launch package."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -22,13 +23,19 @@ ARGUMENTS = {
     "force_topic": ("", "Optional array of four foot forces."),
     "contact_topic": ("", "Optional array of four contact flags."),
     "use_sim_time": ("", "Follow /clock, as when playing a bag."),
+    "robot": ("", "Geometry profile, such as a1 or b2."),
+    "publish_tf": ("", "Broadcast the transform; true by default."),
+    "namespace": ("", "Of the nodes, their topics, and their /tf and /tf_static, as in Nav2."),
+    "shared_tf": ("false", "With namespace, stay on the global /tf; give each robot its own frame names."),
     "rviz": ("false", "Open RViz."),
     "world_twist": ("false", "Also publish /odom_world_twist."),
     "sim": ("false", "Start a simulated Go1, with all DDS traffic kept on this machine. Not for a Go2."),
     "controller": ("true", "With sim, walk a waypoint course; if false, send /cmd_vel yourself."),
     "sim_domain_id": ("77", "With sim, the ROS_DOMAIN_ID to use."),
 }
-TEXT_PARAMETERS = [name for name in ARGUMENTS if name == "source" or name.endswith("_topic")]
+# Other packages use these names for other things, so an including file's command line does not reach them.
+ONLY_IF_PASSED = ("robot", "publish_tf", "namespace")
+TEXT_PARAMETERS = [name for name in ARGUMENTS if name in ("source", "robot") or name.endswith("_topic")]
 
 
 @dataclass
@@ -38,6 +45,7 @@ class Process:
     arguments: list[str] = field(default_factory=list)
     package: str = PACKAGE
     essential: bool = False  # the plan's other processes stop with it
+    remappings: list[tuple[str, str]] = field(default_factory=list)
 
 
 @dataclass
@@ -45,6 +53,7 @@ class Plan:
     processes: list[Process] = field(default_factory=list)
     environment: dict[str, str] = field(default_factory=dict)  # for these processes alone
     notes: list[str] = field(default_factory=list)
+    namespace: str = ""  # within that of the including file
 
 
 def _flag(given: Mapping[str, str], name: str) -> bool:
@@ -53,12 +62,32 @@ def _flag(given: Mapping[str, str], name: str) -> bool:
     return given[name].lower() in ("true", "1")
 
 
+def _within(outer: str, inner: str) -> str:
+    if not re.fullmatch(r"/?([A-Za-z_]\w*(/|$))*", inner, re.ASCII):
+        raise ConfigError(f"namespace must be a ROS name, such as dog1, not {inner!r}")
+    return "/" + "/".join(filter(None, (inner if inner.startswith("/") else f"{outer}/{inner}").split("/")))
+
+
+def _relative(topics: Iterable[str]) -> list[tuple[str, str]]:
+    return [(topic, topic.lstrip("/")) for topic in topics]
+
+
 def make_plan(
-    passed: Mapping[str, str], command_line: Mapping[str, str], namespace: str, config: Path, robot: str = "go1"
+    passed: Mapping[str, str],
+    command_line: Mapping[str, str],
+    namespace: str,
+    config: Path,
+    robot: str = "go1",
+    driver_topics: Mapping[str, str] | None = None,
 ) -> Plan:
-    """`passed` was addressed to our launch file. `command_line` may be that of a file which includes ours."""
+    """`passed` was addressed to our launch file. `command_line` may be that of a file which includes ours.
+
+    `driver_topics` are the settings for a driver whose topics do not follow a namespace.
+    """
+    command_line = {name: value for name, value in command_line.items() if name not in ONLY_IF_PASSED}
     given = {name: default for name, (default, _) in ARGUMENTS.items()} | {**command_line, **passed}
-    plan = Plan()
+    namespace = _within(namespace, given["namespace"])
+    plan = Plan(namespace=given["namespace"].rstrip("/") or given["namespace"])
     # launch_ros would only warn about a missing file, and ROS ignores a section under another node's name.
     try:
         path = Path(given["params_file"] or config / "go1.yaml").expanduser()
@@ -68,15 +97,19 @@ def make_plan(
             raise
         plan.notes.append(f"{path} has no section for the estimator, which keeps its defaults")
         settings = {}
+    settings |= {name: given[name] for name in TEXT_PARAMETERS if given[name]}
+    settings |= {name: _flag(given, name) for name in ("use_sim_time", "publish_tf") if given[name]}
+    if namespace != "/":
+        settings = {**(driver_topics or {}), **settings}
     if robot == "go2":
         if _flag(given, "sim"):
             raise ConfigError("sim:=true simulates a Go1, so use go1_estimator.launch.py for it")
         settings = {"robot": robot, "source": "low_state"} | settings
-        refuse_go1_geometry(settings["robot"], f"{path} was given to the Go2's launch file")
-    settings |= {name: given[name] for name in TEXT_PARAMETERS if given[name]}
-    if given["use_sim_time"]:
-        settings["use_sim_time"] = _flag(given, "use_sim_time")
+        culprit = "robot:=go1" if given["robot"] else path
+        refuse_go1_geometry(settings["robot"], f"{culprit} was given to the Go2's launch file")
     if _flag(given, "sim"):
+        if given["robot"].lower() not in ("", "go1"):
+            raise ConfigError(f"sim:=true simulates a Go1, not robot:={given['robot']}")
         settings.setdefault("use_sim_time", False)  # whatever an including file sets for all nodes
     clock = {name: value for name, value in settings.items() if name == "use_sim_time"}
 
@@ -91,8 +124,12 @@ def make_plan(
             plan.processes.append(Process("waypoint_controller"))
     if _flag(given, "rviz"):
         view = ["-d", str(config / "go1.rviz"), "-f", settings.get("odom_frame", "odom")]
-        plan.processes.append(Process("rviz2", clock, view, package="rviz2"))
+        shown = re.findall(r"Topic: \{Value: (/[\w/]+)", (config / "go1.rviz").read_text()) if namespace != "/" else []
+        plan.processes.append(Process("rviz2", clock, view, package="rviz2", remappings=_relative(shown)))
     if _flag(given, "world_twist"):
         plan.processes.append(Process("world_twist_node"))
     plan.processes.append(Process("estimator_node", settings, essential=True))
+    if plan.namespace and not _flag(given, "shared_tf"):
+        for process in plan.processes:
+            process.remappings += _relative(("/tf", "/tf_static"))
     return plan

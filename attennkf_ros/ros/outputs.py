@@ -1,5 +1,7 @@
 """Publishing each estimate: /odom, /odom_raw and the transform."""
 
+from collections.abc import Callable
+
 from nav_msgs.msg import Odometry
 from rclpy.node import Node
 from tf2_msgs.msg import TFMessage
@@ -9,16 +11,19 @@ from attennkf_ros.core import output
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.errors import LogError
 from attennkf_ros.inputs import wire
+from attennkf_ros.inputs.static_tree import StaticTree
 from attennkf_ros.ros.common import OUTPUT_QOS, overridable
 from attennkf_ros.ros.rivals import RivalWatch
+from attennkf_ros.ros.tf_layout import TfLayout
 from attennkf_ros.ros.waitset import sender
 
 
 class Outputs:
-    def __init__(self, node: Node, config: NodeConfig, out: Array) -> None:
+    def __init__(self, node: Node, config: NodeConfig, out: Array, height_m: Callable[[], float]) -> None:
         """`out` is the estimator's own output row, which the messages are cut from."""
         self.publish_tf, self._config = config.publish_tf, config
-        self._standing_by = False
+        self._standing_by, self._height_m = False, height_m
+        self.layout = TfLayout(config, StaticTree(), height_m)
         self._writer = wire.OdometryWriter(config.odom_frame, config.base_link_frame)
         self._corrected, self._raw = (out[b : b + output.VELOCITY_WORLD].data for b in (output.CORRECTED, output.RAW))
         self._pose = self._corrected[: output.POSE_COVARIANCE]
@@ -26,13 +31,23 @@ class Outputs:
         tf = node.create_publisher(TFMessage, "/tf", OUTPUT_QOS)
         self._send_odom, self._send_raw, self._send_tf = sender(odom), sender(raw), sender(tf)
         self.odom_rival = RivalWatch(node, odom, lambda _: True)
-        self._tf_rival = RivalWatch(node, tf, self._moves_our_frame)
+        self._tf_rival, self._disputed = RivalWatch(node, tf, self._moves_our_frame), config.base_link_frame
+
+    def fit_into(self, tree: StaticTree) -> None:
+        self.layout = TfLayout(self._config, tree, self._height_m)
+
+    def describe_tf(self) -> str:
+        if not self.publish_tf or self.layout.error or self._tf_rival.seen or self._standing_by:
+            return "not sent"
+        return "; ".join(filter(None, (" -> ".join(self.layout.frames), self.layout.note)))
 
     def _moves_our_frame(self, data: bytes) -> bool:
         try:
-            return self._config.base_link_frame in wire.child_frames(data)
+            clashes = self.layout.placed.intersection(wire.child_frames(data))
         except LogError:
             return False
+        self._disputed = min(clashes, default=self._disputed)
+        return bool(clashes)
 
     def publish(self, stamp: bytes) -> None:
         writer = self._writer
@@ -40,8 +55,8 @@ class Outputs:
             self._send_odom(data := writer.odometry(stamp, self._corrected))
             self.odom_rival.ours.append(data)
         self._send_raw(writer.odometry(stamp, self._raw))
-        if self.publish_tf and not (self._tf_rival.seen or self._standing_by):
-            self._send_tf(data := writer.transform(stamp, self._pose))
+        if self.publish_tf and not (self._tf_rival.seen or self._standing_by or self.layout.error):
+            self._send_tf(data := self.layout.write(stamp, self._pose))
             self._tf_rival.ours.append(data)
 
     def look_for_rivals(self, now: float, beside_estimator: bool) -> str:
@@ -56,9 +71,11 @@ class Outputs:
             self._tf_rival.poll(now, beside_estimator)
             if self._tf_rival.seen:
                 errors.append(
-                    f"another node broadcasts the pose of {self._config.base_link_frame}, so ours is withheld: "
+                    f"another node broadcasts the pose of {self._disputed}, so ours is withheld: "
                     "remap that node's /tf, or set publish_tf to false"
                 )
+        if not errors and self.publish_tf and self.layout.error:
+            return self.layout.error
         if not errors and (self.odom_rival.contested or self.publish_tf and self._tf_rival.contested):
             return "a second estimator publishes beside this one: stop it, or remap it"
         return "; ".join(errors) + " (for the snt-arg driver, use snt_arg.launch.py)" * bool(errors)

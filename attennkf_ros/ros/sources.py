@@ -2,7 +2,8 @@
 
 import importlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from dataclasses import replace
 from typing import Any
 
 from rclpy.callback_groups import ReentrantCallbackGroup
@@ -32,6 +33,21 @@ def subscribe(node: Node, kind: Any, topic: str, qos: Any = None, raw: bool = Tr
         return node.create_subscription(kind, topic, lambda _: None, callback_group=_BY_HAND, raw=raw, **options)
     except Exception as error:  # rclpy's name errors share no base class
         raise ConfigError(f"cannot subscribe to {topic!r}: {str(error).splitlines()[0]}") from None
+
+
+def in_namespace(config: InputConfig, given: Collection[str]) -> InputConfig:
+    """With the default topics made relative, so that each robot's node hears its own driver."""
+    topics: dict[str, Any] = {
+        name: getattr(config, name).lstrip("/") for name in ("imu_topic", "joint_states_topic") if name not in given
+    }
+    return replace(config, **topics)
+
+
+def _other_type(node: Node, subscription: Any, wanted: str) -> list[str]:
+    """DDS passes over a publisher of another type in silence."""
+    topic = subscription.topic_name
+    types = {publisher.topic_type for publisher in node.get_publishers_info_by_topic(topic)}
+    return [f"{wanted}, but {topic} carries {min(types)}"] if types and wanted not in types else []
 
 
 def _arrival(taken: tuple[Any, dict[str, int]]) -> float:
@@ -91,8 +107,10 @@ class TopicSource:
                     del self._undiscovered[group]
 
     def awaited(self) -> list[str]:
-        joints = [] if self._joints_seen else [f"JointState on {self.subscriptions[1].topic_name}"]
-        return joints + [f"a std_msgs array on {topic}" for topic in self._undiscovered.values()]
+        awaited = [] if self._joints_seen else [f"JointState on {self.subscriptions[1].topic_name}"]
+        for subscription, name in zip(self.subscriptions, ("Imu", "JointState"), strict=True):
+            awaited += _other_type(self._node, subscription, f"sensor_msgs/msg/{name}")
+        return awaited + [f"a std_msgs array on {topic}" for topic in self._undiscovered.values()]
 
 
 def message_class(type_name: str) -> Any:
@@ -115,7 +133,10 @@ class StateSource:
             raise ConfigError(f"source {config.source} needs {remedy}") from None
         if config.force_topic or config.contact_topic:
             raise ConfigError(f"source {config.source} carries its own foot force; unset force_topic and contact_topic")
-        self.subscriptions = [subscribe(node, kind, config.state_topic or DEFAULT_TOPICS[messages.state_type])]
+        default = DEFAULT_TOPICS[messages.state_type]
+        if messages.state_type != GO2_STATE:  # that comes from the robot itself, which knows no namespace
+            default = default.lstrip("/")
+        self.subscriptions = [subscribe(node, kind, config.state_topic or default)]
         self._watched = [self.subscriptions[0].topic_name, *([] if config.state_topic else DEFAULT_TOPICS.values())]
         self._heard, self._mismatch = False, list[str]()
         self._node, self._messages = node, messages

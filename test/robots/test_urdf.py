@@ -18,7 +18,8 @@ from attennkf_ros.core.maths.rotations import matrix_from_rpy
 from attennkf_ros.errors import ConfigError
 from attennkf_ros.estimator import Estimator
 from attennkf_ros.robots.legs import geometry_record
-from attennkf_ros.robots.urdf import GO1_IMU_M, MAX_BYTES
+from attennkf_ros.robots.mounting import GO1_IMU_M
+from attennkf_ros.robots.urdf import MAX_BYTES
 from attennkf_ros.settings.file import gather_settings, read_settings
 from attennkf_ros.settings.names import foreign_names
 

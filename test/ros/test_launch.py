@@ -44,6 +44,25 @@ def test_another_nodes_file_is_an_error_only_if_it_is_passed_to_us(tmp_path):
         plan(argument)
 
 
+def test_common_argument_names_count_only_if_they_are_passed_to_us():
+    arguments = {"robot": "a1", "publish_tf": "false", "namespace": "dog1"}
+    assert plan(arguments).processes[0].parameters == {"robot": "a1", "publish_tf": False}
+    assert plan({}, arguments) == plan({})
+
+
+def test_a_namespace_takes_tf_and_rvizs_topics_with_it():
+    rviz, estimator = plan({"namespace": "dog1", "rviz": "true"}).processes
+    assert estimator.remappings == [("/tf", "tf"), ("/tf_static", "tf_static")]
+    assert {*estimator.remappings, ("/attennkf/path", "attennkf/path")} < set(rviz.remappings)
+    assert not plan({"namespace": "dog1", "shared_tf": "true"}).processes[0].remappings
+
+
+@pytest.mark.parametrize("arguments", [{"namespace": "dog 1"}, {"namespace": "1"}, {"robot": "a1", "sim": "true"}])
+def test_a_bad_namespace_or_simulated_robot_is_refused(arguments):
+    with pytest.raises(ConfigError):
+        plan(arguments)
+
+
 @pytest.mark.parametrize("name", ROBOT_DDS)
 def test_a_middlewares_own_configuration_is_not_loopback(monkeypatch, name):
     assert is_on_loopback()
@@ -194,6 +213,43 @@ def test_each_robot_gets_its_own_section(launch):
     launch.start_robot("*(GroupAction([PushRosNamespace(f'dog{n}'), ours(params_file='fleet.yaml')]) for n in (1, 2))")
     for n in (1, 2):
         assert launch[f"estimator_node.dog{n}"]["parameters"] == {"odom_frame": f"odom{n}"}
+
+
+def test_a_namespace_argument_nests_and_chooses_its_section(launch):
+    (launch.folder / "fleet.yaml").write_text("/lab/dog1/attennkf: {ros__parameters: {odom_frame: one}}")
+    one = "GroupAction([PushRosNamespace('lab'), ours(namespace='dog1', params_file='fleet.yaml', robot='a1')])"
+    launch.start_robot(f"{one}, ours('snt_arg.launch.py', namespace='dog2'), nav2()")
+    assert launch["estimator_node.lab.dog1"]["parameters"] == {"odom_frame": "one", "robot": "a1"}
+    assert "/tf:=tf" in launch["estimator_node.lab.dog1"]["arguments"] and launch["amcl"] and launch["driver"]
+    assert launch["estimator_node.dog2"]["parameters"]["imu_topic"] == "/imu"
+
+
+def test_two_real_estimators_each_serve_their_own_robot(launch, rows):
+    from diagnostic_msgs.msg import DiagnosticArray
+    from sensor_msgs.msg import Imu, JointState
+    from tf2_msgs.msg import TFMessage
+
+    from attennkf_ros.testbed.harness import Probe, serialise
+
+    real = f"#!{sys.executable}\nfrom attennkf_ros.ros.estimator_node import main\nmain()"
+    (launch.folder / "lib/attennkf_ros/estimator_node").write_text(real)
+    launch.start_robot("ours(namespace='dog1'), ours(namespace='dog2', robot='a1')")
+    with Probe() as probe:
+        dogs, kinds = ("dog1", "dog2"), {"joint_states": JointState, "imu": Imu}
+        drivers = [probe.node.create_publisher(kinds[name], f"/{dog}/{name}", 200) for dog in dogs for name in kinds]
+        inboxes = [probe.listen(f"/{dog}/odom") for dog in dogs] + [probe.listen(f"/{d}/tf", TFMessage) for d in dogs]
+        diagnostics = probe.listen("/diagnostics", DiagnosticArray)
+        launch.until(lambda: all(driver.get_subscription_count() for driver in drivers))
+        probe.connect()
+        for burst in serialise(rows[:1000]):
+            for driver, data in zip(drivers, burst * 2, strict=True):
+                driver.publish(data)
+            time.sleep(0.002)
+        probe.wait_until(lambda: all(len(inbox.data) > 100 for inbox in inboxes), "both robots", timeout_s=20)
+        statuses = [message.status[0] for message in diagnostics.messages()]
+        named = {(status.name, status.hardware_id) for status in statuses}
+        assert named == {("dog1/attennkf: odometry", "go1"), ("dog2/attennkf: odometry", "a1")}
+        assert not any("another" in status.message for status in statuses) and not probe.node.count_publishers("/tf")
 
 
 @BOTH_FILES

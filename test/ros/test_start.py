@@ -1,0 +1,38 @@
+"""What the node says as it starts, and where it looks for its input."""
+
+import logging
+
+import numba
+import pytest
+
+from attennkf_ros.ros.start_log import saying_if_it_compiles
+
+pytestmark = pytest.mark.ros
+
+
+def test_compiling_is_announced_once_and_only_if_it_happens(caplog):
+    from attennkf_ros import Estimator
+
+    caplog.set_level(logging.INFO, "start")
+    Estimator()
+    with saying_if_it_compiles(logging.getLogger("start")):
+        Estimator()
+        assert not caplog.messages
+        numba.njit(lambda: 1)(), numba.njit(lambda: 2)()
+    assert len(caplog.messages) == 1
+
+
+def test_a_namespaced_node_names_the_wrong_type_on_its_own_topic_without_red():
+    from diagnostic_msgs.msg import DiagnosticArray
+    from std_msgs.msg import String
+
+    from attennkf_ros.testbed.harness import NodeProcess, Probe
+
+    with Probe() as probe, NodeProcess("estimator_node", "-r", "__ns:=/dog1", joint_states_topic="/joints") as node:
+        probe.node.create_publisher(String, "/dog1/imu", 1)
+        inbox = probe.listen("/diagnostics", DiagnosticArray)
+        said = "sensor_msgs/msg/Imu, but /dog1/imu carries std_msgs/msg/String"
+        probe.wait_until(lambda: said in node.output and inbox.data, "the type's name", node, timeout_s=60)
+        (status,) = inbox.messages(-1)[0].status
+        assert status.name == "dog1/attennkf: odometry" and "JointState on /joints" in status.message
+        assert next(line for line in node.output.splitlines() if "INVALID" in line).startswith("[INFO]")
