@@ -10,7 +10,11 @@ _XYZW = slice(output.CORRECTED + output.XYZW, output.CORRECTED + output.XYZW + 4
 class LiveEstimator(Estimator):
     def __init__(self, config: Config) -> None:
         super().__init__(config)
-        self._feet_body, self._height_m = self._states["body"]["legs"]["foot_body"][0], 0.0
+        self._feet_body = self._states["body"]["legs"]["foot_body"][0]
+
+    def reset(self) -> None:
+        super().reset()
+        self._height_m = 0.0
 
     def remount(self, config: Config) -> None:
         """Start afresh with another IMU mounting. `row` and `out` stay the arrays that they were."""
@@ -24,6 +28,8 @@ class LiveEstimator(Estimator):
         total = weights = 0.0
         for foot, contact in zip(self._feet_body.tolist(), self.out[output.CONTACTS].tolist(), strict=True):
             weight = max(contact - config.contact_threshold, 0.0)  # from zero, so that a step makes no jump
+            if not self._height_m:  # the first estimate comes before contact is known
+                weight = 1.0
             total, weights = total + weight * (up_x * foot[0] + up_y * foot[1] + up_z * foot[2]), weights + weight
         if weights > 0:
             imu_x, imu_y, imu_z = config.imu_position

@@ -1,6 +1,6 @@
 """What the node says as it starts, and where it looks for its input."""
 
-import logging
+from types import SimpleNamespace
 
 import numba
 import pytest
@@ -10,16 +10,16 @@ from attennkf_ros.ros.start_log import saying_if_it_compiles
 pytestmark = pytest.mark.ros
 
 
-def test_compiling_is_announced_once_and_only_if_it_happens(caplog):
+def test_compiling_is_announced_once_and_only_if_it_happens():
     from attennkf_ros import Estimator
 
-    caplog.set_level(logging.INFO, "start")
+    said = []
     Estimator()
-    with saying_if_it_compiles(logging.getLogger("start")):
+    with saying_if_it_compiles(SimpleNamespace(info=said.append)):
         Estimator()
-        assert not caplog.messages
+        assert not said
         numba.njit(lambda: 1)(), numba.njit(lambda: 2)()
-    assert len(caplog.messages) == 1
+    assert len(said) == 1
 
 
 def test_a_namespaced_node_names_the_wrong_type_on_its_own_topic_without_red():

@@ -149,10 +149,10 @@ def test_a_remounted_estimator_equals_a_new_one(rows):
 
 def test_the_height_is_above_the_feet_wherever_odom_is(rows):
     estimator = LiveEstimator(Config(imu_position=(0.02, 0, 0.03)))
-    estimator.run(rows[:500])
+    first = next(index for index, row in enumerate(rows) if len(estimator.run([row])))
     assert estimator.height_m() == pytest.approx(standing_m := estimator.estimate.position[2], abs=0.01)
     estimator.set_pose((0, 0, 5), 1)
-    heights_m = [estimator.height_m() for row in rows[500:3000] if len(estimator.run([row]))]
+    heights_m = [estimator.height_m() for row in rows[first + 1 : 3000] if len(estimator.run([row]))]
     assert estimator.out[output.CORRECTED + 2] > 4
     assert np.abs(heights_m - standing_m).max() < 0.06 and np.abs(np.diff(heights_m)).max() < 0.02
 
