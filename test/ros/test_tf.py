@@ -154,7 +154,7 @@ def test_the_height_is_above_the_feet_wherever_odom_is(rows):
     estimator.set_pose((0, 0, 5), 1)
     heights_m = [estimator.height_m() for row in rows[first + 1 : 3000] if len(estimator.run([row]))]
     assert estimator.out[output.CORRECTED + 2] > 4
-    assert np.abs(heights_m - standing_m).max() < 0.06 and np.abs(np.diff(heights_m)).max() < 0.02
+    assert np.abs(heights_m - standing_m).max() < 0.06 and np.abs(np.diff(heights_m)).max() < 0.003
 
 
 def test_the_node_takes_its_mounting_through_a_chain_and_sends_a_footprint(rows):
