@@ -44,7 +44,7 @@ class Config:
     compensator_model: str = setting("", "AttenNC's ONNX file; empty for the shipped one.")
     contact_model: str = setting("", "The contact estimator's ONNX file; empty for the shipped one.")
     remove_leg_give: bool = setting(True, "Measure how the legs give under load, from force or torque, and undo it.")
-    level_floor: bool = setting(False, "Hold the feet of /odom at one height. Wrong on stairs and slopes.")
+    level_floor: bool = setting(False, "Hold the feet of /odom at one height. Wrong on stairs. Needs compensate.")
 
     gyro_noise: float = setting(4e-4, "Gyro noise, rad/s/sqrt(Hz).", 1e-6, 1)
     accel_noise: float = setting(0.11, "Accelerometer noise, m/s^2/sqrt(Hz).", 1e-5, 10)
@@ -132,6 +132,10 @@ class NodeConfig:
     base_link_frame: str = setting("base_link", "The trunk's frame; the official URDF calls it base.")
     footprint_frame: str = setting("", "If set, a planar frame between those two, such as base_footprint for Nav2.")
     publish_tf: bool = setting(True, "Broadcast odom_frame -> base_link_frame. Can be changed while running.")
+    pose_topic: str = setting("", "An outside pose, from SLAM, motion capture or GPS, to fuse into /odom_map.")
+    pose_child_frame: str = setting("", "What that is the pose of; empty for the message's child frame, or the base.")
+    map_frame: str = setting("map", "The frame of that pose, with z up.")
+    publish_map_tf: bool = setting(False, "Broadcast map_frame -> odom_frame, unless another node does.")
     sensor_timeout: float = setting(0.08, "Silence after which /odom_status turns to error, s.", 0.01, 10)
 
     def __post_init__(self) -> None:
@@ -141,6 +145,8 @@ class NodeConfig:
             raise ConfigError(f"odom_frame and base_link_frame must be two names with no leading slash, not {frames}")
         if self.footprint_frame in frames or self.footprint_frame.startswith("/"):
             raise ConfigError(f"footprint_frame must be a third name with no leading slash, not {self.footprint_frame}")
+        if self.pose_topic and (self.map_frame[:1] in ("", "/") or self.map_frame in frames):
+            raise ConfigError(f"map_frame must be a name of its own with no leading slash, not {self.map_frame!r}")
 
 
 GROUPS = (Config, InputConfig, NodeConfig)

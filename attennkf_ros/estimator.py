@@ -90,6 +90,11 @@ class Estimator:
         if self.compensator:
             self.compensator.forget()
 
+    def remount(self, config: Config) -> None:
+        """Start afresh with settings that differ only in the IMU's mounting. `row` and `out` stay the same arrays."""
+        self.config, self._blank["params"] = config, new_states(config)["params"]
+        self.reset()
+
     def step(
         self,
         t: float,

@@ -55,7 +55,7 @@
     # Measure how the legs give under load, from force or torque, and undo it.
     # remove_leg_give: true
 
-    # Hold the feet of /odom at one height. Wrong on stairs and slopes.
+    # Hold the feet of /odom at one height. Wrong on stairs. Needs compensate.
     # level_floor: false
 
     # Gyro noise, rad/s/sqrt(Hz).
@@ -139,6 +139,18 @@
 
     # Broadcast odom_frame -> base_link_frame. Can be changed while running.
     # publish_tf: true
+
+    # An outside pose, from SLAM, motion capture or GPS, to fuse into /odom_map.
+    # pose_topic: ""
+
+    # What that is the pose of; empty for the message's child frame, or the base.
+    # pose_child_frame: ""
+
+    # The frame of that pose, with z up.
+    # map_frame: "map"
+
+    # Broadcast map_frame -> odom_frame, unless another node does.
+    # publish_map_tf: false
 
     # Silence after which /odom_status turns to error, s.
     # sensor_timeout: 0.08

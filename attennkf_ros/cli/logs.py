@@ -4,12 +4,14 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from attennkf_ros.cli.options import Args, add_out, add_settings, check_out, command, log_of, progress_bar, within
 from attennkf_ros.config import make_configs
 from attennkf_ros.errors import ConfigError
 from attennkf_ros.settings.file import settings_text
 from attennkf_ros.support.files import write_text
-from attennkf_ros.tools.replay import OUTPUTS, replay_to_files
+from attennkf_ros.tools.replay import MAP_OUTPUT, OUTPUTS, replay_to_files
 
 if TYPE_CHECKING:
     from attennkf_ros.tools.scoreboard import Walk
@@ -21,10 +23,17 @@ NOT_RECOMMENDED = 3  # exit status
 
 def replay(args: Args) -> None:
     """Run the estimator over a log, and write odom.tum and odom_raw.tum."""
-    check_out(args, *OUTPUTS)
+    names = OUTPUTS | (MAP_OUTPUT if args.poses else {})
+    check_out(args, *names)
+    log, poses = log_of(args, args.log), None
+    if args.poses:
+        from attennkf_ros.tools.reference import load_reference
+
+        source = load_reference(args.poses, log)
+        poses = np.c_[source.t, source.position, source.xyzw]
     with progress_bar("replay") as progress:
-        notes = replay_to_files(log_of(args, args.log), args.out, progress)
-    print(*notes, f"wrote {' and '.join(str(args.out / name) for name in OUTPUTS)}", sep="\n")
+        notes = replay_to_files(log, args.out, progress, poses, args.pose_delay)
+    print(*notes, f"wrote {' and '.join(str(args.out / name) for name in names)}", sep="\n")
 
 
 def evaluate(args: Args) -> None:
@@ -110,7 +119,11 @@ def add_commands(commands: Any) -> None:
         add_out(parser)
         add_settings(parser)
     add_walks(command(commands, score), "+")
-    _, evaluating, calibrating = parsers
+    replaying, evaluating, calibrating = parsers
+    replaying.add_argument("--poses", help=f"an outside pose to fuse into odom_map.tum: {REFERENCE_HELP}")
+    replaying.add_argument(
+        "--pose-delay", type=within(float, 0, 4), default=0.0, help="seconds after its stamp at which each arrives"
+    )
     evaluating.add_argument("--reference", help=REFERENCE_HELP)
     evaluating.add_argument("--segment", type=within(float, 0.1, 1000), default=2.0, help="metres (default 2)")
     evaluating.add_argument("--fit-mount", action="store_true", help=FIT_MOUNT_HELP)

@@ -209,8 +209,9 @@ def _write_controller_state(state: State) -> None:
     imu_base = vec(state.params.imu_position)
     normal = footing.normal_world(state.plane.slope, lie.heading(lie.mat(state.ekf.rotation)))
     clearance_m = footing.clearance_m(state.footing, state.feet, state.ekf, state.body, imu_base, normal, state.dt)
-    height_m = (clearance_m + state.params.geometry.foot_radius) / normal[2]
-    output.write_controller_state(state.output, state.ekf, state.body, imu_base, height_m, normal)
+    seen_m = (clearance_m + state.params.geometry.foot_radius) / normal[2]
+    footing.follow_height(state.footing, seen_m, state.output.row[output.RAW + output.VELOCITY_WORLD + 2], state.dt)
+    output.write_controller_state(state.output, state.ekf, state.body, imu_base, state.footing.height_m, normal)
 
 
 @kernel

@@ -15,6 +15,7 @@ from attennkf_ros.core.flags import STARTING
 from attennkf_ros.core.maths.rotations import yaw_of
 from attennkf_ros.core.output import ACCEPTED, FLAGS, T
 from attennkf_ros.errors import LogError
+from attennkf_ros.estimator import Estimator
 from attennkf_ros.inputs.messages import MessageInput
 from attennkf_ros.ros import parameters
 from attennkf_ros.ros.common import Running, run_node
@@ -22,8 +23,8 @@ from attennkf_ros.ros.controller_state import ControllerState
 from attennkf_ros.ros.description import with_description
 from attennkf_ros.ros.freshness import Pace
 from attennkf_ros.ros.health import Health
-from attennkf_ros.ros.live_estimator import LiveEstimator
 from attennkf_ros.ros.outputs import Outputs
+from attennkf_ros.ros.outside_pose import OutsidePose
 from attennkf_ros.ros.sources import StateSource, TopicSource, in_namespace
 from attennkf_ros.ros.start_log import saying_if_it_compiles, start_line
 from attennkf_ros.ros.static_frames import StaticFrames
@@ -46,7 +47,7 @@ class EstimatorNode:
         inputs = in_namespace(inputs, given)
         parameters.declare(node, config, inputs, self._config)
         with saying_if_it_compiles(node.get_logger()):
-            self._estimator = estimator = LiveEstimator(config)  # compiles before anything is subscribed
+            self._estimator = estimator = Estimator(config)  # compiles before anything is subscribed
         node.get_logger().info(start_line(estimator, self._config))
         if config.compensate and not estimator.compensator:
             node.get_logger().warning(f"the shipped model is not for {config.robot}: /odom corrects only height")
@@ -54,9 +55,9 @@ class EstimatorNode:
         self._use_sim_time = given["use_sim_time"]
 
         self._messages = MessageInput(inputs, estimator.row, self._on_sample, config.robot)
-        self._outputs = Outputs(node, self._config, self._out, estimator.height_m)
+        self._outputs = Outputs(node, self._config, self._out)
         self._health = Health(node, estimator, self._messages)
-        self._visuals = Visuals(node, estimator, self._config.odom_frame)
+        self._visuals = Visuals(node, estimator, self._config)
         self._controller_state = ControllerState(node, self._config, self._out)
         node.create_service(Empty, "reset", self._on_reset)
         node.create_subscription(PoseWithCovarianceStamped, "set_pose", self._on_set_pose, 1)
@@ -67,6 +68,9 @@ class EstimatorNode:
         self._executor = SingleThreadedExecutor()
         self._executor.add_node(node)
         self._static = StaticFrames(node, config, self._config.base_link_frame, given)
+        self._outside: OutsidePose | None = None
+        if self._config.pose_topic:
+            self._outside = OutsidePose(node, self._config, estimator, self._static.tree, self._outputs.tf)
         self._listen_first()
         self._source = (TopicSource if inputs.source == "topics" else StateSource)(node, inputs, self._messages)
         self._chores_or_input = Waiter(node, [*subscriptions, self._source.subscriptions[0]], services)
@@ -104,6 +108,8 @@ class EstimatorNode:
             self._outputs.publish(stamp)
             for topic in self._controller_state.watched:
                 topic.publish(stamp)
+            if self._outside:
+                self._outside.publish(stamp)
 
     def _on_clock_step(self) -> bool:
         """True if the estimate was discarded."""
@@ -196,6 +202,8 @@ class EstimatorNode:
         self._source.discover()
         self._visuals.count_subscribers()
         self._controller_state.count_subscribers()
+        if self._outside:
+            self._outside.watch_graph(now)
 
     def _name_second_imu(self) -> None:
         frames = self._messages.imu_frames
@@ -211,7 +219,8 @@ class EstimatorNode:
         self._report()
         self._health.log_status(starting=self._starting and not self._rival_error)
         latency_s = math.nan if self._stale else latency_s
-        self._health.publish_diagnostics(self._awaited(), latency_s, self._outputs.describe_tf())
+        others = {"tf": self._outputs.describe_tf(), "outside_pose": str(self._outside or "off")}
+        self._health.publish_diagnostics(self._awaited(), latency_s, others)
 
     def _do_chores(self) -> None:
         if self._chores_or_input.count_ready():
@@ -243,6 +252,8 @@ class EstimatorNode:
             if now >= diagnostics_due:
                 diagnostics_due = now + DIAGNOSTICS_PERIOD_S
                 self._diagnose()
+            if self._outside:  # before a set_pose can part /odom from the estimate that was sent
+                self._outside.serve()
             self._do_chores()
             if self._starting:  # so that the first estimate already has the mounting
                 self._follow_static_frames()

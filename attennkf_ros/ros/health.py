@@ -75,7 +75,7 @@ class Health:
             else:
                 logger.info(text)
 
-    def publish_diagnostics(self, awaited: list[str], latency_s: float, tf: str) -> None:
+    def publish_diagnostics(self, awaited: list[str], latency_s: float, others: dict[str, str]) -> None:
         self._send_status()  # another estimator may have come, spoken and gone before discovery showed it
         estimator, counts = self._estimator, self._estimator.counts
         before, self._counts = (
@@ -100,7 +100,7 @@ class Health:
             "compensator_confidence": f"{latest.confidence:.2f}" if estimator.compensator else "off",
             "imu_position": " ".join(f"{value:.4f}" for value in estimator.config.imu_position),
             "imu_rpy": " ".join(f"{value:.4f}" for value in estimator.config.imu_rpy),
-            "tf": tf,
+            **others,
             "waiting_for": "; ".join(awaited) or "nothing",
         }
         status = self._message(self._status, self._reason)

@@ -1,6 +1,6 @@
 """Publishing each estimate: /odom, /odom_raw and the transform."""
 
-from collections.abc import Callable
+from functools import partial
 
 from nav_msgs.msg import Odometry
 from rclpy.node import Node
@@ -19,16 +19,16 @@ from attennkf_ros.ros.waitset import sender
 
 
 class Outputs:
-    def __init__(self, node: Node, config: NodeConfig, out: Array, height_m: Callable[[], float]) -> None:
+    def __init__(self, node: Node, config: NodeConfig, out: Array) -> None:
         """`out` is the estimator's own output row, which the messages are cut from."""
         self.publish_tf, self._config = config.publish_tf, config
-        self._standing_by, self._height_m = False, height_m
-        self.layout = TfLayout(config, StaticTree(), height_m)
+        self._standing_by, self._height_m = False, partial(out.item, output.HEIGHT)
+        self.layout = TfLayout(config, StaticTree(), self._height_m)
         self._writer = wire.OdometryWriter(config.odom_frame, config.base_link_frame)
         self._corrected, self._raw = (out[b : b + output.VELOCITY_WORLD].data for b in (output.CORRECTED, output.RAW))
         self._pose = self._corrected[: output.POSE_COVARIANCE]
         odom, raw = (node.create_publisher(Odometry, name, **overridable(OUTPUT_QOS)) for name in ("odom", "odom_raw"))
-        tf = node.create_publisher(TFMessage, "/tf", OUTPUT_QOS)
+        self.tf = tf = node.create_publisher(TFMessage, "/tf", OUTPUT_QOS)
         self._send_odom, self._send_raw, self._send_tf = sender(odom), sender(raw), sender(tf)
         self.odom_rival = RivalWatch(node, odom, lambda _: True)
         self._tf_rival, self._disputed = RivalWatch(node, tf, self._moves_our_frame), config.base_link_frame

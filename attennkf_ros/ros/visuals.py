@@ -10,6 +10,7 @@ from rclpy.node import Node
 from std_msgs.msg import ColorRGBA, Float32MultiArray
 from visualization_msgs.msg import Marker, MarkerArray
 
+from attennkf_ros.config import NodeConfig
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.estimate import Estimate
 from attennkf_ros.estimator import Estimator
@@ -49,9 +50,10 @@ class Trail:
 
 
 class Visuals:
-    def __init__(self, node: Node, estimator: Estimator, frame: str) -> None:
-        self._estimator, self._frame, self._marker_t = estimator, frame, 0.0
-        self._trails = Trail(node, "~/path", frame), Trail(node, "~/path_raw", frame)
+    def __init__(self, node: Node, estimator: Estimator, config: NodeConfig) -> None:
+        self._estimator, self._frame, self._marker_t = estimator, config.odom_frame, 0.0
+        frames = {"~/path": config.odom_frame, "~/path_raw": config.odom_frame, "~/path_map": config.map_frame}
+        self._trails = [Trail(node, topic, frame) for topic, frame in frames.items()]
         self._contact, self._slip = (
             node.create_publisher(Float32MultiArray, f"~/{name}", 10) for name in ("contact", "slip")
         )
@@ -69,8 +71,8 @@ class Visuals:
 
     def publish(self) -> None:
         estimate = self._estimator.estimate
-        for trail, pose in zip(self._trails, (estimate, estimate.raw), strict=True):
-            if trail.publisher in self.watched:
+        for trail, pose in zip(self._trails, (estimate, estimate.raw, estimate.map), strict=True):
+            if pose and trail.publisher in self.watched:
                 trail.add(estimate.t, pose.position)
         for publisher, values in ((self._contact, estimate.contact), (self._slip, estimate.slip)):
             if publisher in self.watched:

@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 
 from attennkf_ros import status
 from attennkf_ros.config import make_configs
-from attennkf_ros.core import flags, output
+from attennkf_ros.core import flags, output, sample
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.errors import LogError
 from attennkf_ros.estimator import Estimator
@@ -17,6 +18,7 @@ from attennkf_ros.logs.tum import tum_text
 from attennkf_ros.support.files import replacing
 
 OUTPUTS = {"odom.tum": output.CORRECTED, "odom_raw.tum": output.RAW}
+MAP_OUTPUT = {"odom_map.tum": output.MAP}
 
 
 class Replay:
@@ -74,16 +76,38 @@ class Replay:
         ]
 
 
-def replay_to_files(log: Log, folder: Path, progress: Callable[[float], None] = lambda share: None) -> list[str]:
-    """Stream a log into two TUM files, and return notes on the run."""
-    replay, chunks = Replay(log), log.chunks(progress)
-    with (
-        replacing(folder / "odom.tum") as corrected,
-        replacing(folder / "odom_raw.tum") as raw,
-        corrected.open("w") as corrected_file,
-        raw.open("w") as raw_file,
-    ):
+def _between_poses(chunks: Iterable[Array], poses: Array, delay_s: float, estimator: Estimator) -> Iterator[Array]:
+    """The same samples. Each pose is added once the estimator has run to `delay_s` after it."""
+    due_t, first = poses[:, 0] + delay_s, 0
+    for rows in chunks:
+        start, t = 0, rows[:, sample.T]
+        while first < len(poses) and len(due := np.flatnonzero(t[start:] >= due_t[first])):
+            end = start + due[0] + 1
+            yield rows[start:end]
+            start, last = end, np.searchsorted(due_t, estimator.stamp_s, "right")  # a wild stamp brings none forward
+            for pose in poses[first:last]:
+                estimator.add_pose(pose[0], pose[1:4], pose[4:])
+            first = max(first, int(last))
+        yield rows[start:]
+
+
+def replay_to_files(
+    log: Log,
+    folder: Path,
+    progress: Callable[[float], None] = lambda share: None,
+    poses: Array | None = None,
+    delay_s: float = 0.0,
+) -> list[str]:
+    """Stream a log into TUM files, and return notes on the run. `poses` are the rows of another TUM file."""
+    replay, chunks, blocks = Replay(log), log.chunks(progress), OUTPUTS
+    if poses is not None:
+        chunks, blocks = _between_poses(chunks, poses, delay_s, replay.estimator), OUTPUTS | MAP_OUTPUT
+    with ExitStack() as stack:
+        files = [stack.enter_context(stack.enter_context(replacing(folder / name)).open("w")) for name in blocks]
         for estimates in replay.run(chunks):
-            for file, block in zip((corrected_file, raw_file), OUTPUTS.values(), strict=True):
-                file.write(tum_text(estimates[:, np.r_[output.T, block : block + 7]]))
-    return replay.notes()
+            for file, block in zip(files, blocks.values(), strict=True):
+                known = estimates[:, block + output.POSE_COVARIANCE] > 0
+                file.write(tum_text(estimates[:, np.r_[output.T, block : block + 7]][known]))
+        if poses is not None and not replay.estimator.fusion.counts["used"]:
+            raise LogError(f"no pose could be used; are they on the log's clock, in seconds? {replay.estimator.fusion}")
+    return replay.notes() + [f"outside poses: {replay.estimator.fusion}"] * (poses is not None)

@@ -9,12 +9,12 @@ from scipy.spatial.transform import Rotation
 from test_node import rig
 from urdfs import Robot
 
+from attennkf_ros import Estimator
 from attennkf_ros.config import Config, NodeConfig
-from attennkf_ros.core import output, sample
+from attennkf_ros.core import sample
 from attennkf_ros.errors import ConfigError
 from attennkf_ros.inputs.static_tree import StaticTree
 from attennkf_ros.robots.mounting import GO1_IMU_M
-from attennkf_ros.ros.live_estimator import LiveEstimator
 from attennkf_ros.ros.tf_layout import TfLayout
 
 pytestmark = pytest.mark.ros
@@ -141,20 +141,10 @@ def pitched(rows):
 
 def test_a_remounted_estimator_equals_a_new_one(rows):
     rows, mounting = pitched(rows[:1000]), {"imu_rpy": (0, PITCH_RAD, 0), "imu_position": (0.02, 0, 0.03)}
-    estimator = LiveEstimator(Config())
+    estimator = Estimator(Config())
     estimator.run(rows[:500])
     estimator.remount(Config(**mounting))
     np.testing.assert_array_equal(estimator.run(rows), run(rows, **mounting)[2])
-
-
-def test_the_height_is_above_the_feet_wherever_odom_is(rows):
-    estimator = LiveEstimator(Config(imu_position=(0.02, 0, 0.03)))
-    first = next(index for index, row in enumerate(rows) if len(estimator.run([row])))
-    assert estimator.height_m() == pytest.approx(standing_m := estimator.estimate.position[2], abs=0.01)
-    estimator.set_pose((0, 0, 5), 1)
-    heights_m = [estimator.height_m() for row in rows[first + 1 : 3000] if len(estimator.run([row]))]
-    assert estimator.out[output.CORRECTED + 2] > 4
-    assert np.abs(heights_m - standing_m).max() < 0.06 and np.abs(np.diff(heights_m)).max() < 0.003
 
 
 def test_the_node_takes_its_mounting_through_a_chain_and_sends_a_footprint(rows):

@@ -13,17 +13,26 @@ from attennkf_ros.core.maths import lie
 from attennkf_ros.core.maths.lie import Mat, Vec
 
 LANDING_S, SWING_S = 0.03, 0.15  # how fast a foothold comes to count, and ceases to
+GROUND_S = 0.02  # over which a foot that lands on another step moves the ground
 LOWEST_FOOT_WEIGHT = 1e-3  # it decides when no foot has been down for a while
 
 
 class Footing(Record):
     weights: Annotated[Floats, 4]  # of each leg's latest foothold
+    height_m: float
 
 
 @kernel
 def normal_world(slope: Slope, heading: Mat) -> Vec:
     upward = (-slope.x[SLOPE], -slope.x[SLOPE + 1], 1.0)
     return lie.rotate(heading, lie.scale(upward, 1 / lie.norm(upward)))
+
+
+@kernel
+def follow_height(footing: Footing, seen_m: float, climb_m_s: float, dt: float) -> None:
+    """The base's own rise and fall pass with no lag."""
+    expected_m = footing.height_m + climb_m_s * dt if footing.height_m else seen_m
+    footing.height_m = lie.follow(expected_m, seen_m, dt, GROUND_S)
 
 
 @kernel

@@ -5,7 +5,7 @@ import pytest
 from helpers import STAND_HEIGHT_M, planted, run
 from scipy.integrate import cumulative_trapezoid
 
-from attennkf_ros import Estimate
+from attennkf_ros import Estimate, Estimator
 from attennkf_ros.core.maths.kinematics import FRONT, LEFT
 from attennkf_ros.sim.episode import Episode
 from attennkf_ros.sim.logs import simulate
@@ -57,3 +57,14 @@ def test_the_accelerometers_vertical_bias_is_learnt_at_rest():
     rows = planted(6)
     rows[:, 6] += 0.1
     assert Estimate(run(rows)[2][-1]).accel_bias[2] == pytest.approx(0.1, abs=0.02)
+
+
+def test_the_height_is_smooth_on_stairs_wherever_odom_is():
+    rows, estimator = simulate(Episode(2_000_201, "stairs", duration_s=14), 500)[0], Estimator()
+    standing = Estimate(estimator.run(rows[:400])[0])
+    assert standing.height == pytest.approx(standing.position[2], abs=0.01)
+    estimator.set_pose((0, 0, 5), 1)
+    out = estimator.run(rows[400:])
+    height_m = field(out, "height")
+    assert np.ptp(field(out, "position")[:, 2]) > 0.3
+    assert np.abs(height_m - standing.height).max() < 0.1 and np.abs(np.diff(height_m)).max() < 0.005

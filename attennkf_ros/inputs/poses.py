@@ -1,0 +1,54 @@
+"""An outside source's message, as the pose of the base."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.maths import lie
+from attennkf_ros.errors import LogError
+from attennkf_ros.fusion import UNIT_TOLERANCE
+from attennkf_ros.inputs.static_tree import StaticTree
+
+Xyzw = tuple[float, float, float, float]
+NOT_FILLED_IN = ((0, 0, 0, 0), (0, 0, 0, 1))
+
+
+class PoseMessage(NamedTuple):
+    t: float
+    frame: str
+    child_frame: str  # empty if the message does not say
+    position: Array
+    xyzw: Xyzw | None
+    covariance: Any
+
+
+def read_pose(message: Any) -> PoseMessage:
+    """Of a PointStamped, PoseStamped, PoseWithCovarianceStamped or Odometry."""
+    header, outer = message.header, getattr(message, "pose", None)
+    pose = getattr(outer, "pose", outer)
+    point, xyzw = (
+        (pose.position, tuple(getattr(pose.orientation, k) for k in "xyzw")) if pose else (message.point, None)
+    )
+    return PoseMessage(
+        header.stamp.sec + 1e-9 * header.stamp.nanosec,
+        header.frame_id.lstrip("/"),
+        getattr(message, "child_frame_id", "").lstrip("/"),
+        np.array([point.x, point.y, point.z]),
+        None if xyzw in NOT_FILLED_IN else xyzw,
+        getattr(outer, "covariance", None),
+    )
+
+
+def base_pose(pose: PoseMessage, child_frame: str, base_frame: str, tree: StaticTree) -> tuple[Array, Xyzw | None]:
+    """`child_frame`, if there is one, overrules the message's."""
+    child = child_frame or pose.child_frame or base_frame
+    if child == base_frame:
+        return pose.position, pose.xyzw
+    if tree.root(child) != tree.root(base_frame):
+        raise LogError(f"of {child}, which /tf_static does not join to {base_frame}: see pose_child_frame")
+    if pose.xyzw is None or not abs((length := float(np.linalg.norm(pose.xyzw))) - 1) < UNIT_TOLERANCE:
+        raise LogError(f"of {child} with no orientation, so the base cannot be placed: see pose_child_frame")
+    x, y, z, w = (value / length for value in pose.xyzw)
+    rotation, base = np.array(lie.from_quaternion((x, y, z, w))), tree.pose(base_frame, child)
+    return pose.position + rotation @ base[:3, 3], lie.quaternion_xyzw((rotation @ base[:3, :3]).tolist())

@@ -1,0 +1,113 @@
+"""An outside pose in; /odom_map and the transform from the map out."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from geometry_msgs.msg import PointStamped, PoseStamped, PoseWithCovarianceStamped
+from nav_msgs.msg import Odometry
+from rclpy.node import Node
+from rclpy.qos import QoSProfile, ReliabilityPolicy
+
+from attennkf_ros.config import NodeConfig
+from attennkf_ros.core import output
+from attennkf_ros.core.maths import lie
+from attennkf_ros.core.maths.rotations import yaw_of
+from attennkf_ros.errors import ConfigError, LogError
+from attennkf_ros.estimator import Estimator
+from attennkf_ros.inputs import wire
+from attennkf_ros.inputs.poses import base_pose, read_pose
+from attennkf_ros.inputs.static_tree import StaticTree
+from attennkf_ros.ros.common import OUTPUT_QOS, overridable
+from attennkf_ros.ros.rivals import RivalWatch
+from attennkf_ros.ros.sources import subscribe
+from attennkf_ros.ros.waitset import sender, taker
+
+KINDS = {
+    "geometry_msgs/msg/PoseStamped": PoseStamped,
+    "geometry_msgs/msg/PoseWithCovarianceStamped": PoseWithCovarianceStamped,
+    "geometry_msgs/msg/PointStamped": PointStamped,
+    "nav_msgs/msg/Odometry": Odometry,
+}
+LATEST_QOS = QoSProfile(depth=2, reliability=ReliabilityPolicy.BEST_EFFORT)  # the fusion would skip the rest
+MAX_REFUSALS = 10  # different ones, each of which is logged once
+
+
+class OutsidePose:
+    def __init__(self, node: Node, config: NodeConfig, estimator: Estimator, tree: StaticTree, tf: Any) -> None:
+        """`tf` is the node's one publisher on /tf."""
+        self._node, self._config, self._estimator, self._tree = node, config, estimator, tree
+        publisher = node.create_publisher(Odometry, "odom_map", **overridable(OUTPUT_QOS))
+        try:
+            self._topic = node.resolve_topic_name(config.pose_topic)
+        except Exception:  # rclpy's name errors share no base class
+            raise ConfigError(f"pose_topic {config.pose_topic!r} is not a topic's name") from None
+        if self._topic in map(node.resolve_topic_name, ("odom", "odom_raw", "odom_map")):
+            raise ConfigError(f"pose_topic cannot be {self._topic}, which is the estimator's own")
+        self._send, self._send_tf, self._out = sender(publisher), sender(tf), estimator.out
+        self._block = estimator.out[output.MAP : output.MAP + output.VELOCITY_WORLD].data
+        self._writer = wire.OdometryWriter(config.map_frame, config.base_link_frame)
+        self._tf_writer = wire.TransformWriter((config.map_frame, config.odom_frame))
+        self._tf_rival = RivalWatch(node, tf, self._places_odom)
+        self._take: Callable[[], Any] | None = None
+        self._refused, self._awaited, self._stamp, self._may_send_tf = Counter[str](), "", b"", False
+
+    def _places_odom(self, data: bytes) -> bool:
+        try:
+            return self._config.odom_frame in wire.child_frames(data)
+        except LogError:
+            return False
+
+    def watch_graph(self, now: float) -> None:
+        if not self._take:
+            types = {publisher.topic_type for publisher in self._node.get_publishers_info_by_topic(self._topic)}
+            self._awaited = f"{self._topic} carries {min(types)}" if types else f"nothing publishes {self._topic}"
+            if known := types & KINDS.keys():
+                self._take = taker(subscribe(self._node, KINDS[min(known)], self._topic, LATEST_QOS, raw=False))
+        if self._config.publish_map_tf:
+            self._tf_rival.poll(now, may_yield=False)
+            odom = self._config.odom_frame
+            self._may_send_tf = not self._tf_rival.seen and self._tree.root(odom) == odom
+
+    def publish(self, stamp: bytes) -> None:
+        if self._block[output.POSE_COVARIANCE]:
+            self._stamp = stamp
+            self._send(self._writer.odometry(stamp, self._block))
+
+    def serve(self) -> None:
+        """Between samples: send the transform for the last estimate, and take the poses that have come."""
+        if self._stamp and self._may_send_tf and self._block[output.POSE_COVARIANCE]:
+            self._send_tf(data := self._tf_writer.write(self._stamp, [self._odom_in_map()]))
+            self._tf_rival.ours.append(data)
+        self._stamp = b""
+        while self._take and (taken := self._take()):
+            self._add(taken[0])
+
+    def _odom_in_map(self) -> tuple[float, ...]:
+        in_map, in_odom = (self._out[block : block + 7] for block in (output.MAP, output.CORRECTED))
+        turn = lie.exp((0.0, 0.0, yaw_of(*in_map[3:]) - yaw_of(*in_odom[3:])))
+        return (*(in_map[:3] - np.array(turn) @ in_odom[:3]), *lie.quaternion_xyzw(turn))
+
+    def _add(self, message: Any) -> None:
+        config, pose = self._config, read_pose(message)
+        try:
+            if pose.frame not in ("", config.map_frame):
+                raise LogError(f"in the frame {pose.frame}, but map_frame is {config.map_frame}")
+            position, xyzw = base_pose(pose, config.pose_child_frame, config.base_link_frame, self._tree)
+        except LogError as error:
+            if str(error) not in self._refused:
+                if len(self._refused) >= MAX_REFUSALS:
+                    return
+                self._node.get_logger().warning(f"refused on {self._topic}: a pose {error}")
+            self._refused[str(error)] += 1
+        else:
+            self._estimator.add_pose(pose.t, position, xyzw, pose.covariance)
+
+    def __str__(self) -> str:
+        if not self._take:
+            return f"waiting for a pose: {self._awaited}"
+        parts = [str(self._estimator.fusion), *(f"{count} refused: {why}" for why, count in self._refused.items())]
+        if self._config.publish_map_tf and not self._may_send_tf:
+            parts.append(f"another node gives {self._config.odom_frame} a parent, so our transform is withheld")
+        return "; ".join(parts)
