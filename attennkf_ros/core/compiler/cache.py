@@ -62,11 +62,11 @@ class DiskCache(NullCache):
 
 
 def _folders(package: Path) -> list[Path]:
-    """The places that numba itself would try, in its order."""
+    """The one that was chosen, or else the places that numba itself would try, in its order."""
+    if chosen := os.environ.get("NUMBA_CACHE_DIR"):
+        return [Path(chosen).absolute() / package.name]
     user = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
-    chosen = os.environ.get("NUMBA_CACHE_DIR")
     return [
-        *([Path(chosen).absolute() / package.name] if chosen else []),
         package / "__pycache__" / "numba",
         *([user / "numba" / package.name] if user.is_absolute() else []),  # with no home, ~ stays as it is
     ]

@@ -225,3 +225,9 @@ def test_the_least_recently_used_files_go(top):
         os.utime(shutil.copy(used, used.with_name(f"renamed{number}.nbc")), (1, 1))
     assert [start(), start(0.5)[1], start()] == [LOADED, "compiled", LOADED]
     assert len(list(used.parent.iterdir())) == cache.MAX_FILES
+
+
+def test_an_empty_chosen_folder_gives_a_true_first_start(top, monkeypatch):
+    assert start() == COMPILED
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(top / "empty"))
+    assert [start(), start()] == [COMPILED, LOADED]
