@@ -91,12 +91,20 @@ def add_walks(parser: Any, count: str) -> None:
 
 def calibrate(args: Args) -> None:
     """Fit foot radius, IMU mounting, gyro scale and joint delay to a walk, and write calibrated.yaml."""
-    from attennkf_ros.tools import calibration, holdout
+    from attennkf_ros.tools import calibration, holdout, tape
     from attennkf_ros.tools.reference import load_reference
 
     check_out(args, "calibrated.yaml")
+    if bool(args.reference) == bool(args.distance or args.turns):
+        raise ConfigError("give either --reference, or one or both of --distance and --turns")
     log = log_of(args, args.log)
-    reference, rows, before = load_reference(args.reference, log), log.load(), make_configs(log.settings)[0]
+    reference = load_reference(args.reference, log) if args.reference else None
+    rows, before = log.load(), make_configs(log.settings)[0]
+    if not reference:
+        found, notes = tape.calibrate_by_tape(rows, before, args.distance, args.turns)
+        print(*notes, sep="\n")
+        conclude(True, args.out / "calibrated.yaml", log.settings | found)
+        return
     result = calibration.calibrate(rows, reference, before, holdout.FIT_SHARE)
     settings = log.settings | result.settings
     verdict = holdout.compare([(rows, result.base)], before, make_configs(settings)[0])
@@ -130,4 +138,10 @@ def add_commands(commands: Any) -> None:
     evaluating.add_argument(
         "--align", action="store_true", help="find the reference's delay and any rotation of its mount"
     )
-    calibrating.add_argument("--reference", required=True, help=REFERENCE_HELP)
+    calibrating.add_argument("--reference", help=REFERENCE_HELP)
+    calibrating.add_argument(
+        "--distance", type=within(float, 3, 10_000), metavar="METRES", help="with no reference: how far it walked"
+    )
+    calibrating.add_argument(
+        "--turns", type=within(float, 1, 1000), metavar="N", help="with no reference: how many times it turned round"
+    )

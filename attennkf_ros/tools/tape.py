@@ -1,0 +1,111 @@
+"""Calibration from a measured distance and counted turns, by replaying the log until /odom agrees with them."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from attennkf_ros.config import Config
+from attennkf_ros.core import flags, output
+from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.filter.startup import WINDOW_S
+from attennkf_ros.core.maths.rotations import matrix_from_rpy
+from attennkf_ros.errors import LogError
+from attennkf_ros.estimator import Estimator
+from attennkf_ros.status import reasons_of
+from attennkf_ros.tools.trajectory import Trajectory
+
+MAX_STRIDE_ERROR, MAX_GYRO_ERROR = 0.2, 0.08  # more is a wrong measurement, or a fault
+STRAIGHT = 1.05  # the route over the distance between its ends
+CHORD_M = 0.5  # longer than the trunk's sway
+RADIUS_STEP_M, MAX_RADIUS_M = 0.01, 0.1
+LEAST_OK_SHARE = 0.8
+UPRIGHT = 0.9
+STILL_M, STILL_RAD = 0.05, 0.05  # at the start, over as long as the filter took to start
+
+
+def _walk(rows: Array, config: Config) -> Trajectory:
+    return Trajectory.from_estimates(Estimator(config).run(rows))
+
+
+def _sound_walk(rows: Array, config: Config) -> Trajectory:
+    estimator = Estimator(config)
+    estimates = estimator.run(rows)
+    if len(estimates) < 2:
+        raise LogError(f"the log gives no estimate: {estimator.problem}")
+    found = estimates[:, output.FLAGS].astype(int) & ~flags.GYRO_SCALE
+    if (found == 0).mean() < LEAST_OK_SHARE:
+        causes, counts = np.unique(found[found > 0], return_counts=True)
+        raise LogError(f"too much of the walk is not OK to calibrate on: {reasons_of(causes[counts.argmax()])[0]}")
+    if estimator.counts.gaps:
+        raise LogError(f"the log has {estimator.counts.gaps} gaps, in which /odom misses part of the walk")
+    walk = Trajectory.from_estimates(estimates)
+    start = walk.at(walk.t[0] + np.array([0, WINDOW_S]))
+    if math.dist(*start.position[:, :2]) > STILL_M or np.ptp(start.yaw) > STILL_RAD:
+        raise LogError("the log must hold the whole walk: start it while the robot stands still")
+    return walk
+
+
+def _between_ends_m(walk: Trajectory) -> float:
+    return math.dist(walk.position[0], walk.position[-1])
+
+
+def _along_route_m(walk: Trajectory) -> float:
+    points = walk.position[:: len(walk.t) // 100_000 + 1].tolist()
+    total_m, last = 0.0, points[0]
+    for point in points:
+        if (chord_m := math.dist(last, point)) > CHORD_M:
+            total_m, last = total_m + chord_m, point
+    return total_m + math.dist(last, points[-1])
+
+
+def _what_was_measured(walk: Trajectory, distance_m: float) -> tuple[str, Callable[[Trajectory], float]]:
+    measures = {"from start to end": _between_ends_m, "along the route": _along_route_m}
+    seen = " and ".join(f"{measure(walk):.2f} m {name}" for name, measure in measures.items())
+    fitting = [pair for pair in measures.items() if abs(pair[1](walk) / distance_m - 1) < MAX_STRIDE_ERROR]
+    if not fitting:
+        raise LogError(f"/odom reads {seen}, too far from {distance_m:g} m: check the distance and the robot's profile")
+    if len(fitting) > 1 and _along_route_m(walk) > STRAIGHT * _between_ends_m(walk):
+        raise LogError(f"/odom reads {seen}, and {distance_m:g} m could be either: walk a straight line")
+    return fitting[0]
+
+
+def _foot_radius(rows: Array, config: Config, distance_m: float) -> tuple[float, str]:
+    walk = _walk(rows, config)
+    how, measure = _what_was_measured(walk, distance_m)
+    before_m, radius_m = measure(walk), config.foot_radius
+    step_m = math.copysign(RADIUS_STEP_M, MAX_RADIUS_M / 2 - radius_m)
+    gain = (measure(_walk(rows, replace(config, foot_radius=radius_m + step_m))) - before_m) / step_m
+    now_m = before_m
+    for _ in range(3):
+        if not gain > 0 or not 0 <= (radius_m := radius_m + (distance_m - now_m) / gain) <= MAX_RADIUS_M:
+            raise LogError(f"/odom reads {before_m:.2f} m {how}, and no foot radius makes that {distance_m:g} m")
+        now_m = measure(_walk(rows, replace(config, foot_radius=radius_m)))
+    return round(radius_m, 5), f"/odom read {before_m:.2f} m {how}, and now reads {now_m:.2f} m"
+
+
+def _gyro_scale(walk: Trajectory, config: Config, turns: float) -> tuple[list[float], str]:
+    seen = abs(walk.yaw[-1] - walk.yaw[0]) / math.tau
+    if abs(seen / turns - 1) > MAX_GYRO_ERROR:
+        raise LogError(f"/odom turned {seen:.2f} times, too far from {turns:g}: count again, and turn one way only")
+    vertical = np.abs(matrix_from_rpy(*config.imu_rpy)[2]) > UPRIGHT
+    if not vertical.any():
+        raise LogError("none of the gyro's axes is upright, so turning does not show one scale")
+    scale = np.where(vertical, turns / seen, 1) * config.gyro_scale
+    return scale.round(5).tolist(), f"/odom turned {seen:.3f} times for {turns:g}"
+
+
+def calibrate_by_tape(
+    rows: Array, config: Config, distance_m: float | None, turns: float | None
+) -> tuple[dict[str, Any], list[str]]:
+    """The settings that were found, and a note on each."""
+    walk, found = _sound_walk(rows, config), dict[str, tuple[Any, str]]()
+    if turns:
+        found["gyro_scale"] = _gyro_scale(walk, config, turns)
+        config = replace(config, gyro_scale=found["gyro_scale"][0])
+    if distance_m:
+        found["foot_radius"] = _foot_radius(rows, config, distance_m)
+    notes = [f"{name}: {value} ({note})" for name, (value, note) in found.items()]
+    return {name: value for name, (value, _) in found.items()}, notes

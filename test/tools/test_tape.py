@@ -1,0 +1,75 @@
+"""Calibration with a tape measure, against errors planted in simulation."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+from helpers import cli, run
+
+from attennkf_ros import Config
+from attennkf_ros.errors import LogError
+from attennkf_ros.logs.csv_log import write_csv
+from attennkf_ros.settings.file import read_settings
+from attennkf_ros.sim.episode import Episode, build
+from attennkf_ros.sim.faults import gyro_scaled
+from attennkf_ros.sim.logs import sensed
+from attennkf_ros.tools.tape import calibrate_by_tape
+from attennkf_ros.tools.trajectory import Trajectory
+
+LINE, SPIN, ARC = (0.5, 0, 0), (0, 0, 0.9), (0.5, 0, 0.4)
+
+
+@cache
+def walked(*parts):
+    """One robot, whose gyro reads 2 % high. It stands, and then follows each velocity for so many seconds."""
+    episode = Episode(2_000_300)
+    simulation, truth = build(episode, np.random.default_rng(episode.seed)), []
+    for velocity, duration_s in [(None, 3), *parts, ((0, 0, 0), 1.5)]:
+        simulation.command["stepping"], simulation.command["velocity"] = bool(velocity), velocity or 0
+        truth.append(simulation.advance(round(1000 * duration_s)))
+    truth = np.concatenate(truth)
+    return gyro_scaled(1.02, sensed(truth, episode, calibrated=True, true_gyro=True)), Trajectory.from_truth(truth)
+
+
+def distance_m(walk):
+    return np.linalg.norm(walk.position[-1] - walk.position[0])
+
+
+def turns(walk):
+    return abs(walk.yaw[-1] - walk.yaw[0]) / (2 * np.pi)
+
+
+def test_one_walk_calibrates_another(tmp_path):
+    rows, true = walked((SPIN, 21), (LINE, 16))
+    write_csv(tmp_path / "log.csv", rows)
+    measured = ("--distance", 1.01 * distance_m(true), "--turns", turns(true))
+    assert cli("calibrate", tmp_path / "log.csv", *measured, "--set", "foot_radius=0.045", "--out", tmp_path) is None
+    settings = read_settings(tmp_path / "calibrated.yaml")
+    assert settings["gyro_scale"] == pytest.approx([1, 1, 1 / 1.02], abs=0.003)
+    rows, true = walked(((0.45, 0, 0), 14))
+    assert distance_m(run(rows, foot_radius=0.045)[0]) > 1.04 * distance_m(true)
+    assert distance_m(run(rows, **settings)[0]) == pytest.approx(distance_m(true), rel=0.015)
+    assert "either --reference" in cli("calibrate", tmp_path / "log.csv", "--out", tmp_path / "no")
+
+
+def test_on_a_loop_the_distance_is_the_routes():
+    rows, true = walked((ARC, 15))
+    route_m = np.linalg.norm(np.diff(true.position[::500], axis=0), axis=1).sum()
+    settings, (note,) = calibrate_by_tape(rows, Config(foot_radius=0.045), route_m, None)
+    assert "along the route" in note and settings["foot_radius"] < 0.03
+    rows, true = walked(((0.45, 0, 0), 14))
+    assert distance_m(run(rows, **settings)[0]) == pytest.approx(distance_m(true), rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("parts", "first", "given", "cause"),
+    [
+        ([(ARC, 15)], 0, (20, None), "too far from 20 m"),
+        ([(ARC, 15)], 0, (None, 3), "count again"),
+        ([(ARC, 15)], 3000, (5, None), "stands still"),
+        ([(LINE, 4), (ARC, 4), (LINE, 2)], 0, (4.3, None), "could be either"),
+    ],
+)
+def test_a_measurement_that_does_not_fit_is_refused_by_cause(parts, first, given, cause):
+    with pytest.raises(LogError, match=cause):
+        calibrate_by_tape(walked(*parts)[0][first:], Config(), *given)
