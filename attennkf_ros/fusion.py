@@ -23,6 +23,10 @@ GATE = 25.0  # chi-squared
 MIN_INTERVAL_S = 0.04  # closer poses share their errors
 SCATTER_POSES, MEDIAN_STEP_SIGMAS = 21, 0.954  # the median difference of two draws of unit noise
 RELOCALISE_POSES, RELOCALISE_S, RECORD_POSES = 3, 1.0, 150
+MEMORY_POSES = 20  # a source's errors wander, so it is never averaged over many more, even at rest
+SILENT_VARIANCE, MAX_VARIANCE = 100.0, 1e9  # beyond the former, a source says that it does not know
+STUCK_SHARE, WALKING_M_S, WALKED_M = 0.2, 0.08, 0.5
+LEVEL = (0, 0, 0, 1)
 MAX_COORDINATE_M, UNIT_TOLERANCE, WRONG_UNIT_RATIO = 1e8, 0.05, 30.0
 
 
@@ -80,9 +84,11 @@ def _follow(track: Track, pose: Pose, scatter: Array) -> Array | None:
     """None if the track takes the pose, or else how far the pose is from it."""
     trial, H, has_yaw = blank(Placement), np.eye(4, SIZE), not math.isnan(pose.values[3])
     carry(track.placement, pose.mark, trial)
-    for k in range(3):  # the earlier poses may have been taken before their scatter was known
-        trial.P[k, k] = max(trial.P[k, k], scatter[k] ** 2 / track.poses)
     surprise, rows, (cos, sin) = _surprise(trial, pose), 3 + (has_yaw and track.oriented), trial.x[COS:]
+    wander = pose.variances * (pose.variances < SILENT_VARIANCE) / MEMORY_POSES**2
+    for k in range(3):  # the earlier poses may have been taken before their scatter was known
+        trial.P[k, k] = max(trial.P[k, k] + wander[k], scatter[k] ** 2 / track.poses)
+    trial.P[COS:, COS:] += has_yaw * wander[3] * np.outer((-sin, cos), (-sin, cos))
     H[3, COS:] = np.array([-sin, cos]) / (cos**2 + sin**2 + 1e-9)
     if not _update(trial, H[:rows], surprise[:rows], pose.variances[:rows]):
         return np.nan_to_num(surprise)
@@ -91,6 +97,13 @@ def _follow(track: Track, pose: Pose, scatter: Array) -> Array | None:
     if not track.oriented and (has_yaw or variance < ORIENTED_RAD**2):
         _orient(track, yaw, variance)
     return None
+
+
+def _is_stuck(last: Pose, pose: Pose) -> bool:
+    """Whether the source has stayed put while the legs walked. Stepping on the spot, they drift more slowly."""
+    legs_m = math.dist(pose.mark.position_odom[:2], last.mark.position_odom[:2])
+    walked = legs_m > min(WALKING_M_S * (pose.mark.t - last.mark.t), WALKED_M)
+    return walked and math.dist(pose.values[:2], last.values[:2]) < STUCK_SHARE * legs_m
 
 
 class Fusion:
@@ -102,6 +115,7 @@ class Fusion:
         self._track: Track | None = None
         self._rival: Track | None = None
         self._last: Pose | None = None
+        self._levels = 0  # poses in a row whose quaternion is a message's default
         self._steps: deque[Array] = deque(maxlen=SCATTER_POSES)  # the source's, less /odom's
         self._ratios: deque[float] = deque(maxlen=SCATTER_POSES)  # the source's over /odom's
         self._misses: deque[tuple[float, float]] = deque(
@@ -110,9 +124,14 @@ class Fusion:
 
     def add(self, t: float, position: Array, xyzw: Array | None, variances: Array) -> bool:
         """`variances` are of x, y, z and yaw, and zero where unknown. True if the pose is used."""
-        verdict = self._take(t, position, xyzw, variances)
+        verdict = self._take(t, position, self._filled_in(xyzw), np.minimum(variances, MAX_VARIANCE))
         self.counts[verdict] += 1
         return verdict in ("used", "relocalised")
+
+    def _filled_in(self, xyzw: Array | None) -> Array | None:
+        """A SLAM's first pose may be exactly level and unturned. If the second is too, neither has an orientation."""
+        self._levels = self._levels + 1 if xyzw is not None and tuple(xyzw) == LEVEL else 0
+        return None if xyzw is None or not xyzw.any() or self._levels > 1 else xyzw
 
     def _take(self, t: float, position: Array, xyzw: Array | None, variances: Array) -> str:
         if not (math.isfinite(t) and (np.abs(position) < MAX_COORDINATE_M).all() and (variances[:3] < math.inf).all()):
@@ -129,7 +148,12 @@ class Fusion:
                 return "a repeat of the last position"
         yaw = yaw_of(*xyzw) - mark.yaw if xyzw is not None and variances[3] < NO_YAW_RAD**2 else math.nan
         stated = np.where(variances > 0, np.maximum(variances, LEAST_SIGMA**2), USUAL_SIGMA**2)
-        pose = self._last = Pose(mark, np.append(position, yaw), stated)
+        pose = Pose(mark, np.append(position, yaw), stated)
+        if last and self._track and _is_stuck(last, pose):  # or the legs are slipping, so the covariance covers both
+            carry(self._track.placement, mark, now := blank(Placement))
+            self._dispute(np.nan_to_num(_surprise(now, pose)))
+            return "still while the legs walk"
+        self._last = pose
         if last:
             self._compare_steps(last, pose)
         scatter = self.scatter
@@ -152,7 +176,7 @@ class Fusion:
 
     def _weigh(self, pose: Pose, scatter: Array) -> str:
         verdict, surprise = "used", None
-        if not self._track:
+        if not self._track or (self._levels > 1 and self._track.poses == 1 and self._track.oriented):
             self._track = _start(pose)
         elif (surprise := _follow(self._track, pose, scatter)) is not None:
             if not self._rival or _follow(self._rival, pose, scatter) is not None:

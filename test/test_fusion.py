@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 import pytest
-from helpers import cli, run
+from helpers import cli, planted, run
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
@@ -103,6 +103,32 @@ def test_the_covariance_covers_an_outage_or_a_frozen_source(frozen):
     assert beyond.mean() < 0.02 and distance.max() < 0.5 and distance[-1] < 0.05
 
 
+@pytest.mark.parametrize("oriented", [True, False])
+def test_a_source_that_freezes_but_trembles_is_not_followed(oriented):
+    rows, true = walk_in_a_map()
+    poses = degraded(true, outliers=0)
+    poses[100:, 1:] = poses[99, 1:]
+    poses[100:, 1:4] += np.random.default_rng(1).normal(0, 0.001, poses[100:, 1:4].shape)
+    estimator, out = fuse(rows, poses, oriented)
+    distance, beyond = errors(out, true)
+    assert distance.max() < 0.5 and beyond.mean() < 0.02 and "still while the legs walk" in str(estimator.fusion)
+
+
+@pytest.mark.parametrize("xyzw", [(0, 0, 0, 1), (0, 0, 0, 0)])
+def test_a_quaternion_that_was_never_filled_in_is_no_orientation(xyzw):
+    rows, true = walk_in_a_map()
+    poses = degraded(true)
+    poses[:, 4:] = xyzw
+    assert rms(errors(fuse(rows, poses)[1], true)[0]) < 0.03
+
+
+def test_a_small_loop_closure_is_followed_at_rest():
+    rows, t = planted(40), np.arange(1, 39.5, 0.1)
+    position = np.random.default_rng(0).normal(0, 0.003, (len(t), 3)) + np.outer(t > 30, (0.12, 0, 0))
+    out = fuse(rows, np.c_[t, position, np.tile((0, 0, 0.6, 0.8), (len(t), 1))])[1]
+    assert Estimate(out[-1]).map.position[0] == pytest.approx(0.12, abs=0.005)
+
+
 def test_a_noisy_source_that_states_no_covariance_is_weighed_by_its_scatter():
     rows, true = walk_in_a_map()
     distance, beyond = errors(fuse(rows, degraded(true, noise_m=1.0), oriented=False)[1], true)
@@ -139,7 +165,7 @@ def test_bad_poses_are_counted_by_cause(rows):
         (t - 6, (1, 2, 3), level),
         (t + 1, (1, 2, 3), level),
         (t, (1, np.nan, 3), level),
-        (t, (1, 2, 3), [0] * 4),
+        (t, (1, 2, 3), [1] * 4),
     ]:
         assert not estimator.add_pose(*pose)
     assert estimator.estimate.map is None and sorted(estimator.fusion.counts.values()) == [1, 1, 3]
@@ -147,6 +173,8 @@ def test_bad_poses_are_counted_by_cause(rows):
     assert not estimator.add_pose(t - 1, (1, 2, 4), level) and estimator.fusion.counts["out of order"] == 1
     np.testing.assert_allclose(estimator.estimate.map.position, (1, 2, 3))
     assert estimator.estimate.map.pose_covariance[0, 0] == pytest.approx(0.25)
+    estimator.run(rows[4000:4050])
+    assert estimator.add_pose(estimator.stamp_s, (1.1, 2, 90), None, np.diag([1, 1, np.inf]))
     with pytest.raises(AttennkfError, match="3 coordinates"):
         estimator.add_pose(t, (1, 2), level)
 

@@ -10,6 +10,7 @@ from attennkf_ros.tools.trajectory import Trajectory, turned
 
 SETTLED_S = 1.0
 HOLE_MARGIN_S = 0.05  # a smoothed velocity reaches this far into a hole
+MAX_REFERENCE_PERIOD_S = 0.035  # a slower one misses the sway within a stride, so it is not interpolated
 GRID_S = 0.0213  # keeps time with no gait and no burst
 
 
@@ -22,9 +23,11 @@ class Honesty:
 
 
 def judge(estimates: Array, truth: Trajectory, block: int = output.CORRECTED) -> Honesty:
-    """The two are aligned in position and yaw at their first common instant."""
-    t = estimates[:, output.T]
-    rows = estimates[np.searchsorted(t, np.arange(max(t[0], truth.t[0]), min(t[-1], truth.t[-1]), GRID_S))]
+    """The two are aligned in position and yaw at their first common instant. A slow reference judges no velocity."""
+    t, is_slow = estimates[:, output.T], np.median(np.diff(truth.t)) > MAX_REFERENCE_PERIOD_S
+    start, stop = max(t[0], truth.t[0]), min(t[-1], truth.t[-1])
+    instants = truth.t[(truth.t >= start) & (truth.t < stop)] if is_slow else np.arange(start, stop, GRID_S)
+    rows = estimates[np.searchsorted(t, instants)]
     rows = rows[~truth.has_hole(rows[:, output.T] - HOLE_MARGIN_S, rows[:, output.T] + HOLE_MARGIN_S)]
     ours = Trajectory.from_estimates(rows, block)
     true = truth.at(ours.t)
@@ -32,6 +35,8 @@ def judge(estimates: Array, truth: Trajectory, block: int = output.CORRECTED) ->
     moved = turned(true.position - true.position[0], np.full(len(rows), yaw_gap[0]))
     errors = np.c_[ours.position - ours.position[0] - moved, yaw_gap - yaw_gap[0]]
     errors = np.c_[errors, ours.velocity_body - true.velocity_body]
+    if is_slow:
+        errors[:, 4:] = np.nan
     diagonal = np.r_[output.POSE_COVARIANCE + 7 * np.r_[0, 1, 2, 5], output.TWIST_COVARIANCE + 7 * np.arange(3)]
     variances, ok = rows[:, block + diagonal], rows[:, output.FLAGS] == 0
     groups = [0, 3, 4]

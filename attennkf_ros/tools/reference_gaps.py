@@ -10,14 +10,25 @@ from attennkf_ros.tools.trajectory import Trajectory
 
 MAX_GAP_S, MAX_GAP_PERIODS = 0.5, 2.5  # a gap within either is interpolated
 STANDING_M = 0.05
+LEAP_SPEEDS = 10  # of the reference's own brisk speed, since its unit may be unknown
 
 
 def _longest_gap_s(t: Array) -> float:
     return max(MAX_GAP_S, MAX_GAP_PERIODS * float(np.median(np.diff(t))))
 
 
+def _leaps(reference: Trajectory, firsts: Array, lasts: Array) -> Array:
+    """Which runs of one position lie a leap away and a leap back, as when a lost marker is written at the origin."""
+    if len(firsts) < 3:
+        return np.zeros(len(firsts), bool)
+    steps = np.diff(reference.position[firsts], axis=0)
+    speeds = np.linalg.norm(steps, axis=1) / (reference.t[firsts[1:]] - reference.t[lasts[:-1]])
+    fast = np.r_[True, speeds > LEAP_SPEEDS * np.quantile(speeds, 0.9), True]
+    return fast[:-1] & fast[1:] & np.r_[True, (steps[:-1] * steps[1:]).sum(axis=1) < 0, True]
+
+
 def without_gaps(reference: Trajectory, estimate: Trajectory | None = None) -> Trajectory:
-    """With repeated positions dropped and holes marked. A repeat stays if `estimate` shows that the robot stood."""
+    """With leaps and repeats dropped and holes marked. A repeat stays if `estimate` shows that the robot stood."""
     t, longest_s = reference.t, _longest_gap_s(reference.t)
     keep = np.r_[True, np.diff(reference.position, axis=0).any(axis=1)]
     firsts = np.flatnonzero(keep)
@@ -26,6 +37,7 @@ def without_gaps(reference: Trajectory, estimate: Trajectory | None = None) -> T
         held = t[np.minimum(lasts + 1, len(t) - 1)] - t[firsts] > longest_s
         for first, last in zip(firsts[held], lasts[held], strict=True):
             keep[first + 1 : last + 1] = np.ptp(estimate.at(t[first : last + 1]).position, axis=0).max() < STANDING_M
+    keep &= ~np.repeat(_leaps(reference, firsts, lasts), lasts - firsts + 1)
     # A lone pose between gaps, such as one stamped zero, has no velocity and must not stretch the reference.
     near = np.diff(t[keep]) <= longest_s
     keep[keep] = np.r_[False, near] | np.r_[near, False]

@@ -149,6 +149,20 @@ def test_a_far_marker_is_found_whatever_the_estimates_drift(truth, estimates, of
     assert at_base(read, reading, False) is read and "pass --fit-mount" in reading.notes[-1]
 
 
+@pytest.mark.parametrize(("start", "stop"), [(10, 12), (10, 10.3), (10, 10.02), (20, 99)])
+@pytest.mark.parametrize("place", [0, 9999])
+def test_a_lost_marker_written_elsewhere_is_left_out(truth, estimates, start, stop, place):
+    lost = ((truth.t > start) & (truth.t < stop))[:, None]
+    position, xyzw = np.where(lost, place, truth.position), np.where(lost, (0, 0, 0, 1), truth.xyzw)
+    read = check_reference(changed(truth, position=position, xyzw=xyzw), estimates)[0]
+    assert summarise(read, truth, 2.0)["re_pos_m"] < 0.002
+
+
+def test_a_slow_reference_does_not_judge_velocity(truth, estimates):
+    judged = judge(estimates, changed(truth.at(t := np.arange(0.5, 22, 0.2)), t=t))
+    assert np.isnan(judged.error[2]) and judged.wrong_share < 0.05
+
+
 def test_a_pose_that_repeats_while_the_robot_stands_is_no_hole(truth, estimates):
     assert not check_reference(changed(truth.at(t := np.arange(0.5, 22, 0.01)), t=t), estimates)[1].notes
 
