@@ -4,16 +4,18 @@ import math
 from collections import Counter, deque
 from dataclasses import dataclass, field
 from statistics import median
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
+from attennkf_ros.config import Config
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.core.compiler.records import blank
 from attennkf_ros.core.maths.rotations import yaw_of
 from attennkf_ros.core.outside import history
 from attennkf_ros.core.outside.history import Mark
 from attennkf_ros.core.outside.placement import COS, SIN, SIZE, Outside, Placement, carry, yaw_and_variance
+from attennkf_ros.learning import Learner, Pose
 
 # Sigmas of x, y, z in m and of yaw in rad.
 USUAL_SIGMA, LEAST_SIGMA = np.array([0.03, 0.03, 0.03, 0.02]), np.array([0.01, 0.01, 0.01, 0.005])
@@ -28,12 +30,6 @@ SILENT_VARIANCE, MAX_VARIANCE = 100.0, 1e9  # beyond the former, a source says t
 STUCK_SHARE, WALKING_M_S, WALKED_M = 0.2, 0.08, 0.5
 LEVEL = (0, 0, 0, 1)
 MAX_COORDINATE_M, UNIT_TOLERANCE, WRONG_UNIT_RATIO = 1e8, 0.05, 30.0
-
-
-class Pose(NamedTuple):
-    mark: Mark  # /odom at its instant
-    values: Array  # x, y, z, and the yaw of the odom frame in the map, which is NaN if unknown
-    variances: Array
 
 
 @dataclass
@@ -118,9 +114,8 @@ class Fusion:
         self._levels = 0  # poses in a row whose quaternion is a message's default
         self._steps: deque[Array] = deque(maxlen=SCATTER_POSES)  # the source's, less /odom's
         self._ratios: deque[float] = deque(maxlen=SCATTER_POSES)  # the source's over /odom's
-        self._misses: deque[tuple[float, float]] = deque(
-            maxlen=RECORD_POSES
-        )  # m and rad; zero for a pose that was used
+        self._misses: deque[tuple[float, float]] = deque(maxlen=RECORD_POSES)  # m and rad; zero if used
+        self._learner = Learner()
 
     def add(self, t: float, position: Array, xyzw: Array | None, variances: Array) -> bool:
         """`variances` are of x, y, z and yaw, and zero where unknown. True if the pose is used."""
@@ -187,6 +182,10 @@ class Fusion:
         self._dispute(surprise)
         if surprise is not None:
             return "too far from the odometry"
+        if verdict == "relocalised" or self._mostly_rejected or not self._track.oriented:
+            self._learner.interrupt()
+        else:
+            self._learner.add(pose, yaw_and_variance(self._track.placement)[0])
         self._rival, self._outside.active, self._outside.fused = None, True, self._track.placement
         return verdict
 
@@ -204,6 +203,7 @@ class Fusion:
     def move_odom(self, before: Mark, after: Mark) -> None:
         """/odom has been set to another pose, and the robot has not moved in the map."""
         self._rival = self._last = None
+        self._learner.interrupt()
         if self._track:
             placement, F, turn = self._track.placement, np.eye(SIZE), before.yaw - after.yaw
             carry(placement, before, placement)
@@ -211,6 +211,10 @@ class Fusion:
             placement.x[:], placement.P[:] = F @ placement.x, F @ placement.P @ F.T
             history.copy(after, placement.mark)
             self._outside.fused = placement
+
+    def learned(self, config: Config) -> dict[str, Any]:
+        """Settings that would bring /odom, now run with `config`, closer to the source."""
+        return {} if self._mostly_rejected else self._learner.settings(config)
 
     def __str__(self) -> str:
         parts = [", ".join(f"{count} {verdict}" for verdict, count in self.counts.most_common()) or "none yet"]

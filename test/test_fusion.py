@@ -13,7 +13,10 @@ from attennkf_ros import AttennkfError, Estimate, Estimator
 from attennkf_ros.core import output, sample
 from attennkf_ros.logs.csv_log import write_csv
 from attennkf_ros.logs.tum import tum_text
+from attennkf_ros.settings.file import read_settings
+from attennkf_ros.sim.faults import gyro_scaled
 from attennkf_ros.study.fault_matrix import tour
+from attennkf_ros.tools.metrics import position_error
 from attennkf_ros.tools.trajectory import Trajectory
 
 TURN, SHIFT = Rotation.from_rotvec([0, 0, 2.5]), np.array([4e5, -30, 2])
@@ -144,6 +147,25 @@ def test_a_source_in_the_wrong_unit_or_mirrored_is_named(factors, words):
     assert words in str(fuse(rows, (degraded(true) - [0, *SHIFT, 0, 0, 0, 0]) * factors)[0].fusion)
 
 
+def test_what_is_learnt_on_one_walk_improves_another():
+    rows, true = walk_in_a_map()
+    estimator = fuse(gyro_scaled(1.02, rows), degraded(true), foot_radius=0.045)[0]
+    learned = estimator.fusion.learned(estimator.config)
+    assert learned["gyro_scale"] == pytest.approx([1, 1, 1 / 1.02], abs=0.012) and learned["foot_radius"] < 0.035
+    rows, true = tour("trot", 0.5, seed=600, duration_s=14)
+    before, after = (run(gyro_scaled(1.02, rows), **settings)[0] for settings in ({"foot_radius": 0.045}, learned))
+    assert position_error(true, after, 2.0) < 0.6 * position_error(true, before, 2.0)
+
+
+@pytest.mark.parametrize("source", ["echo", "frozen", "mirrored", "centimetres"])
+def test_a_source_that_knows_nothing_teaches_nothing(source):
+    rows, true = walk_in_a_map()
+    poses = degraded(run(rows)[0], 0, 0) if source == "echo" else degraded(true) - [0, *SHIFT, 0, 0, 0, 0]
+    poses[:, 1:4] *= {"frozen": 1e-4, "mirrored": (1, -1, 1), "centimetres": 100}.get(source, 1)
+    estimator = fuse(rows, poses)[0]
+    assert not estimator.fusion.learned(estimator.config)
+
+
 def test_set_pose_moves_odom_and_not_the_pose_in_the_map():
     def move(estimator):
         if 10 < estimator.stamp_s - rows[0, sample.T] < 10.1:
@@ -207,5 +229,6 @@ def test_replay_fuses_a_file_of_poses_as_the_estimator_does(tmp_path, capsys):
     )
     last = np.loadtxt(tmp_path / "out/odom_map.tum")[-1, 1:4]
     np.testing.assert_allclose(last, Estimate(fuse(rows, poses)[1][-1]).map.position, atol=2e-3, rtol=0)
+    assert read_settings(tmp_path / "out/learned.yaml")["robot"] == "go1"
     assert "log's clock" in cli(*replay, tmp_path / "late.tum", "--out", tmp_path / "no")
     assert not list(tmp_path.glob("no/*"))

@@ -11,7 +11,7 @@ from attennkf_ros.config import make_configs
 from attennkf_ros.errors import ConfigError
 from attennkf_ros.settings.file import settings_text
 from attennkf_ros.support.files import write_text
-from attennkf_ros.tools.replay import MAP_OUTPUT, OUTPUTS, replay_to_files
+from attennkf_ros.tools.replay import LEARNED, MAP_OUTPUT, OUTPUTS, replay_to_files
 
 if TYPE_CHECKING:
     from attennkf_ros.tools.scoreboard import Walk
@@ -23,7 +23,7 @@ NOT_RECOMMENDED = 3  # exit status
 
 def replay(args: Args) -> None:
     """Run the estimator over a log, and write odom.tum and odom_raw.tum."""
-    names = OUTPUTS | (MAP_OUTPUT if args.poses else {})
+    names = [*OUTPUTS, *([*MAP_OUTPUT, LEARNED] if args.poses else [])]
     check_out(args, *names)
     log, poses = log_of(args, args.log), None
     if args.poses:

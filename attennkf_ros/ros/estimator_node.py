@@ -25,6 +25,7 @@ from attennkf_ros.ros.freshness import Pace
 from attennkf_ros.ros.health import Health
 from attennkf_ros.ros.outputs import Outputs
 from attennkf_ros.ros.outside_pose import OutsidePose
+from attennkf_ros.ros.save_learned import offer_saving
 from attennkf_ros.ros.sources import StateSource, TopicSource, in_namespace
 from attennkf_ros.ros.start_log import saying_if_it_compiles, start_line
 from attennkf_ros.ros.static_frames import StaticFrames
@@ -43,7 +44,7 @@ class EstimatorNode:
     def __init__(self, running: Running) -> None:
         self._node, given = parameters.open_node("attennkf", *GROUPS)
         node = self._node
-        config, inputs, self._config = make_configs(with_description(node, given, running))
+        config, inputs, self._config = make_configs(settings := with_description(node, given, running))
         inputs = in_namespace(inputs, given)
         parameters.declare(node, config, inputs, self._config)
         with saying_if_it_compiles(node.get_logger()):
@@ -61,6 +62,8 @@ class EstimatorNode:
         self._controller_state = ControllerState(node, self._config, self._out)
         node.create_service(Empty, "reset", self._on_reset)
         node.create_subscription(PoseWithCovarianceStamped, "set_pose", self._on_set_pose, 1)
+        if self._config.pose_topic:
+            offer_saving(node, estimator, settings)
         node.add_on_set_parameters_callback(self._on_parameters)
         # The executor serves these, but is woken only when one is ready.
         subscriptions, services = list(node.subscriptions), list(node.services)

@@ -110,4 +110,5 @@ class OutsidePose:
         parts = [str(self._estimator.fusion), *(f"{count} refused: {why}" for why, count in self._refused.items())]
         if self._config.publish_map_tf and not self._may_send_tf:
             parts.append(f"another node gives {self._config.odom_frame} a parent, so our transform is withheld")
+        parts.append(f"learned: {self._estimator.fusion.learned(self._estimator.config) or 'no change'}")
         return "; ".join(parts)

@@ -15,10 +15,12 @@ from attennkf_ros.errors import LogError
 from attennkf_ros.estimator import Estimator
 from attennkf_ros.logs.log import Log
 from attennkf_ros.logs.tum import tum_text
-from attennkf_ros.support.files import replacing
+from attennkf_ros.settings.file import settings_text
+from attennkf_ros.support.files import replacing, write_text
 
 OUTPUTS = {"odom.tum": output.CORRECTED, "odom_raw.tum": output.RAW}
 MAP_OUTPUT = {"odom_map.tum": output.MAP}
+LEARNED = "learned.yaml"
 
 
 class Replay:
@@ -110,4 +112,9 @@ def replay_to_files(
                 file.write(tum_text(estimates[:, np.r_[output.T, block : block + 7]][known]))
         if poses is not None and not replay.estimator.fusion.counts["used"]:
             raise LogError(f"no pose could be used; are they on the log's clock, in seconds? {replay.estimator.fusion}")
-    return replay.notes() + [f"outside poses: {replay.estimator.fusion}"] * (poses is not None)
+    if poses is None:
+        return replay.notes()
+    fusion = replay.estimator.fusion
+    learned = fusion.learned(replay.estimator.config)
+    write_text(folder / LEARNED, settings_text(log.settings | learned))
+    return [*replay.notes(), f"outside poses: {fusion}", f"learned: {learned or 'no change'}"]

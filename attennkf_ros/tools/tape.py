@@ -11,18 +11,16 @@ from attennkf_ros.config import Config
 from attennkf_ros.core import flags, output
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.core.filter.startup import WINDOW_S
-from attennkf_ros.core.maths.rotations import matrix_from_rpy
 from attennkf_ros.errors import LogError
 from attennkf_ros.estimator import Estimator
+from attennkf_ros.learning import MAX_GYRO_ERROR, MAX_RADIUS_M, MAX_STRIDE_ERROR, scaled_gyro
 from attennkf_ros.status import reasons_of
 from attennkf_ros.tools.trajectory import Trajectory
 
-MAX_STRIDE_ERROR, MAX_GYRO_ERROR = 0.2, 0.08  # more is a wrong measurement, or a fault
 STRAIGHT = 1.05  # the route over the distance between its ends
 CHORD_M = 0.5  # longer than the trunk's sway
-RADIUS_STEP_M, MAX_RADIUS_M = 0.01, 0.1
+RADIUS_STEP_M = 0.01
 LEAST_OK_SHARE = 0.8
-UPRIGHT = 0.9
 STILL_M, STILL_RAD = 0.05, 0.05  # at the start, over as long as the filter took to start
 
 
@@ -90,11 +88,9 @@ def _gyro_scale(walk: Trajectory, config: Config, turns: float) -> tuple[list[fl
     seen = abs(walk.yaw[-1] - walk.yaw[0]) / math.tau
     if abs(seen / turns - 1) > MAX_GYRO_ERROR:
         raise LogError(f"/odom turned {seen:.2f} times, too far from {turns:g}: count again, and turn one way only")
-    vertical = np.abs(matrix_from_rpy(*config.imu_rpy)[2]) > UPRIGHT
-    if not vertical.any():
+    if not (scale := scaled_gyro(config, turns / seen)):
         raise LogError("none of the gyro's axes is upright, so turning does not show one scale")
-    scale = np.where(vertical, turns / seen, 1) * config.gyro_scale
-    return scale.round(5).tolist(), f"/odom turned {seen:.3f} times for {turns:g}"
+    return scale, f"/odom turned {seen:.3f} times for {turns:g}"
 
 
 def calibrate_by_tape(

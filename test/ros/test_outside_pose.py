@@ -1,5 +1,7 @@
 """An outside pose into the real node."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
@@ -10,6 +12,8 @@ from attennkf_ros.errors import LogError
 from attennkf_ros.inputs import wire
 from attennkf_ros.inputs.poses import base_pose, read_pose
 from attennkf_ros.inputs.static_tree import StaticTree
+from attennkf_ros.settings.file import read_settings
+from attennkf_ros.study.fault_matrix import tour
 
 pytestmark = pytest.mark.ros
 TURN, SHIFT = Rotation.from_rotvec([0, 0, -2.0]), np.array([10, 20, 1])
@@ -69,6 +73,41 @@ def test_a_lidars_late_pose_gives_odom_map_and_the_transform(walk, odom_has_pare
     )
     assert parent == "map"
     np.testing.assert_allclose(Rotation.from_quat(pose[3:]).apply(in_odom) + pose[:3], in_map, atol=1e-6)
+
+
+def test_what_is_learnt_is_saved_to_a_new_file_each_time(tmp_path):
+    from nav_msgs.msg import Odometry
+    from rclpy.executors import SingleThreadedExecutor
+    from std_srvs.srv import Trigger
+
+    from attennkf_ros.testbed.harness import NodeProcess, Probe, serialise
+
+    def send(index):
+        if index > 100 and index % 50 == 0:
+            publisher.publish(lidar_odometry(true, rows[index - 75, sample.T]))
+
+    def save():
+        future = client.call_async(Trigger.Request())
+        probe.wait_until(lambda: executor.spin_once(0) or future.done(), "the service", node)
+        return future.result()
+
+    rows, true = tour("trot", 0.6, seed=600, duration_s=11)
+    settings = {"pose_topic": "/slam", "foot_radius": 0.06, "environment": {"ROS_HOME": str(tmp_path)}}
+    with Probe() as probe, NodeProcess("estimator_node", **settings) as node:
+        latch(probe.node, joint("base_link", "lidar", LIDAR_M, LIDAR_RPY))
+        publisher = probe.node.create_publisher(Odometry, "/slam", 10)
+        client = probe.node.create_client(Trigger, "/attennkf/save_learned")
+        executor = SingleThreadedExecutor(context=probe.node.context)
+        executor.add_node(probe.node)
+        probe.advertise()
+        probe.connect(node)
+        probe.wait_until(lambda: publisher.get_subscription_count() and client.service_is_ready(), "the node", node)
+        assert not save().success
+        probe.play(serialise(rows), 1000, send)
+        first, second = save(), save()
+    assert first.success and second.success and len(list(tmp_path.glob("attennkf/*.yaml"))) == 2
+    saved = read_settings(Path(second.message))
+    assert saved["foot_radius"] < 0.04 and saved["pose_topic"] == "/slam"
 
 
 def test_each_kind_of_message_is_read_and_an_unplaced_sensor_is_refused(walk):

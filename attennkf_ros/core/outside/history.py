@@ -20,6 +20,7 @@ class Mark(Record):
     yaw: float
     doubt_m: float
     doubt_rad: float
+    trouble_s: float  # for which the status has not been OK
 
 
 class History(Record):
@@ -32,6 +33,7 @@ class History(Record):
 @kernel
 def copy(source: Mark, target: Mark) -> None:
     target.t, target.yaw, target.doubt_m, target.doubt_rad = source.t, source.yaw, source.doubt_m, source.doubt_rad
+    target.trouble_s = source.trouble_s
     lie.put(target.position_odom, lie.vec(source.position_odom))
 
 
@@ -63,4 +65,5 @@ def look_up(history: History, t: float, found: Mark) -> bool:
     found.position_odom[:] = older.position_odom + share * (newer.position_odom - older.position_odom)
     found.doubt_m = older.doubt_m + share * (newer.doubt_m - older.doubt_m)
     found.doubt_rad = older.doubt_rad + share * (newer.doubt_rad - older.doubt_rad)
+    found.trouble_s = newer.trouble_s
     return True

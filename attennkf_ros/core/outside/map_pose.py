@@ -2,7 +2,7 @@
 
 import math
 
-from attennkf_ros.core import output
+from attennkf_ros.core import flags, output
 from attennkf_ros.core.compiler.jit import kernel
 from attennkf_ros.core.maths import lie
 from attennkf_ros.core.maths.lie import Mat, vec_at
@@ -31,6 +31,7 @@ def remember(past: History, row: Row, bound: Bound, at_rest: bool, dt: float) ->
     turn_sigma = bound.by_bias.sigma + bound.by_scale.sigma * abs(row[CORRECTED + output.ANGULAR + 2])
     now.doubt_m += unseen_m + speed_sigma * dt * (not at_rest)
     now.doubt_rad += UNSEEN_RAD_PER_M * unseen_m + turn_sigma * dt * (not at_rest)
+    now.trouble_s += dt * (row[output.FLAGS] != 0 and row[output.FLAGS] != flags.GYRO_SCALE)
     history.keep(past)
 
 
