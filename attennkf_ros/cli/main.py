@@ -6,6 +6,7 @@ import sys
 
 from attennkf_ros.cli import logs, simulation
 from attennkf_ros.errors import AttennkfError
+from attennkf_ros.support.version import version
 
 EXTRAS = {
     "rosbags": "tools",
@@ -21,7 +22,8 @@ EXTRAS = {
 
 
 def main(arguments: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser("attennkf", description="Proprioceptive odometry for the Unitree Go1.")
+    parser = argparse.ArgumentParser("attennkf", description="Proprioceptive odometry for quadrupeds.")
+    parser.add_argument("--version", action="version", version=f"attennkf_ros {version()}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     logs.add_commands(commands)
     simulation.add_commands(commands)

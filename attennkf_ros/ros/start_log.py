@@ -1,6 +1,5 @@
 """What the node says as it starts."""
 
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +7,7 @@ from numba.core import event
 
 from attennkf_ros.config import NodeConfig
 from attennkf_ros.estimator import Estimator
+from attennkf_ros.support.version import version
 
 
 class _CompileNotice(event.Listener):
@@ -29,11 +29,7 @@ def saying_if_it_compiles(logger: Any) -> Any:
 
 
 def start_line(estimator: Estimator, config: NodeConfig) -> str:
-    try:
-        version = metadata.version("attennkf_ros")
-    except metadata.PackageNotFoundError:
-        version = "(not installed)"
     robot = "from a URDF" if estimator.config.urdf else estimator.config.robot
     model = Path(estimator.compensator.network.path).name if estimator.compensator else "none"
     frames = " -> ".join(filter(None, (config.odom_frame, config.footprint_frame, config.base_link_frame)))
-    return f"attennkf_ros {version}: robot {robot}, model {model}, frames {frames}"
+    return f"attennkf_ros {version()}: robot {robot}, model {model}, frames {frames}"

@@ -74,10 +74,10 @@ def _cost_rows(rows: Array, duration_s: float) -> Iterator[Row]:
         ]
         sides = list(zip(*runs, strict=True))
         ours, peer = (float(np.mean([cpu for cpu, _ in side])) for side in sides)
-        yield versus(f"Node CPU per sample, {source}", ours, peer, "µs", 0.33)
+        yield versus(f"Node CPU per sample, {source}", ours, peer, "µs")
         for name, share in (("median", 0.5), ("99th percentile", 0.99)):
             ours, peer = (float(np.quantile(np.concatenate([latency for _, latency in side]), share)) for side in sides)
-            yield versus(f"Latency, {source}, {name}", ours, peer, "µs", 0.75)
+            yield versus(f"Latency, {source}, {name}", ours, peer, "µs")
 
 
 def _sustained_rows(rows: Array, rate_hz: float, duration_s: float) -> Iterator[Row]:
@@ -101,11 +101,11 @@ def _sustained_rows(rows: Array, rate_hz: float, duration_s: float) -> Iterator[
         probe.play(bursts, rate_hz, tally)
         _settle(probe)
         lost = len(bursts) - answered[0] - len(inboxes[0].data)
-        yield f"{rate_hz:.0f} Hz for {duration_s:.0f} s", f"{lost} of {len(bursts)} lost", "", "none lost"
+        yield f"{rate_hz:.0f} Hz for {duration_s:.0f} s", f"{lost} of {len(bursts)} lost", ""
         loads = sorted(100 * (np.array(node.thread_cpu_s()) - start_cpu) / duration_s)
         figure = f"{node.resident_mb():.0f} MB ({start_mb:.0f} at first)"
         figure += f"; busiest threads {loads[-1]:.0f} % and {loads[-2]:.0f} % of a core"
-        yield "Resident memory and threads in that run", figure, "", "300 MB, one busy thread"
+        yield "Resident memory and threads in that run", figure, ""
 
 
 def _stall_row(rows: Array) -> Row:
@@ -120,7 +120,7 @@ def _stall_row(rows: Array) -> Row:
         index = np.rint((inboxes[0].trajectory().t - 1) * 500).astype(int)
         current = (index >= resume) & (inboxes[0].arrivals - sent[index] < 0.002)
         lost, recovery_ms = count - index[0] - len(index), 1000 * (sent[index[current][0]] - sent[resume])
-    return "After a 200 ms stall", f"{lost} lost; current after {recovery_ms:.0f} ms", "", "none lost, 100 ms"
+    return "After a 200 ms stall", f"{lost} lost; current after {recovery_ms:.0f} ms", ""
 
 
 def _start_row(rows: Array, first_time: bool) -> Row:
@@ -134,7 +134,7 @@ def _start_row(rows: Array, first_time: bool) -> Row:
                 probe.play(bursts, 500)
                 bursts.first += len(bursts)
     what = "Start to first /odom" + ", compiling" * first_time
-    return what, f"{odom.arrivals[0] - start:.1f} s", "", "20 s" if first_time else "3 s"
+    return what, f"{odom.arrivals[0] - start:.1f} s", ""
 
 
 def node_rows(rows: Array, full: bool) -> Iterator[Row]:

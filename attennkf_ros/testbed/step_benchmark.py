@@ -1,4 +1,4 @@
-"""Timing the estimator and replay. Each row is (what, ours, peer, target)."""
+"""Timing the estimator and replay. Each row is (what, ours, peer)."""
 
 import importlib.util
 import subprocess
@@ -19,7 +19,7 @@ from attennkf_ros.logs.csv_log import write_csv
 from attennkf_ros.study.baselines import GtsamFilter, config_for
 from attennkf_ros.tools.trace import contact_logits
 
-Row = tuple[str, str, str, str]
+Row = tuple[str, str, str]
 BLOCK = 2500  # the sides take turns, to meet the same machine, but seldom, since each empties the other's caches
 
 
@@ -39,10 +39,10 @@ def resampled(rows: Array, rate_hz: float, duration_s: float, start_t: float = 1
     return out
 
 
-def versus(what: str, ours: float, peer: float | None, unit: str, target: float) -> Row:
+def versus(what: str, ours: float, peer: float | None, unit: str) -> Row:
     if peer is None:
-        return what, f"{ours:.1f} {unit}", "gtsam is not installed", f"{target:g} ×"
-    return what, f"{ours:.1f} {unit} = {ours / peer:.2f} ×", f"{peer:.1f} {unit}", f"{target:g} ×"
+        return what, f"{ours:.1f} {unit}", "gtsam is not installed"
+    return what, f"{ours:.1f} {unit} = {ours / peer:.2f} ×", f"{peer:.1f} {unit}"
 
 
 def step_rows(rows: Array) -> Iterator[Row]:
@@ -76,10 +76,10 @@ def step_rows(rows: Array) -> Iterator[Row]:
             gtsam.append(clock() - start)
     peer_us = 1e6 * float(np.mean(gtsam)) if peer else None
     yield versus(
-        "Filter step, with contact logic and covariance", 1e6 * float(np.mean(filter_only[250:])), peer_us, "µs", 0.2
+        "Filter step, with contact logic and covariance", 1e6 * float(np.mean(filter_only[250:])), peer_us, "µs"
     )
-    yield versus("`Estimator.step`, mean", 1e6 * float(np.mean(whole[250:])), peer_us, "µs", 0.5)
-    yield versus("`Estimator.step`, 99.9th percentile", 1e6 * float(np.quantile(whole[250:], 0.999)), peer_us, "µs", 4)
+    yield versus("`Estimator.step`, mean", 1e6 * float(np.mean(whole[250:])), peer_us, "µs")
+    yield versus("`Estimator.step`, 99.9th percentile", 1e6 * float(np.quantile(whole[250:], 0.999)), peer_us, "µs")
 
 
 _PEAK = """
@@ -100,7 +100,7 @@ def _replay(log: Path) -> tuple[float, float]:
 def replay_rows(rows: Array, duration_s: float) -> Iterator[Row]:
     from attennkf_ros.logs.bag_writer import write_bag
 
-    for name, target in (("log.csv", 50), ("bag", 20)):
+    for name in ("log.csv", "bag"):
         results = []
         for length_s in (duration_s / 10, duration_s):
             with tempfile.TemporaryDirectory() as folder:
@@ -110,4 +110,4 @@ def replay_rows(rows: Array, duration_s: float) -> Iterator[Row]:
         (short_s, short_mb), (long_s, long_mb) = results
         what = f"Replay of {duration_s:.0f} s from {'CSV' if name == 'log.csv' else 'an MCAP bag'}, whole command"
         tenth = f"a tenth of it: {short_s:.1f} s, {short_mb:.0f} MB"
-        yield what, f"{duration_s / long_s:.0f} × real time ({long_s:.1f} s, {long_mb:.0f} MB)", tenth, f"{target} ×"
+        yield what, f"{duration_s / long_s:.0f} × real time ({long_s:.1f} s, {long_mb:.0f} MB)", tenth

@@ -5,7 +5,6 @@ import io
 import json
 from collections.abc import Callable
 from html import escape
-from importlib.metadata import version
 from pathlib import Path
 from string import Template
 from typing import Any
@@ -17,6 +16,7 @@ from attennkf_ros.core import output
 from attennkf_ros.errors import LogError
 from attennkf_ros.logs.log import Log
 from attennkf_ros.support.files import write_text
+from attennkf_ros.support.version import version
 from attennkf_ros.tools import metrics, plots
 from attennkf_ros.tools.reference import align
 from attennkf_ros.tools.reference_check import at_base, check_reference
@@ -99,7 +99,7 @@ def write_report(
         *replay.notes(),
     ]
     results: dict[str, Any] = {"log": log.path.name, "duration_s": duration_s, "segment_m": segment_m, "health": health}
-    results |= {"version": version("attennkf_ros"), "settings": log.settings, "alignment": None}
+    results |= {"version": version(), "settings": log.settings, "alignment": None}
     notes = []
     if reference:
         reference, reading = check_reference(reference, rows)

@@ -106,6 +106,10 @@ def test_the_world_twist_is_the_body_twist_turned():
     )
 
 
+def test_the_command_gives_its_version(capsys):
+    assert cli("--version") == 0 and capsys.readouterr().out.startswith("attennkf_ros 0.")
+
+
 def test_the_step_benchmark_reports_its_rows(rows, tmp_path, capsys):
     from attennkf_ros.logs.csv_log import write_csv
 
