@@ -206,11 +206,11 @@ def _write_motion(state: State, ahead_s: float) -> None:
 
 @kernel
 def _write_controller_state(state: State) -> None:
-    imu_base = vec(state.params.imu_position)
+    imu_base, dt = vec(state.params.imu_position), state.dt * is_fresh(state)
     normal = footing.normal_world(state.plane.slope, lie.heading(lie.mat(state.ekf.rotation)))
-    clearance_m = footing.clearance_m(state.footing, state.feet, state.ekf, state.body, imu_base, normal, state.dt)
+    clearance_m = footing.clearance_m(state.footing, state.feet, state.ekf, state.body, imu_base, normal, dt)
     seen_m = (clearance_m + state.params.geometry.foot_radius) / normal[2]
-    footing.follow_height(state.footing, seen_m, state.output.row[output.RAW + output.VELOCITY_WORLD + 2], state.dt)
+    footing.follow_height(state.footing, seen_m, state.output.row[output.RAW + output.VELOCITY_WORLD + 2], dt)
     output.write_controller_state(state.output, state.ekf, state.body, imu_base, state.footing.height_m, normal)
 
 
@@ -226,7 +226,7 @@ def write_estimate(state: State) -> None:
     ahead_s = 0.0 if found >= flags.FIRST_INVALID else state.guard.clock.lag_s + state.guard.dt * (not is_fresh(state))
     _write_motion(state, ahead_s)
     _write_controller_state(state)
-    map_pose.remember(state.outside.history, row, state.bound, state.rest.at_rest, state.dt)
+    map_pose.remember(state.outside.history, row, state.bound, state.rest.at_rest)
     if state.outside.active:
         map_pose.write(state.outside, row)
 
@@ -246,4 +246,4 @@ def set_pose(state: State, position_odom: Vec, yaw: float) -> None:
     _write_motion(state, 0.0)
     _write_controller_state(state)
     state.outside.history.count = 0
-    map_pose.remember(state.outside.history, state.output.row, state.bound, state.rest.at_rest, 0.0)
+    map_pose.remember(state.outside.history, state.output.row, state.bound, state.rest.at_rest)

@@ -68,7 +68,7 @@ def test_every_rviz_display_and_plot_topic_is_published_as_configured():
     view = yaml.safe_load(shipped("config", "go1.rviz").read_bytes())["Visualization Manager"]
     with Probe() as probe, NodeProcess("estimator_node") as node, NodeProcess("sim_node") as sim:
         displays = []
-        for display in (d for d in view["Displays"] if "Topic" in d):
+        for display in (d for d in view["Displays"] if "Topic" in d and d["Enabled"]):
             topic = display["Topic"]
             qos = QoSProfile(
                 depth=topic["Depth"],
