@@ -1,6 +1,7 @@
 """Opening ROS 1 and ROS 2 bags with no ROS installed, including those that a crash cut short."""
 
 import bz2
+import errno
 import io
 import logging
 import os
@@ -16,6 +17,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 import lz4.frame
+import zstandard
 from mcap import records
 from mcap.stream_reader import StreamReader
 from rosbags import rosbag1, rosbag2
@@ -25,6 +27,7 @@ from attennkf_ros.errors import LogError
 log = logging.getLogger(__name__)
 _MESSAGE, _CHUNK, _CONNECTION = b"\x02", b"\x05", b"\x07"  # kinds of record in a ROS 1 bag, format 2.0
 _DECOMPRESS = {b"bz2": bz2.decompress, b"lz4": lz4.frame.decompress}
+_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"  # no CDR message begins so
 
 
 @dataclass(frozen=True)
@@ -118,6 +121,25 @@ def _scan_ros1(path: Path) -> Iterator[Message]:
 _SCANNERS = {".mcap": _scan_mcap, ".db3": _scan_sqlite, ".bag": _scan_ros1, ".active": _scan_ros1}
 
 
+def _plain_name(path: Path) -> Path:
+    return Path(path.stem if path.suffix.lower() == ".zstd" else path.name)
+
+
+def _scan_file(path: Path) -> Iterator[Message]:
+    """ROS 2 may compress each file, or each message."""
+    if (name := _plain_name(path)).name != path.name:
+        with tempfile.TemporaryDirectory() as scratch:
+            plain = Path(scratch) / name
+            with path.open("rb") as source, plain.open("wb") as target, suppress(zstandard.ZstdError):
+                zstandard.ZstdDecompressor().copy_stream(source, target)
+            yield from _scan_file(plain)
+        return
+    scanner, decompressor = _SCANNERS[name.suffix.lower()], zstandard.ZstdDecompressor()
+    for topic, time_ns, data in scanner(path):
+        is_packed = scanner is not _scan_ros1 and data.startswith(_ZSTD_MAGIC)
+        yield topic, time_ns, decompressor.decompressobj().decompress(data) if is_packed else data
+
+
 class Bag:
     """`counts` gives each topic's number of messages."""
 
@@ -126,8 +148,10 @@ class Bag:
         self.is_ros1 = _SCANNERS.get(path.suffix.lower()) is _scan_ros1 and not path.is_dir()
         self.counts: dict[Topic, int] = {}
         self._intact = True
+        self._cut_short = False
         # A damaged file can fail in any way, in any of three libraries.
         try:
+            self._check_listing()
             with self._reader() as reader:
                 for c in reader.connections:
                     topic = Topic(c.topic, c.msgtype, c.msgdef.data)
@@ -138,19 +162,40 @@ class Bag:
                 self.counts[topic] = self.counts.get(topic, 0) + 1
             if not self.counts:
                 raise LogError(f"{path} is not a bag with readable messages: {' '.join(str(error).split())}") from None
-            log.warning(
-                "%s was not closed properly; using the %d messages that it holds", path, sum(self.counts.values())
-            )
+            if self._cut_short or path.suffix.lower() != ".zstd":  # even a whole one has to be scanned
+                log.warning(
+                    "%s was not closed properly; using the %d messages that it holds", path, sum(self.counts.values())
+                )
+
+    def _files(self) -> list[Path]:
+        """In order of recording. A crash during compression leaves a file in both forms, and the plain one whole."""
+        kinds = _SCANNERS if self.is_ros1 else (".mcap", ".db3")
+        found = sorted(self.path.iterdir(), reverse=True) if self.path.is_dir() else [self.path]
+        files = {name: file for file in found if (name := _plain_name(file)).suffix.lower() in kinds}
+        return [files[name] for name in sorted(files, key=lambda f: ([int(n) for n in re.findall(r"\d+", f.stem)], f))]
+
+    def _check_listing(self) -> None:
+        """After a crash, the metadata may name only the files that were closed."""
+        if not self.path.is_dir():
+            return
+        listing = (self.path / "metadata.yaml").read_bytes()
+        names = [_plain_name(file) for file in self._files()]
+        listed = [name for name in names if os.fsencode(name) in listing]
+        series = {name.stem.rpartition("_")[0] for name in listed} - {""}
+        if any(name not in listed and name.stem.rpartition("_")[0] in series for name in names):
+            raise LogError("metadata.yaml does not list every file")
 
     def _reader(self) -> rosbag1.Reader | rosbag2.Reader:
         return rosbag1.Reader(self.path) if self.is_ros1 else rosbag2.Reader(self.path)
 
     def _scan(self) -> Iterator[Message]:
-        files = list(self.path.iterdir()) if self.path.is_dir() else [self.path]
-        for file in sorted(files, key=lambda f: [int(n) for n in re.findall(r"\d+", f.stem)]):
-            if file.suffix.lower() in _SCANNERS and (self.is_ros1 or file.suffix.lower() in (".mcap", ".db3")):
-                with suppress(Exception):  # the damage ends this file
-                    yield from _SCANNERS[file.suffix.lower()](file)
+        for file in self._files():
+            try:
+                yield from _scan_file(file)
+            except Exception as error:  # the damage ends this file
+                if isinstance(error, OSError) and error.errno == errno.ENOSPC:
+                    raise LogError(f"{tempfile.gettempdir()} has no room for a copy of {file}; set TMPDIR") from None
+                self._cut_short = True
 
     def messages(self, names: Collection[str]) -> Iterator[Message]:
         if not self._intact:

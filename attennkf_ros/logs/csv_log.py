@@ -11,15 +11,22 @@ import numpy as np
 from attennkf_ros.core import sample
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.errors import ConfigError, LogError
+from attennkf_ros.logs.csv_time import PER_SECOND, in_seconds
+from attennkf_ros.logs.csv_topics import whole_samples
 from attennkf_ros.logs.table import DELIMITERS, WRONG_UNIT, Table, lines_of, open_text, split
 
 MAX_TITLE_LINES = 100
+_TIME_KEYS = ("t", "time", "timestamp")  # PlotJuggler writes __time
 _UNIT = re.compile(r"\s*[(\[]([^)\]]*)[)\]]\s*$")
 
 
 def _key(name: str) -> str:
     """A column's name without case, punctuation or unit."""
     return re.sub(r"[\s_./#%'\"-]+", "", _UNIT.sub("", name).lower())
+
+
+def _unit(name: str) -> str:
+    return unit[1].strip().lower() if (unit := _UNIT.search(name)) else ""
 
 
 def _headers(column_map: Mapping[str, Any]) -> dict[str, str]:
@@ -57,6 +64,8 @@ def _find_header(path: Path, lines: Iterator[str], keys: set[str]) -> tuple[int,
 def _match_columns(path: Path, names: list[str], headers: dict[str, str]) -> dict[int, int]:
     """Index in a sample to index in the file."""
     keys, columns = [_key(name) for name in names], {}
+    if headers["t"] == "t":
+        headers = headers | {"t": next((key for key in _TIME_KEYS if key in keys), "t")}
     for group, members in sample.GROUPS.items():
         missing = [headers[name] for name in members if _key(headers[name]) not in keys]
         if missing and (group in sample.REQUIRED or len(missing) < len(members)):
@@ -65,10 +74,16 @@ def _match_columns(path: Path, names: list[str], headers: dict[str, str]) -> dic
             if keys.count(_key(headers[name])) > 1:
                 raise LogError(f"{path} has the column {headers[name]} more than once")
             columns[sample.COLUMNS.index(name)] = index = keys.index(_key(headers[name]))
-            unit = _UNIT.search(names[index])
-            if unit and group != "force" and WRONG_UNIT.fullmatch(unit[1].strip().lower()):
+            unit = _unit(names[index])
+            if group != "force" and WRONG_UNIT.fullmatch(unit) and not (group == "t" and unit in PER_SECOND):
                 raise LogError(f"{path}: column {names[index]} is not in s, rad, rad/s or m/s^2; convert it")
     return columns
+
+
+def _rows(values: Array, columns: list[int]) -> Array:
+    rows = sample.empty_rows(len(values))
+    rows[:, columns] = values
+    return rows
 
 
 def read_csv(path: Path, column_map: Mapping[str, Any], progress: Callable[[float], None]) -> Iterator[Array]:
@@ -78,9 +93,9 @@ def read_csv(path: Path, column_map: Mapping[str, Any], progress: Callable[[floa
         lines, size = lines_of(file), max(path.stat().st_size, 1)
         number, delimiter, names = _find_header(path, lines, set(map(_key, headers.values())))
         columns = _match_columns(path, names, headers)
-        for values in Table(path, delimiter, names, list(columns.values())).chunks(lines, number + 1):
-            rows = sample.empty_rows(len(values))
-            rows[:, list(columns)] = values
+        table, unit = Table(path, delimiter, names, list(columns.values())), _unit(names[columns[sample.T]])
+        chunks = (_rows(values, list(columns)) for values in table.chunks(lines, number + 1))
+        for rows in whole_samples(in_seconds(path, chunks, unit if unit in PER_SECOND else "")):
             progress(file.buffer.tell() / size if file.seekable() else 0.0)
             yield rows
 

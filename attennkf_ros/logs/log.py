@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 MAX_LOADED_SAMPLES = 8_000_000  # over four hours at 500 Hz; replay streams, and has no limit
-BAG_SUFFIXES = (".mcap", ".db3", ".bag", ".active", ".yaml")
+BAG_SUFFIXES = (".mcap", ".db3", ".bag", ".active", ".zstd", ".yaml")
 
 
 @dataclass(frozen=True)

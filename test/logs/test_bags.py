@@ -4,6 +4,7 @@ from contextlib import closing
 
 import numpy as np
 import pytest
+import zstandard
 from helpers import cli
 from hypothesis import given, settings
 from rosbags import rosbag1, rosbag2
@@ -175,3 +176,21 @@ def test_fuzzed_bags_are_read_or_refused(walk, tmp_path, storage):
             assert str(bag) in str(error)
 
     check()
+
+
+@pytest.mark.parametrize("storage", ["mcap", "sqlite3"])
+@pytest.mark.parametrize("stale_metadata", [False, True])
+def test_a_crashed_split_compressed_bag_gives_all_that_it_holds(walk, tmp_path, storage, stale_metadata):
+    crashed = tmp_path / "crashed"
+    crashed.mkdir()
+    for k in range(3):
+        write_bag(tmp_path / f"walk_{k}", walk[0][100 * k : 100 * k + 100], storage)
+        source = data_file(tmp_path / f"walk_{k}")
+        packed = zstandard.compress(source.read_bytes())
+        (crashed / f"{source.name}.zstd").write_bytes(packed if k < 2 else packed[:99])
+        if k == 2 or (k == 0 and stale_metadata):
+            shutil.copy(source, crashed)
+    if stale_metadata:
+        shutil.copy(tmp_path / "walk_0" / "metadata.yaml", crashed)
+    np.testing.assert_allclose(Log(crashed).load()[:, UP_TO_FORCE], walk[0][:300, UP_TO_FORCE], atol=1e-9)
+    assert len(Log(next(crashed.glob("walk_1.*"))).load()) == 100

@@ -138,3 +138,43 @@ def test_fuzzed_text_is_read_or_refused_in_one_line(clean, edits):
             assert load(path, mutated(data.encode(), edits), reader).shape[1] == width
         except LogError as error:
             assert "\n" not in str(error)
+
+
+@pytest.mark.parametrize(("name", "scale"), [("t", 1e3), ("time", 1e6), ("timestamp", 1e9), ("t [ms]", 1e3)])
+def test_time_in_other_units_is_read(rows, tmp_path, name, scale):
+    rows, path = rows[:30], tmp_path / "log.csv"
+    write_csv(path, np.c_[(rows[:, :1] + 1.7e9) * scale, rows[:, 1:]])
+    t = load(path, name + path.read_text()[1:])[:, sample.T]
+    np.testing.assert_allclose(t - 1.7e9, rows[:, sample.T], atol=1e-6)
+
+
+def test_time_that_could_be_a_count_is_refused(rows, tmp_path):
+    write_csv(tmp_path / "log.csv", np.c_[np.arange(30), rows[:30, 1:]])
+    with pytest.raises(LogError, match="give its unit"):
+        Log(tmp_path / "log.csv").load()
+
+
+@pytest.mark.parametrize(("order", "early_s"), [((0, 1, 2), 0.0), ((1, 2, 0), 0.0004)])
+def test_one_topic_in_each_row_is_read(rows, tmp_path, order, early_s):
+    rows, path = sample.without(rows[:800], "contact"), tmp_path / "log.csv"
+    topics = [("gyro", "accel"), ("q", "dq", "tau"), ("force",)]
+    parts = [sample.without(rows, *(sample.GROUPS.keys() - {"t", *topic})) for topic in topics]
+    for part in parts[1:]:
+        part[:, sample.T] -= early_s
+    write_csv(path, np.stack([parts[k] for k in order], 1).reshape(-1, sample.WIDTH))
+    rows[:, sample.JOINT_T] = rows[:, sample.T] - early_s
+    np.testing.assert_allclose(load(path, "__time" + path.read_text()[1:].replace("nan", "")), rows, 1e-6, 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("header", "line"),
+    [
+        (",t,x,y,z,qx,qy,qz,qw", "0,{}"),
+        ("timestamp,tx,ty,tz,qx,qy,qz,qw,note", "{},fine"),
+        ("frame,,time,x,y,z,qx,qy,qz,qw,", "7,,{},"),
+        ("# format: t x y z qx qy qz qw", "{}"),
+    ],
+)
+def test_a_header_picks_the_pose_from_among_other_columns(tmp_path, header, line):
+    lines = [line.format(pose.replace(" ", ",")) for pose in tum_text(POSES).splitlines()]
+    np.testing.assert_array_equal(load(tmp_path / "r.csv", "\n".join([header, *lines, ""]), read_tum), POSES)
