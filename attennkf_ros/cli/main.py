@@ -6,6 +6,7 @@ import sys
 
 from attennkf_ros.cli import logs, simulation
 from attennkf_ros.errors import AttennkfError
+from attennkf_ros.support.process import as_command
 from attennkf_ros.support.version import version
 
 EXTRAS = {
@@ -30,7 +31,8 @@ def main(arguments: list[str] | None = None) -> None:
     args = parser.parse_args(arguments)
     logging.basicConfig(format="warning: %(message)s")
     try:
-        args.run(args)
+        with as_command():
+            args.run(args)
     except AttennkfError as error:
         sys.exit(f"error: {error}")
     except OSError as error:

@@ -5,6 +5,8 @@ import logging
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import fields
+from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +32,18 @@ class NoSectionError(ConfigError):
 
 
 class _Loader(yaml.SafeLoader):
-    """YAML would let the second of two equal keys win in silence."""
+    """YAML would let the second of two equal keys win in silence, and a few aliases fill the memory."""
+
+    def construct_document(self, node: Any) -> Any:
+        @cache
+        def size(node: yaml.Node) -> int:
+            if isinstance(node, yaml.ScalarNode):
+                return 1 + len(node.value)
+            return 1 + sum(map(size, chain(*node.value) if isinstance(node, yaml.MappingNode) else node.value))
+
+        if size(node) > 2 * MAX_BYTES:
+            raise yaml.YAMLError(f"its aliases expand to over {2 * MAX_BYTES} characters")
+        return super().construct_document(node)
 
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
         keys = [key.value for key, _ in node.value if isinstance(key.value, str)]

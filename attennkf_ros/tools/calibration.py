@@ -21,7 +21,7 @@ from attennkf_ros.tools.metrics import remounted
 from attennkf_ros.tools.reference import Alignment, align, increments
 from attennkf_ros.tools.reference_check import check_against_samples
 from attennkf_ros.tools.trace import contact_logits, retimed, trace, trace_legs
-from attennkf_ros.tools.trajectory import Trajectory
+from attennkf_ros.tools.trajectory import Trajectory, refuse_clock_leap
 
 BLOCKS = 8  # errors are judged by leaving out one stretch of the walk at a time
 MAX_STANCES = 1500
@@ -48,7 +48,7 @@ class _Stances:
 
     def __init__(self, rows: Array, config: Config, logits: Array, reference: Trajectory, until_t: float) -> None:
         traced = trace_legs(rows, config, logits)
-        feet, force, down, age_s = traced.foot_body, traced.torque_force_n, traced.down, traced.joint_age_s
+        feet, force, down, age_s = traced.foot_body, traced.torque_force_n, traced.stance, traced.joint_age_s
         used = np.isfinite(age_s)
         rows, feet, down = rows[used], feet[used] + config.imu_position, down[used]
         t = rows[:, sample.T]
@@ -127,10 +127,11 @@ def calibrate(
     rows: Array, reference: Trajectory, config: Config, fit_share: float = 1.0, name: str = ""
 ) -> Calibration:
     """Fit on the first `fit_share` of the time that the log and the reference share."""
-    reference, reading = check_against_samples(reference, rows, config, name)
-    rows = retimed(rows, config)
+    as_logged, rows = rows, retimed(rows, config)
     logits = contact_logits(rows, config)
     raw = trace(rows, config, logits).raw
+    refuse_clock_leap(raw.t)
+    reference, reading = check_against_samples(reference, as_logged, config, name)
     if len(raw.t) < 2:
         raise LogError("the log gives no estimate; `attennkf replay` will say why")
     if (np.diff(raw.t) <= 0).any():

@@ -21,7 +21,7 @@ from attennkf_ros.tools import metrics, plots
 from attennkf_ros.tools.reference import align
 from attennkf_ros.tools.reference_check import at_base, check_reference
 from attennkf_ros.tools.replay import Replay
-from attennkf_ros.tools.trajectory import Trajectory
+from attennkf_ros.tools.trajectory import Trajectory, refuse_clock_leap
 
 KEEP_PERIOD_S = 0.005
 MAX_KEPT = 100_000  # beyond this the record is thinned, so that memory stays bounded
@@ -46,6 +46,7 @@ def _record(replay: Replay, log: Log, progress: Callable[[float], None]) -> tupl
         t = np.r_[last_t, estimates[:, output.T]]
         if (np.diff(t) <= 0).any():
             raise LogError(f"the clock of {log.path} steps back after {t.max():.3f} s; only replay takes such a log")
+        refuse_clock_leap(t[np.isfinite(t)])
         kept.append(estimates[np.diff(np.floor(t / period_s)) > 0])
         last_t, count = t[-1], count + len(kept[-1])
         if replay.estimator.compensator and len(kept[-1]):

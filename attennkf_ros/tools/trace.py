@@ -31,6 +31,7 @@ class Legs:
     foot_body: Array
     torque_force_n: Array
     down: Array  # by a threshold on force where there is force
+    stance: Array  # the same, but as the estimator decides for a foot whose force does not follow the steps
     joint_age_s: Array  # NaN unless the joints are fresh
 
 
@@ -76,5 +77,11 @@ def trace_legs(rows: Array, config: Config, logits: Array) -> Legs:
     found: Any = np.zeros(len(rows), offline.LegsSample.dtype)
     offline.find_legs(new_states(config), rows, logits, found)
     votes, threshold = found["force_vote"], np.log(config.contact_threshold / (1 - config.contact_threshold))
-    down = np.where(np.isnan(votes), found["down"] > 0, votes > VOTES_PER_LOGIT * threshold)
-    return Legs(found["foot_body"], found["torque_force_n"], down, found["joint_age_s"])
+    decided, by_force = found["down"] > 0, votes > VOTES_PER_LOGIT * threshold
+    # A dead, stuck or swapped sensor disagrees with the estimator in stance, in swing or in both.
+    sides = np.array([~decided, decided]) & ~np.isnan(votes)
+    follows = ((sides & (by_force == decided)).sum(1) >= contact.AGREEMENT_TO_STAY * sides.sum(1)).all(0)
+    down = np.where(np.isnan(votes), decided, by_force)
+    return Legs(
+        found["foot_body"], found["torque_force_n"], down, np.where(follows, down, decided), found["joint_age_s"]
+    )

@@ -7,6 +7,9 @@ from scipy.spatial.transform import Rotation
 
 from attennkf_ros.core import output
 from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.errors import LogError
+
+MAX_LEAP_S = 86_400.0
 
 
 @dataclass(frozen=True)
@@ -84,6 +87,13 @@ class Trajectory:
     def between(self, start: float, stop: float) -> "Trajectory":
         keep = (self.t >= start) & (self.t <= stop)
         return Trajectory(self.t[keep], self.position[keep], self.xyzw[keep], self.velocity_world[keep], self.holes)
+
+
+def refuse_clock_leap(t: Array) -> None:
+    """Whole logs are resampled evenly, which a clock set from 1970 to today would make endless."""
+    if len(leaps := np.flatnonzero(np.diff(t) > MAX_LEAP_S)):
+        before, after = t[leaps[0] : leaps[0] + 2]
+        raise LogError(f"the log's clock jumps from {before:.3f} to {after:.3f} s; cut the log there, or use replay")
 
 
 def turned(vectors: Array, yaw: Array) -> Array:
