@@ -7,7 +7,7 @@ from setuptools import find_packages, setup
 NAME = "attennkf_ros"
 # `make test-oldest` runs exactly these lower bounds. numba 0.55 cannot nest an array of records in a record.
 CORE = ["numpy>=1.22", "scipy>=1.8", "numba>=0.57", "onnxruntime>=1.16", "PyYAML>=5.4", "tqdm>=4.57"]
-TOOLS = ["rosbags>=0.11", "mcap>=1.1", "lz4", "matplotlib>=3.5"]
+TOOLS = ["rosbags>=0.11", "mcap>=1.1", "lz4", "zstandard", "matplotlib>=3.5"]
 # Trajectories differ between versions, so each Python has one. The published figures are from 4.2.0.
 SIM = ["mujoco==4.2.0; python_version >= '3.11'", "mujoco==3.17.0; python_version < '3.11'"]
 

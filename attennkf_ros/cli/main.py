@@ -13,6 +13,7 @@ EXTRAS = {
     "rosbags": "tools",
     "mcap": "tools",
     "lz4": "tools",
+    "zstandard": "tools",
     "matplotlib": "tools",
     "mujoco": "sim",
     "torch": "train",

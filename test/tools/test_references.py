@@ -33,7 +33,7 @@ def changed(reference, **parts):
 
 
 def turned_world(reference, turn, body=None):
-    rotation = turn * reference.rotation * (body or Rotation.identity())
+    rotation = turn * reference.rotation * (Rotation.identity() if body is None else body)
     return changed(reference, position=turn.apply(reference.position), xyzw=rotation.as_quat())
 
 
