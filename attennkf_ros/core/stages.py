@@ -218,6 +218,7 @@ def _write_controller_state(state: State) -> None:
 def write_estimate(state: State) -> None:
     row, found, answered = state.output.row, _flags(state), state.verdict != guard.DROP and state.guard.stamp_is_new
     row[output.FLAGS], row[output.ACCEPTED] = found, answered
+    state.outside.history.elapsed_s += state.dt * is_fresh(state)
     if not (answered and state.startup.done):
         return
     row[output.T], row[output.CONFIDENCE] = state.guard.stamp_s, state.residual.confidence

@@ -27,6 +27,7 @@ class History(Record):
     now: Mark
     marks: Annotated[Sequence[Mark], MARKS]  # a ring
     count: int
+    elapsed_s: float  # integrated since `now`, which several samples of one stamp may share
     unseen_m: float  # what the bound had at the last step
 
 

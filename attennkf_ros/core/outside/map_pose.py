@@ -4,7 +4,6 @@ import math
 
 from attennkf_ros.core import flags, output
 from attennkf_ros.core.compiler.jit import kernel
-from attennkf_ros.core.intake.guard import MAX_LATE_S
 from attennkf_ros.core.maths import lie
 from attennkf_ros.core.maths.lie import Mat, vec_at
 from attennkf_ros.core.output import CORRECTED, DIAGONAL, MAP, POSE_COVARIANCE, TWIST_COVARIANCE, Row
@@ -26,7 +25,7 @@ def _rotation(row: Row) -> Mat:
 def remember(past: History, row: Row, bound: Bound, at_rest: bool) -> None:
     """Take the row's /odom. Its doubts grow with the velocity's sigma and the gyro's, and with unseen motion."""
     now, rotation, unseen_m = past.now, _rotation(row), max(bound.unseen_m - past.unseen_m, 0.0)
-    dt = lie.clamp(row[output.T] - now.t, 0.0, MAX_LATE_S)  # the bound has any gap
+    dt, past.elapsed_s = past.elapsed_s, 0.0
     now.t, now.yaw, past.unseen_m = row[output.T], math.atan2(rotation[1][0], rotation[0][0]), bound.unseen_m
     lie.put(now.position_odom, vec_at(row, CORRECTED + output.POSITION))
     speed_sigma = math.sqrt(max(row[CORRECTED + TWIST_COVARIANCE], row[CORRECTED + TWIST_COVARIANCE + DIAGONAL]))
