@@ -1,7 +1,5 @@
 """The stages of step.py. Each hands parts of the state to the modules that own them."""
 
-import math
-
 from attennkf_ros.core import flags, output
 from attennkf_ros.core.compensator import features, gate, residual, vertical
 from attennkf_ros.core.compiler.jit import kernel
@@ -236,7 +234,7 @@ def set_pose(state: State, position_odom: Vec, yaw: float) -> None:
     """Move both outputs. This runs as plain Python; each module turns or resets its own state."""
     reanchor(state)
     rotation = lie.mat(state.ekf.rotation)
-    turn_world = lie.exp((0.0, 0.0, yaw - math.atan2(rotation[1][0], rotation[0][0])))
+    turn_world = lie.exp((0.0, 0.0, yaw - lie.yaw(rotation)))
     imu_odom = lie.add(position_odom, lie.rotate(lie.compose(turn_world, rotation), vec(state.params.imu_position)))
     residual.set_pose(state.residual, imu_odom[2] - output.origin_odom(state.output, state.ekf)[2])
     inekf.set_pose(state.ekf, turn_world, imu_odom)

@@ -9,11 +9,10 @@ from tf2_msgs.msg import TFMessage
 from attennkf_ros.config import NodeConfig
 from attennkf_ros.core import output
 from attennkf_ros.core.compiler.jit import Array
-from attennkf_ros.errors import LogError
 from attennkf_ros.inputs import wire
 from attennkf_ros.inputs.static_tree import StaticTree
 from attennkf_ros.ros.common import OUTPUT_QOS, overridable
-from attennkf_ros.ros.rivals import RivalWatch
+from attennkf_ros.ros.rivals import RivalWatch, placed_frames
 from attennkf_ros.ros.tf_layout import TfLayout
 from attennkf_ros.ros.waitset import sender
 
@@ -42,10 +41,7 @@ class Outputs:
         return "; ".join(filter(None, (" -> ".join(self.layout.frames), self.layout.note)))
 
     def _moves_our_frame(self, data: bytes) -> bool:
-        try:
-            clashes = self.layout.placed.intersection(wire.child_frames(data))
-        except LogError:
-            return False
+        clashes = self.layout.placed.intersection(placed_frames(data))
         self._disputed = min(clashes, default=self._disputed)
         return bool(clashes)
 

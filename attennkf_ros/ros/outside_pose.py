@@ -20,7 +20,7 @@ from attennkf_ros.inputs import wire
 from attennkf_ros.inputs.poses import base_pose, read_pose
 from attennkf_ros.inputs.static_tree import StaticTree
 from attennkf_ros.ros.common import OUTPUT_QOS, overridable
-from attennkf_ros.ros.rivals import RivalWatch
+from attennkf_ros.ros.rivals import RivalWatch, placed_frames
 from attennkf_ros.ros.sources import subscribe
 from attennkf_ros.ros.waitset import sender, taker
 
@@ -49,15 +49,9 @@ class OutsidePose:
         self._block = estimator.out[output.MAP : output.MAP + output.VELOCITY_WORLD].data
         self._writer = wire.OdometryWriter(config.map_frame, config.base_link_frame)
         self._tf_writer = wire.TransformWriter((config.map_frame, config.odom_frame))
-        self._tf_rival = RivalWatch(node, tf, self._places_odom)
+        self._tf_rival = RivalWatch(node, tf, lambda data: config.odom_frame in placed_frames(data))
         self._take: Callable[[], Any] | None = None
         self._refused, self._awaited, self._stamp, self._may_send_tf = Counter[str](), "", b"", False
-
-    def _places_odom(self, data: bytes) -> bool:
-        try:
-            return self._config.odom_frame in wire.child_frames(data)
-        except LogError:
-            return False
 
     def watch_graph(self, now: float) -> None:
         if not self._take:

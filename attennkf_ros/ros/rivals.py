@@ -8,6 +8,8 @@ from typing import Any
 from rclpy.node import Node
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 
+from attennkf_ros.errors import LogError
+from attennkf_ros.inputs import wire
 from attennkf_ros.ros.sources import subscribe
 from attennkf_ros.ros.waitset import taker
 
@@ -15,6 +17,14 @@ FORGET_S = 3.0
 MAX_PATIENCE_S = 3.0
 # Sampling the latest few messages finds a rival soon enough, without reading our own 500 a second.
 _SAMPLE_QOS = QoSProfile(depth=24, reliability=ReliabilityPolicy.BEST_EFFORT)
+
+
+def placed_frames(data: bytes) -> list[str]:
+    """Those that a TFMessage gives a parent. One that cannot be read gives none."""
+    try:
+        return wire.child_frames(data)
+    except LogError:
+        return []
 
 
 class RivalWatch:

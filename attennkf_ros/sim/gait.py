@@ -96,7 +96,7 @@ def _advance_reference(w: Record) -> tuple[lie.Mat, Vec]:
     for k in range(4):
         g.posture[k] += clamp((command.posture[k] - g.posture[k]) * 4, -0.3, 0.3) * STEP_S
     rotation = lie.mat(w.rotation)
-    yaw = math.atan2(rotation[1][0], rotation[0][0]) - g.posture[3]
+    yaw = lie.yaw(rotation) - g.posture[3]
     lead = (g.reference_yaw + g.velocity[2] * STEP_S - yaw + math.pi) % (2 * math.pi) - math.pi
     g.reference_yaw = yaw + clamp(lead, -0.15, 0.15)
     level = lie.exp((0.0, 0.0, g.reference_yaw))

@@ -151,6 +151,11 @@ def left_jacobian(w: Vec) -> Mat:
 
 
 @kernel
+def yaw(m: Mat) -> float:
+    return math.atan2(m[1][0], m[0][0])
+
+
+@kernel
 def heading(m: Mat) -> Mat:
     """The yaw part of a rotation: a level frame whose x axis lies under the body's."""
     length = math.sqrt(m[0][0] ** 2 + m[1][0] ** 2)

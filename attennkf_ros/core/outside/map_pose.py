@@ -24,9 +24,9 @@ def _rotation(row: Row) -> Mat:
 @kernel
 def remember(past: History, row: Row, bound: Bound, at_rest: bool) -> None:
     """Take the row's /odom. Its doubts grow with the velocity's sigma and the gyro's, and with unseen motion."""
-    now, rotation, unseen_m = past.now, _rotation(row), max(bound.unseen_m - past.unseen_m, 0.0)
+    now, unseen_m = past.now, max(bound.unseen_m - past.unseen_m, 0.0)
     dt, past.elapsed_s = past.elapsed_s, 0.0
-    now.t, now.yaw, past.unseen_m = row[output.T], math.atan2(rotation[1][0], rotation[0][0]), bound.unseen_m
+    now.t, now.yaw, past.unseen_m = row[output.T], lie.yaw(_rotation(row)), bound.unseen_m
     lie.put(now.position_odom, vec_at(row, CORRECTED + output.POSITION))
     speed_sigma = math.sqrt(max(row[CORRECTED + TWIST_COVARIANCE], row[CORRECTED + TWIST_COVARIANCE + DIAGONAL]))
     turn_sigma = bound.by_bias.sigma + bound.by_scale.sigma * abs(row[CORRECTED + output.ANGULAR + 2])
