@@ -36,6 +36,7 @@ class Config:
     imu_position: Triple = setting(None, "The IMU in the base frame, m.", -1, 1, like=ZEROS)
     imu_rpy: Triple = setting(None, "The IMU's roll, pitch and yaw in the base frame, rad.", -6.3, 6.3, like=ZEROS)
     gyro_scale: Triple = setting((1.0, 1.0, 1.0), "Multiplies the gyro's readings.", 0.5, 2)
+    gyro_yaw_bias: float = setting(0.0, "The gyro's bias about the base's z until rest shows it, rad/s.", -0.05, 0.05)
     joint_delay: float = setting(
         0.0, "How much older joint angles are than IMU data of the same stamp, s.", -0.05, 0.05
     )
@@ -45,6 +46,7 @@ class Config:
     contact_model: str = setting("", "The contact estimator's ONNX file; empty for the shipped one.")
     remove_leg_give: bool = setting(True, "Measure how the legs give under load, from force or torque, and undo it.")
     level_floor: bool = setting(False, "Hold the feet of /odom at one height. Wrong on stairs. Needs compensate.")
+    apply_learned: bool = setting(True, "Ease what an outside pose teaches into /odom. If false, it can only be saved.")
 
     gyro_noise: float = setting(4e-4, "Gyro noise, rad/s/sqrt(Hz).", 1e-6, 1)
     accel_noise: float = setting(0.11, "Accelerometer noise, m/s^2/sqrt(Hz).", 1e-5, 10)

@@ -40,6 +40,9 @@
     # Multiplies the gyro's readings.
     # gyro_scale: [1.0, 1.0, 1.0]
 
+    # The gyro's bias about the base's z until rest shows it, rad/s.
+    # gyro_yaw_bias: 0.0
+
     # How much older joint angles are than IMU data of the same stamp, s.
     # joint_delay: 0.0
 
@@ -57,6 +60,9 @@
 
     # Hold the feet of /odom at one height. Wrong on stairs. Needs compensate.
     # level_floor: false
+
+    # Ease what an outside pose teaches into /odom. If false, it can only be saved.
+    # apply_learned: true
 
     # Gyro noise, rad/s/sqrt(Hz).
     # gyro_noise: 0.0004
