@@ -1,5 +1,6 @@
 """The ground under the base on every step, for a controller: how far below it is, and which way it faces."""
 
+import math
 from typing import Annotated
 
 from attennkf_ros.core.compiler.jit import kernel
@@ -15,10 +16,14 @@ from attennkf_ros.core.maths.lie import Mat, Vec
 LANDING_S, SWING_S = 0.03, 0.15  # how fast a foothold comes to count, and ceases to
 GROUND_S = 0.02  # over which a foot that lands on another step moves the ground
 LOWEST_FOOT_WEIGHT = 1e-3  # it decides when no foot has been down for a while
+GIVE_M_S = 0.25  # how fast a planted foot may seem to rise or sink
+JITTER_S = 0.01  # of the joints' stamps, which makes all feet jump together
 
 
 class Footing(Record):
     weights: Annotated[Floats, 4]  # of each leg's latest foothold
+    false_rise_m: Annotated[Floats, 4]  # of the filter, since each foot lifted
+    false_climb_m_s: float  # of the filter, as far as every planted foot shows it
     height_m: float
 
 
@@ -29,9 +34,26 @@ def normal_world(slope: Slope, heading: Mat) -> Vec:
 
 
 @kernel
+def doubt_climb(footing: Footing, feet: Feet, ekf: Filter, carried: bool, dt: float) -> None:
+    """After a jolt of the accelerometer the filter climbs, and takes the feet for slipping. The height must not."""
+    least_m_s, most_m_s = math.inf, -math.inf
+    for leg in range(4):
+        if feet[leg].stance_s > 0:
+            rising_m_s = feet[leg].smooth_velocity_world[2]
+            least_m_s, most_m_s = min(least_m_s, rising_m_s), max(most_m_s, rising_m_s)
+    if least_m_s <= most_m_s:
+        seen_m_s = lie.clamp(0.0, least_m_s - GIVE_M_S, most_m_s + GIVE_M_S)
+    else:  # a jolt at rest looks like a carry
+        seen_m_s = inekf.velocity(ekf)[2] * carried
+    footing.false_climb_m_s = lie.follow(footing.false_climb_m_s, seen_m_s, dt, JITTER_S)
+    for leg in range(4):
+        footing.false_rise_m[leg] = (footing.false_rise_m[leg] + footing.false_climb_m_s * dt) * (not feet[leg].planted)
+
+
+@kernel
 def follow_height(footing: Footing, seen_m: float, climb_m_s: float, dt: float) -> None:
     """The base's own rise and fall pass with no lag."""
-    expected_m = footing.height_m + climb_m_s * dt if footing.height_m else seen_m
+    expected_m = footing.height_m + (climb_m_s - footing.false_climb_m_s) * dt if footing.height_m else seen_m
     footing.height_m = lie.follow(expected_m, seen_m, dt, GROUND_S)
 
 
@@ -46,7 +68,8 @@ def clearance_m(footing: Footing, feet: Feet, ekf: Filter, body: Body, imu_base:
     for leg in range(4):
         planted = feet[leg].planted
         footing.weights[leg] = lie.follow(footing.weights[leg], 1.0 * planted, dt, LANDING_S if planted else SWING_S)
-        total_m += footing.weights[leg] * (imu_m - lie.dot(lie.vec(feet[leg].last_world), normal))
+        foothold_m = lie.dot(lie.vec(feet[leg].last_world), normal) + footing.false_rise_m[leg] * normal[2]
+        total_m += footing.weights[leg] * (imu_m - foothold_m)
         weight += footing.weights[leg]
         lowest_m = max(lowest_m, -lie.dot(lie.vec(body.legs[leg].foot_body), normal_body))
     return (total_m + LOWEST_FOOT_WEIGHT * lowest_m) / weight - lie.dot(imu_base, normal_body)

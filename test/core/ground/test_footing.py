@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from helpers import STAND_HEIGHT_M, planted, run
+from helpers import STAND_HEIGHT_M, planted, run, statuses
 from scipy.integrate import cumulative_trapezoid
 
-from attennkf_ros import Estimate, Estimator
+from attennkf_ros import Estimate, Estimator, Status
 from attennkf_ros.core.maths.kinematics import FRONT, LEFT
 from attennkf_ros.sim.episode import Episode
 from attennkf_ros.sim.logs import simulate
@@ -68,3 +68,14 @@ def test_the_height_is_smooth_on_stairs_wherever_odom_is():
     height_m = field(out, "height")
     assert np.ptp(field(out, "position")[:, 2]) > 0.3
     assert np.abs(height_m - standing.height).max() < 0.1 and np.abs(np.diff(height_m)).max() < 0.005
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("walking", [True, False])
+def test_a_jolt_of_the_accelerometer_hardly_moves_the_height(rows, walking, sign):
+    rows = rows[:3000] if walking else planted(6, rate_hz=500)
+    sound = field(run(rows)[2], "height")
+    rows[2000:2010, 6] += sign * 98
+    out = run(rows)[2]
+    moved_m = np.abs(field(out, "height") - sound)
+    assert moved_m[statuses(out) == Status.OK].max() < 0.05 and moved_m.max() < 0.1
