@@ -12,7 +12,7 @@ from attennkf_ros.config import Config, without_retired
 from attennkf_ros.core import flags, output, sample, stages, step
 from attennkf_ros.core.compiler.jit import Array, compiled
 from attennkf_ros.core.compiler.records import blank, first_of
-from attennkf_ros.core.filter import contact
+from attennkf_ros.core.filter import contact, inekf
 from attennkf_ros.core.maths.kinematics import LEGS, bend
 from attennkf_ros.core.maths.lie import vec
 from attennkf_ros.core.maths.rotations import matrix_from_rpy
@@ -51,6 +51,7 @@ def new_states(config: Config) -> Any:
     state.params.geometry = geometry_record(vars(config), config.legs)
     state.params.imu_rotation = matrix_from_rpy(*config.imu_rpy).ravel()
     state.params.contact_logit = math.log(config.contact_threshold / (1 - config.contact_threshold))
+    state.ekf.x[inekf.GYRO_BIAS + inekf.YAW] = config.gyro_yaw_bias
     state.row[:] = np.nan
     return states
 
@@ -190,6 +191,8 @@ class Estimator:
             )
         variances = matrix[[0, 7, 14, 35]] if matrix.size == 36 else np.append(matrix[::4], 0.0)
         was_active, used = self.state.outside.active, self.fusion.add(t, place, xyzw, variances)
+        if self.config.apply_learned:
+            self.state.outside.teaching.target[:] = self.fusion.corrections(self.config)
         if used and not was_active:
             map_pose.write(self.state.outside, self.out)
         return used

@@ -14,9 +14,7 @@ from attennkf_ros.core import output, sample
 from attennkf_ros.logs.csv_log import write_csv
 from attennkf_ros.logs.tum import tum_text
 from attennkf_ros.settings.file import read_settings
-from attennkf_ros.sim.faults import gyro_scaled
 from attennkf_ros.study.fault_matrix import tour
-from attennkf_ros.tools.metrics import position_error
 from attennkf_ros.tools.trajectory import Trajectory
 
 TURN, SHIFT = Rotation.from_rotvec([0, 0, 2.5]), np.array([4e5, -30, 2])
@@ -26,6 +24,11 @@ TURN, SHIFT = Rotation.from_rotvec([0, 0, 2.5]), np.array([4e5, -30, 2])
 def walk_in_a_map():
     rows, true = tour("trot", 0.6, seed=600, duration_s=24)
     return rows, Trajectory.from_poses(true.t, TURN.apply(true.position) + SHIFT, (TURN * true.rotation).as_quat())
+
+
+@cache
+def unaided():
+    return run(walk_in_a_map()[0])
 
 
 def degraded(true, noise_m=0.02, outliers=0.05):
@@ -60,12 +63,12 @@ def rms(values):
 
 
 @pytest.mark.parametrize("oriented", [True, False])
-def test_the_fused_pose_is_better_than_its_source_and_odom_is_untouched(oriented):
+def test_the_fused_pose_is_better_than_its_source_and_odom_can_be_left_untouched(oriented):
     rows, true = walk_in_a_map()
-    out = fuse(rows, degraded(true), oriented)[1]
+    out = fuse(rows, degraded(true), oriented, apply_learned=False)[1]
     distance, beyond = errors(out, true)
     assert rms(distance) < 0.03 and beyond.mean() < 0.02
-    np.testing.assert_array_equal(out[:, : output.MAP], run(rows)[2][-len(out) :, : output.MAP])
+    np.testing.assert_array_equal(out[:, : output.MAP], unaided()[2][-len(out) :, : output.MAP])
     last, end = Estimate(out[-1]).map, true.at(out[-1:, output.T])
     assert (Rotation.from_quat(last.orientation) * end.rotation.inv()).magnitude() < 0.05
     assert np.sqrt(last.pose_covariance[5, 5]) < 0.05 and np.linalg.eigvalsh(last.pose_covariance).min() > 0
@@ -140,30 +143,44 @@ def test_a_noisy_source_that_states_no_covariance_is_weighed_by_its_scatter():
 
 @pytest.mark.parametrize(
     ("factors", "words"),
-    [((1, 100, 100, 100, 1, 1, 1, 1), "in metres"), ((1, 1, -1, 1, 1, 1, 1, 1), "contradicts the legs")],
+    [
+        ((1, 1000, 1000, 1000, 1, 1, 1, 1), "in metres"),
+        ((1, 3.28, 3.28, 3.28, 1, 1, 1, 1), "in metres"),
+        ((1, 1, -1, 1, -1, 1, -1, 1), "mirrored"),
+        ((1, -1, 1, 1, 0, 0, 0, 0), "mirrored"),
+    ],
 )
-def test_a_source_in_the_wrong_unit_or_mirrored_is_named(factors, words):
+def test_a_source_in_the_wrong_unit_or_mirrored_is_named_and_leaves_the_map_unknown(factors, words):
     rows, true = walk_in_a_map()
-    assert words in str(fuse(rows, (degraded(true) - [0, *SHIFT, 0, 0, 0, 0]) * factors)[0].fusion)
+    estimator, out = fuse(rows, (degraded(true) - [0, *SHIFT, 0, 0, 0, 0]) * factors)
+    assert words in str(estimator.fusion) and not estimator.fusion.learned(estimator.config)
+    assert out[-len(out) // 3 :, output.MAP + output.POSE_COVARIANCE].min() > 100**2
+    np.testing.assert_array_equal(out[:, : output.MAP], unaided()[2][-len(out) :, : output.MAP])
 
 
-def test_what_is_learnt_on_one_walk_improves_another():
+def test_a_source_that_freezes_under_its_noise_is_named():
     rows, true = walk_in_a_map()
-    estimator = fuse(gyro_scaled(1.02, rows), degraded(true), foot_radius=0.045)[0]
-    learned = estimator.fusion.learned(estimator.config)
-    assert learned["gyro_scale"] == pytest.approx([1, 1, 1 / 1.02], abs=0.012) and learned["foot_radius"] < 0.035
-    rows, true = tour("trot", 0.5, seed=600, duration_s=14)
-    before, after = (run(gyro_scaled(1.02, rows), **settings)[0] for settings in ({"foot_radius": 0.045}, learned))
-    assert position_error(true, after, 2.0) < 0.6 * position_error(true, before, 2.0)
+    poses = degraded(true, outliers=0)
+    poses[100:, 1:4] += true.at(poses[100:101, 0]).position - true.at(poses[100:, 0]).position
+    estimator, out = fuse(rows, poses, oriented=False)
+    assert "far less than the legs" in str(estimator.fusion) and not errors(out, true)[1][-len(out) // 4 :].any()
 
 
-@pytest.mark.parametrize("source", ["echo", "frozen", "mirrored", "centimetres"])
-def test_a_source_that_knows_nothing_teaches_nothing(source):
-    rows, true = walk_in_a_map()
-    poses = degraded(run(rows)[0], 0, 0) if source == "echo" else degraded(true) - [0, *SHIFT, 0, 0, 0, 0]
-    poses[:, 1:4] *= {"frozen": 1e-4, "mirrored": (1, -1, 1), "centimetres": 100}.get(source, 1)
-    estimator = fuse(rows, poses)[0]
-    assert not estimator.fusion.learned(estimator.config)
+def test_an_echo_is_named_and_leaves_the_doubt_of_an_outage():
+    rows, odom = walk_in_a_map()[0], unaided()[0]
+    seen = odom.at(np.arange(odom.t[0], odom.t[-1], 0.1))
+    estimator, out = fuse(rows, np.c_[seen.t, TURN.apply(seen.position), (TURN * seen.rotation).as_quat()])
+    last = Estimate(out[-1])
+    assert "echoes /odom" in str(estimator.fusion) and not estimator.fusion.learned(estimator.config)
+    assert last.map.pose_covariance[0, 0] > 0.1**2
+    np.testing.assert_allclose(last.map.position, TURN.apply(last.position), atol=0.01)
+
+
+@pytest.mark.parametrize(("noise_m", "outliers"), [(0, 0), (0.1, 0.15), (2, 0.05)])
+def test_a_healthy_source_is_never_called_faulty(noise_m, outliers):
+    rows, true, faults = *walk_in_a_map(), set()
+    fuse(rows, degraded(true, noise_m, outliers), noise_m < 1, lambda estimator: faults.add(estimator.fusion.fault))
+    assert faults == {""}
 
 
 def test_set_pose_moves_odom_and_not_the_pose_in_the_map():

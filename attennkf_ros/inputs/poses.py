@@ -7,11 +7,10 @@ import numpy as np
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.core.maths import lie
 from attennkf_ros.errors import LogError
-from attennkf_ros.fusion import UNIT_TOLERANCE
+from attennkf_ros.fusion import UNIT_TOLERANCE, is_default
 from attennkf_ros.inputs.static_tree import StaticTree
 
 Xyzw = tuple[float, float, float, float]
-NOT_FILLED_IN = ((0, 0, 0, 0), (0, 0, 0, 1))
 
 
 class PoseMessage(NamedTuple):
@@ -35,7 +34,7 @@ def read_pose(message: Any) -> PoseMessage:
         header.frame_id.lstrip("/"),
         getattr(message, "child_frame_id", "").lstrip("/"),
         np.array([point.x, point.y, point.z]),
-        None if xyzw in NOT_FILLED_IN else xyzw,
+        xyzw,
         getattr(outer, "covariance", None),
     )
 
@@ -47,7 +46,8 @@ def base_pose(pose: PoseMessage, child_frame: str, base_frame: str, tree: Static
         return pose.position, pose.xyzw
     if tree.root(child) != tree.root(base_frame):
         raise LogError(f"of {child}, which /tf_static does not join to {base_frame}: see pose_child_frame")
-    if pose.xyzw is None or not abs((length := float(np.linalg.norm(pose.xyzw))) - 1) < UNIT_TOLERANCE:
+    length = float(np.linalg.norm(pose.xyzw or 0))
+    if pose.xyzw is None or is_default(pose.xyzw) or not abs(length - 1) < UNIT_TOLERANCE:
         raise LogError(f"of {child} with no orientation, so the base cannot be placed: see pose_child_frame")
     x, y, z, w = (value / length for value in pose.xyzw)
     rotation, base = np.array(lie.from_quaternion((x, y, z, w))), tree.pose(base_frame, child)

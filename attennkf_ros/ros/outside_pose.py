@@ -51,6 +51,7 @@ class OutsidePose:
         self._tf_writer = wire.TransformWriter((config.map_frame, config.odom_frame))
         self._tf_rival = RivalWatch(node, tf, lambda data: config.odom_frame in placed_frames(data))
         self._take: Callable[[], Any] | None = None
+        self._faults = set[str]()  # that have been logged
         self._refused, self._awaited, self._stamp, self._may_send_tf = Counter[str](), "", b"", False
 
     def watch_graph(self, now: float) -> None:
@@ -59,6 +60,9 @@ class OutsidePose:
             self._awaited = f"{self._topic} carries {min(types)}" if types else f"nothing publishes {self._topic}"
             if known := types & KINDS.keys():
                 self._take = taker(subscribe(self._node, KINDS[min(known)], self._topic, LATEST_QOS, raw=False))
+        if (fault := self._estimator.fusion.fault) and fault not in self._faults:
+            self._faults.add(fault)
+            self._node.get_logger().warning(f"on {self._topic}, {fault}")
         if self._config.publish_map_tf:
             self._tf_rival.poll(now, may_yield=False)
             odom = self._config.odom_frame

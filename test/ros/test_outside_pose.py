@@ -121,6 +121,17 @@ def test_each_kind_of_message_is_read_and_an_unplaced_sensor_is_refused(walk):
             base_pose(read_pose(message), "", "base", StaticTree())[0], read_pose(full).position
         )
     point = read_pose(PointStamped(header=header, point=pose.position))
-    assert point.xyzw is None and point.position[0] == pose.position.x and read_pose(PoseStamped()).xyzw is None
+    assert point.xyzw is None and point.position[0] == pose.position.x
     with pytest.raises(LogError, match="lidar, which /tf_static does not join to base"):
         base_pose(read_pose(full), "", "base", StaticTree())
+
+
+def test_a_sensors_pose_is_refused_if_its_quaternion_was_never_filled_in():
+    from geometry_msgs.msg import PoseStamped
+    from rclpy.serialization import serialize_message
+    from tf2_msgs.msg import TFMessage
+
+    tree = StaticTree()
+    tree.add(serialize_message(TFMessage(transforms=[joint("base", "antenna", LIDAR_M)])))
+    with pytest.raises(LogError, match="antenna with no orientation"):
+        base_pose(read_pose(PoseStamped()), "antenna", "base", tree)

@@ -7,9 +7,23 @@ from typing import Annotated
 from attennkf_ros.core.compiler.jit import kernel
 from attennkf_ros.core.compiler.records import Record, Vec3
 from attennkf_ros.core.maths import lie
+from attennkf_ros.core.outside.teaching import CONSTANTS, Corrections
 
-SPACING_S, MARKS = 0.0195, 256  # five seconds
+SPACING_S, MARKS = 0.0098, 512  # five seconds
 MAX_AHEAD_S = 0.1  # a prompt source may be ahead of a driver that bunches
+LEAST_HEIGHT_M = 0.1
+
+
+class Walk(Record):
+    """What learning needs to know of /odom beside its pose. The last three are running sums."""
+
+    applied: Corrections
+    bias_rad_s: float  # of the gyro's yaw, with what is applied
+    height_m: float
+    plane_rise_m: float  # how much higher the base would be, going by the tilt of the feet's plane alone
+    rough_m: float  # walked where that plane says little
+    slip_m2_s: float  # of the square of the feet's unreconciled speed
+    rest_s: float
 
 
 class Mark(Record):
@@ -21,6 +35,7 @@ class Mark(Record):
     doubt_m: float
     doubt_rad: float
     trouble_s: float  # for which the status has not been OK
+    walk: Walk
 
 
 class History(Record):
@@ -28,7 +43,16 @@ class History(Record):
     marks: Annotated[Sequence[Mark], MARKS]  # a ring
     count: int
     elapsed_s: float  # integrated since `now`, which several samples of one stamp may share
+    plane_drift_m: float  # what the plane of the feet would have added to /odom_raw
     unseen_m: float  # what the bound had at the last step
+
+
+@kernel
+def _copy_walk(source: Walk, target: Walk) -> None:
+    for k in range(CONSTANTS):
+        target.applied[k] = source.applied[k]
+    target.bias_rad_s, target.height_m, target.plane_rise_m = source.bias_rad_s, source.height_m, source.plane_rise_m
+    target.rough_m, target.slip_m2_s, target.rest_s = source.rough_m, source.slip_m2_s, source.rest_s
 
 
 @kernel
@@ -36,6 +60,7 @@ def copy(source: Mark, target: Mark) -> None:
     target.t, target.yaw, target.doubt_m, target.doubt_rad = source.t, source.yaw, source.doubt_m, source.doubt_rad
     target.trouble_s = source.trouble_s
     lie.put(target.position_odom, lie.vec(source.position_odom))
+    _copy_walk(source.walk, target.walk)
 
 
 @kernel
@@ -49,6 +74,12 @@ def keep(history: History) -> None:
         history.count += 1
 
 
+@kernel
+def stride_per_radius(mark: Mark) -> float:
+    """The share that a metre of foot radius adds to a step: the calf turns by about the step over the base's height."""
+    return 1 / max(mark.walk.height_m, LEAST_HEIGHT_M)
+
+
 def look_up(history: History, t: float, found: Mark) -> bool:
     """Interpolate to `t`. False if that is out of reach."""
     kept = min(history.count, MARKS)
@@ -56,7 +87,7 @@ def look_up(history: History, t: float, found: Mark) -> bool:
         return False
     newer, back = history.now, 1
     if t > newer.t:  # extrapolate, from far enough back to be steady
-        back = min(kept, 3)
+        back = min(kept, 5)
     while (older := history.marks[(history.count - back) % MARKS]).t > t:
         newer, back = older, back + 1
         if back > kept:
@@ -66,5 +97,5 @@ def look_up(history: History, t: float, found: Mark) -> bool:
     found.position_odom[:] = older.position_odom + share * (newer.position_odom - older.position_odom)
     found.doubt_m = older.doubt_m + share * (newer.doubt_m - older.doubt_m)
     found.doubt_rad = older.doubt_rad + share * (newer.doubt_rad - older.doubt_rad)
-    found.trouble_s = newer.trouble_s
+    found.trouble_s, found.walk = newer.trouble_s, newer.walk
     return True

@@ -7,17 +7,21 @@ the map's. Motion is linear in both, so a source with no orientation needs no fi
 import math
 from typing import Annotated
 
-from attennkf_ros.core.compiler.jit import kernel
+import numpy as np
+
+from attennkf_ros.core.compiler.jit import Array, kernel
 from attennkf_ros.core.compiler.records import Floats, Record
 from attennkf_ros.core.maths import lie
 from attennkf_ros.core.outside import history
 from attennkf_ros.core.outside.history import Mark
+from attennkf_ros.core.outside.teaching import RADIUS, Teaching
 
 COS, SIN, SIZE = 3, 4, 5
 # Doubt that builds up to these keeps its direction, so short steps must not let it average out.
 LASTING_M, LASTING_RAD = 0.02, 0.005
 SCALE_VARIANCE_PER_M = 0.005**2
 ANY_YAW_RAD2 = math.pi**2 / 3
+GATE = 25.0  # chi-squared
 
 
 class Placement(Record):
@@ -28,6 +32,7 @@ class Placement(Record):
 
 class Outside(Record):
     history: history.History
+    teaching: Teaching
     active: bool
     fused: Placement  # at the last pose that was used
     now: Placement
@@ -47,9 +52,11 @@ def carry(source: Placement, to: Mark, out: Placement) -> None:
     dx, dy, dz = lie.sub(lie.vec(to.position_odom), lie.vec(source.mark.position_odom))
     doubt_m, doubt_rad = abs(to.doubt_m - source.mark.doubt_m), abs(to.doubt_rad - source.mark.doubt_rad)
     x, P, travel_m = out.x, out.P, math.hypot(dx, dy)
+    # What /odom has been taught of its stride meanwhile is no longer for the scale to add.
+    untaught = 1 - (to.walk.applied[RADIUS] - source.mark.walk.applied[RADIUS]) * history.stride_per_radius(to)
     history.copy(to, out.mark)
     for i in range(SIZE):
-        x[i] = source.x[i]
+        x[i] = source.x[i] * (untaught if i >= COS else 1.0)
         for j in range(SIZE):
             P[i, j] = source.P[i, j]
         _couple(P[i], dx, dy)
@@ -73,3 +80,15 @@ def yaw_and_variance(placement: Placement) -> tuple[float, float]:
     cos, sin, P = placement.x[COS], placement.x[SIN], placement.P
     across = sin * sin * P[COS, COS] - 2 * sin * cos * P[COS, SIN] + cos * cos * P[SIN, SIN]
     return math.atan2(sin, cos), min((across + 1e-30) / ((cos * cos + sin * sin) ** 2 + 1e-60), ANY_YAW_RAD2)
+
+
+def update(x: Array, P: Array, H: Array, surprise: Array, variances: Array) -> bool:
+    """A Kalman update in place. False, with nothing changed, if the surprise is too large."""
+    HP = H @ P
+    information = np.linalg.inv(HP @ H.T + np.diag(variances))
+    if surprise @ information @ surprise > GATE:
+        return False
+    x += HP.T @ information @ surprise
+    P -= HP.T @ information @ HP
+    P[:] = (P + P.T) / 2
+    return True

@@ -1,0 +1,67 @@
+"""Faults of an outside source that no single pose shows, found by comparing the shape of its path with /odom's."""
+
+import math
+from collections import deque
+
+import numpy as np
+
+from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.learning import Pose
+
+WRONG_UNIT = "the source moves far more than the legs: is it in metres?"
+MIRRORED = "the source is mirrored: it turns left where the legs turn right, so check its axes"
+STALLED = "the source moves far less than the legs: it is frozen, or they slip"
+ECHO = "the source only echoes /odom"
+
+CHORD_M, CHORD_SIGMAS, CHORDS = 0.3, 6.0, 30
+LENGTH_CHORDS, LENGTH_RATIO, ALIKE_SHARE = 5, 3.0, 0.3
+STALL_M = LENGTH_CHORDS * CHORD_M  # about how far the legs walk before a stall shows
+MIRROR_CHORDS, MIRROR_SHARE, LEAST_MISFIT = 6, 0.3, 0.01
+ECHO_CHORDS, ECHO_SHARE = 8, 0.0015  # legs on firm ground err by more, even in simulation
+
+
+def _misfit(turns: Array) -> float:
+    """Zero if these complex numbers all point one way, and about one if they point anywhere."""
+    return float(1 - abs(np.mean(turns / (np.abs(turns) + 1e-12))))
+
+
+def _fits_better(one: float, other: float) -> bool:
+    return other > LEAST_MISFIT and one < MIRROR_SHARE * other
+
+
+class PathCheck:
+    def __init__(self) -> None:
+        self.fault = ""
+        self._start: Pose | None = None
+        self._chords: deque[tuple[complex, complex]] = deque(maxlen=CHORDS)  # the source's and /odom's, as x + iy
+
+    def move_odom(self) -> None:
+        self._start = None
+        self._chords.clear()
+
+    def add(self, pose: Pose) -> None:
+        start = self._start = self._start or pose
+        theirs = complex(*(pose.values - start.values)[:2])
+        ours = complex(*(pose.mark.position_odom - start.mark.position_odom)[:2])
+        if abs(ours) > CHORD_M and max(abs(ours), abs(theirs)) > CHORD_SIGMAS * math.sqrt(pose.variances[:2].max()):
+            self._chords.append((theirs, ours))
+            self._start, self.fault = pose, self._judge()
+
+    def _judge(self) -> str:
+        theirs, ours = np.array(self._chords).T
+        ratios = theirs / ours
+        lengths = np.abs(ratios[-LENGTH_CHORDS:])
+        far = ratios[-LENGTH_CHORDS:][lengths > LENGTH_RATIO]
+        alike = np.abs(far[:, None] / far - 1) < ALIKE_SHARE  # an outlier leads there and back, so its chords are not
+        if (len(far) if self.fault == WRONG_UNIT else alike.sum(0).max(initial=0)) > LENGTH_CHORDS / 2:
+            return WRONG_UNIT
+        if np.sum(lengths < 1 / LENGTH_RATIO) > LENGTH_CHORDS / 2:
+            return STALLED
+        direct, mirrored = _misfit(ratios), _misfit(theirs * ours)
+        if len(ratios) >= MIRROR_CHORDS and _fits_better(mirrored, direct):
+            return MIRRORED
+        if self.fault == MIRRORED and not _fits_better(direct, mirrored):
+            return MIRRORED  # a straight fits either way, so only a turn can clear it
+        latest = ratios[-ECHO_CHORDS:]
+        unlike = np.abs(latest - np.exp(1j * np.angle(latest.sum()))).mean()
+        return ECHO if len(ratios) >= ECHO_CHORDS and unlike < ECHO_SHARE * (1 + (self.fault == ECHO)) else ""

@@ -1,0 +1,142 @@
+"""What an outside pose teaches of the robot, and how that reaches /odom."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+from helpers import planted, run
+from test_fusion import degraded, fuse
+
+from attennkf_ros import Estimate, Estimator
+from attennkf_ros.core import output, sample
+from attennkf_ros.core.outside.teaching import BIAS, GAIN, PITCH, RADIUS
+from attennkf_ros.sim.episode import Episode
+from attennkf_ros.sim.faults import gyro_biased, gyro_scaled, imu_mounted
+from attennkf_ros.sim.logs import simulate
+from attennkf_ros.study.fault_matrix import tour
+from attennkf_ros.tools.metrics import position_error
+from attennkf_ros.tools.trajectory import Trajectory
+
+LONG_STRIDE = {"foot_radius": 0.035}  # reads 5 % long
+
+
+@cache
+def two_minutes():
+    rows, true = tour("trot", 0.6, seed=601, duration_s=120)
+    return rows[::2], true.at(true.t[::10])
+
+
+def until(end_s):
+    rows, true = two_minutes()
+    return rows[rows[:, sample.T] < end_s], true.at(true.t[true.t < end_s])
+
+
+def error_from(start_s, true, out, segment_m=10.0, block=output.CORRECTED):
+    return position_error(true.at(true.t[true.t > start_s]), Trajectory.from_estimates(out, block), segment_m)
+
+
+def applied(estimator):
+    return estimator.state.outside.teaching.applied.copy()
+
+
+def learned(estimator):
+    return estimator.fusion.learned(estimator.config)
+
+
+@pytest.mark.parametrize("oriented", [True, False])
+def test_a_minute_with_the_source_cuts_the_drift_of_a_minute_without(oriented):
+    rows, true = two_minutes()
+    rows = gyro_scaled(1.02, rows)
+    taught, untaught = fuse(rows, degraded(until(60)[1]), oriented, **LONG_STRIDE)[1], run(rows, **LONG_STRIDE)[2]
+    assert error_from(60, true, taught) < error_from(60, true, untaught) / 3
+    steps = [np.diff(out[-len(taught) :, output.CORRECTED :][:, :3], axis=0) for out in (taught, untaught)]
+    assert np.abs(np.subtract(*(np.linalg.norm(each, axis=1) for each in steps))).max() < 0.002
+    in_map = Estimate(taught[-1]).map.position[:2]
+    assert np.linalg.norm(in_map - true.position[-1, :2]) < 0.3
+
+
+def test_the_same_is_learnt_whether_or_not_it_is_applied_and_it_helps_on_another_day():
+    rows, true = until(40)
+    rows = imu_mounted((0, 3, 0), gyro_scaled(1.02, rows))
+    on, off = (fuse(rows, degraded(true), apply_learned=flag, **LONG_STRIDE)[0] for flag in (True, False))
+    assert applied(on)[[RADIUS, GAIN, PITCH]].all() and not applied(off).any()
+    for name, tolerance in (("foot_radius", 0.002), ("gyro_scale", 0.003), ("imu_rpy", 0.01)):
+        assert learned(on)[name] == pytest.approx(learned(off)[name], abs=tolerance)
+    assert learned(on)["imu_rpy"] == pytest.approx([0, np.radians(3), 0], abs=0.02)
+    rows, true = tour("trot", 0.5, seed=601, duration_s=14)
+    rows = imu_mounted((0, 3, 0), gyro_scaled(1.02, rows))
+    before, after = (run(rows, **settings)[1] for settings in (LONG_STRIDE, learned(on)))
+    assert position_error(true, after, 2.0) < 0.4 * position_error(true, before, 2.0)
+
+
+def test_a_bias_that_comes_after_the_start_is_learnt():
+    rows, true = until(70)
+    rows = gyro_biased(0.006, rows, from_s=3)
+    estimator, out = fuse(rows, degraded(until(45)[1]))
+    assert learned(estimator)["gyro_yaw_bias"] == pytest.approx(0.006, abs=0.002)
+    assert error_from(45, true, out) < error_from(45, true, run(rows)[2]) / 2
+
+
+def test_rest_overrules_a_saved_or_taught_bias():
+    rows, estimator = planted(8, gyro_bias=(0, 0, 0.002)), Estimator(gyro_yaw_bias=0.01)
+    assert estimator.state.ekf.x.max() == 0.01
+    estimator.state.outside.teaching.target[BIAS] = 0.01
+    assert Estimate(estimator.run(rows)[-1]).gyro_bias[2] == pytest.approx(0.002, abs=0.001)
+    assert not estimator.state.outside.teaching.target.any()
+
+
+def test_a_straight_walk_shows_neither_the_gyros_scale_nor_the_pitch():
+    rows, truth = simulate(Episode(2_000_200, "slope", slope_deg=2, duration_s=14), 250)
+    estimator = fuse(imu_mounted((0, 2, 0), gyro_scaled(1.03, rows)), degraded(Trajectory.from_truth(truth)))[0]
+    assert estimator.fusion.counts["used"] > 100 and not learned(estimator).keys() & {"gyro_scale", "imu_rpy"}
+
+
+def test_a_tilted_map_and_a_marker_off_the_centre_are_not_the_robots_fault():
+    rows, true = until(40)
+    poses = degraded(true)
+    poses[:, 1:4] += true.at(poses[:, 0]).rotation.apply([0.03, 0.08, 0])
+    poses[:, 3] += 0.03 * poses[:, 1]
+    sound, odd = (learned(fuse(rows, each, **LONG_STRIDE)[0]) for each in (degraded(true), poses))
+    assert odd["foot_radius"] == pytest.approx(sound["foot_radius"], abs=0.002)
+    assert odd.get("imu_rpy", [0, 0, 0]) == pytest.approx(sound.get("imu_rpy", [0, 0, 0]), abs=0.01)
+
+
+def test_slippery_ground_teaches_no_stride():
+    rows, truth = simulate(Episode(2_100_002, "teflon", duration_s=25), 250)
+    estimator = fuse(rows, degraded(Trajectory.from_truth(truth)))[0]
+    assert learned(estimator).get("foot_radius", 0.02) == pytest.approx(0.02, abs=0.003)
+
+
+def test_what_a_source_taught_just_before_it_failed_is_taken_back():
+    rows, true = until(45)
+    poses = degraded(true, outliers=0)
+    poses[300:, 1:3] += (poses[300:, 1:3] - poses[300, 1:3]) * np.linspace(0, -1, len(poses) - 300)[:, None]
+    sound, failed = (learned(fuse(rows, each, **LONG_STRIDE)[0]) for each in (poses[:300], poses))
+    assert failed["foot_radius"] == pytest.approx(sound["foot_radius"], abs=0.003)
+
+
+def test_a_noisy_echo_of_the_running_odom_teaches_nothing():
+    estimator, rng = Estimator(**LONG_STRIDE), np.random.default_rng(0)
+    for piece in np.array_split(until(60)[0], 600):
+        if len(out := estimator.run(piece)):
+            echo = Estimate(out[-1])
+            estimator.add_pose(echo.t, rng.normal(echo.position, 0.02), echo.orientation)
+    assert estimator.fusion.counts["used"] > 500
+    assert (np.abs(applied(estimator)) < (0.001, 0.002, 0.001, 0.01)).all()
+
+
+def test_a_source_with_a_wrong_scale_changes_odom_slowly_and_only_so_far():
+    rows, true = until(50)
+    poses, seen = degraded(true, outliers=0) * (1, 1.15, 1.15, 1, 1, 1, 1, 1), []
+    estimator = fuse(rows, poses, each=lambda estimator: seen.append(applied(estimator)[RADIUS]))[0]
+    assert not any(seen[:100]) and np.abs(np.diff(seen)).max() < 0.0004 and max(seen) == pytest.approx(0.034, abs=1e-3)
+    estimator.reset()
+    np.testing.assert_array_equal(estimator.run(rows[:2000]), run(rows[:2000])[2])
+
+
+def test_one_recorded_trot_teaches_what_another_needs(recorded):
+    (rows, reference), (other_rows, other) = recorded("go2_trot_a_500hz"), recorded("go2_trot_b_500hz")
+    wrong = {"robot": "go2", "foot_radius": 0.015}
+    taught = learned(fuse(rows, degraded(reference), **wrong)[0])
+    before, after = (position_error(other, run(other_rows, **each)[0], 2.0) for each in (wrong, wrong | taught))
+    assert after < 0.6 * before
