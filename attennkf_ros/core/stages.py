@@ -8,7 +8,7 @@ from attennkf_ros.core.ground import footing, plane
 from attennkf_ros.core.intake import guard
 from attennkf_ros.core.maths import lie
 from attennkf_ros.core.maths.lie import Vec, vec, vec_at
-from attennkf_ros.core.outside import map_pose
+from attennkf_ros.core.outside import map_pose, teaching
 from attennkf_ros.core.state import State
 from attennkf_ros.core.trust import bound, health, witness
 
@@ -82,6 +82,7 @@ def notice_rides(state: State) -> None:
 
 @kernel
 def prepare_filter(state: State) -> None:
+    teaching.apply(state.outside.teaching, state.params, state.ekf, state.rest.at_rest, state.dt)
     if state.rest.at_rest:
         rest.admit_gyro_bias(state.rest, state.ekf, state.params.gyro_noise)
     else:  # at rest the anchor stays put, or its small errors would add up to a drift
@@ -206,6 +207,7 @@ def _write_motion(state: State, ahead_s: float) -> None:
 def _write_controller_state(state: State) -> None:
     imu_base, dt = vec(state.params.imu_position), state.dt * is_fresh(state)
     normal = footing.normal_world(state.plane.slope, lie.heading(lie.mat(state.ekf.rotation)))
+    footing.doubt_climb(state.footing, state.feet, state.ekf, state.rest.carried, dt)
     clearance_m = footing.clearance_m(state.footing, state.feet, state.ekf, state.body, imu_base, normal, dt)
     seen_m = (clearance_m + state.params.geometry.foot_radius) / normal[2]
     footing.follow_height(state.footing, seen_m, state.output.row[output.RAW + output.VELOCITY_WORLD + 2], dt)
@@ -225,7 +227,7 @@ def write_estimate(state: State) -> None:
     ahead_s = 0.0 if found >= flags.FIRST_INVALID else state.guard.clock.lag_s + state.guard.dt * (not is_fresh(state))
     _write_motion(state, ahead_s)
     _write_controller_state(state)
-    map_pose.remember(state.outside.history, row, state.bound, state.rest.at_rest)
+    map_pose.remember(state.outside, row, state.bound, state.plane, state.rest.at_rest)
     if state.outside.active:
         map_pose.write(state.outside, row)
 
@@ -245,4 +247,4 @@ def set_pose(state: State, position_odom: Vec, yaw: float) -> None:
     _write_motion(state, 0.0)
     _write_controller_state(state)
     state.outside.history.count = 0
-    map_pose.remember(state.outside.history, state.output.row, state.bound, state.rest.at_rest)
+    map_pose.remember(state.outside, state.output.row, state.bound, state.plane, state.rest.at_rest)
