@@ -16,6 +16,7 @@ from attennkf_ros.ros.common import LATCHED_QOS, Running, run_node
 COURSE_XY_M = [8.5, 0.0, 8.5, 2.0, 3.5, 2.0]
 SPEED_M_S = 0.6
 STALE_S = 0.15
+LOST_M = 100.0  # /odom_map has a larger sigma while its source is mirrored or not in metres
 
 
 class WaypointController(Node):
@@ -37,6 +38,7 @@ class WaypointController(Node):
     def command(self, stop: bool = False) -> None:
         # A crashed estimator cannot report anything, so age is checked here as well.
         usable = self._trusted and time.monotonic() - self._received < STALE_S
+        usable &= self._odometry.pose.covariance[0] < LOST_M**2
         self._commands.publish(self._steer() if usable and self.waypoints and not stop else Twist())
 
     def _steer(self) -> Any:

@@ -3,8 +3,34 @@
 from collections.abc import Callable
 from contextlib import ExitStack
 
-from attennkf_ros.testbed.harness import NodeProcess, Probe
+import numpy as np
+from geometry_msgs.msg import PoseStamped
+
+from attennkf_ros.ros.common import set_xyz
+from attennkf_ros.testbed.harness import Inbox, NodeProcess, Probe
 from attennkf_ros.tools.trajectory import Trajectory
+
+SLAM_TOPIC, SLAM_NOISE_M = "/slam", 0.02
+TRUTH_HZ, SLAM_HZ, SLAM_LATE_S = 50, 10, 0.15
+
+
+class SimulatedSlam:
+    """The simulator's true pose, made slow, late and noisy. `outage_s` counts from the first of them."""
+
+    def __init__(self, probe: Probe, truth: Inbox, outage_s: tuple[float, float]) -> None:
+        self._publisher = probe.node.create_publisher(PoseStamped, SLAM_TOPIC, 10)
+        self._truth, self._outage_s, self._next, self._rng = truth, outage_s, 0, np.random.default_rng(0)
+
+    def publish(self) -> None:
+        """Whatever has come due."""
+        while self._next + SLAM_LATE_S * TRUTH_HZ < len(self._truth.data):
+            true, t = self._truth.messages(self._next)[0], self._next / TRUTH_HZ
+            self._next += TRUTH_HZ // SLAM_HZ
+            if not self._outage_s[0] <= t < self._outage_s[1]:
+                message, p = PoseStamped(header=true.header, pose=true.pose.pose), true.pose.pose.position
+                message.header.frame_id = "map"
+                set_xyz(p, self._rng.normal((p.x, p.y, p.z), SLAM_NOISE_M))
+                self._publisher.publish(message)
 
 
 def walk_course(
@@ -13,17 +39,19 @@ def walk_course(
     policy: str = "",
     waypoints: list[float] | None = None,
     say: Callable[[str], None] = lambda text: None,
+    outage_s: tuple[float, float] = (0.0, 0.0),
 ) -> dict[str, Trajectory]:
-    """Walk until the controller believes that it has arrived."""
+    """Walk until the controller believes that it has arrived. To steer by odom_map, it gets a `SimulatedSlam`."""
     with ExitStack() as stack:
         probe = stack.enter_context(Probe())
         inboxes = {
             "reference": probe.listen("/ground_truth"),
             **{name: probe.listen(name) for name in ("/odom_raw", "/odom")},
         }
+        slam = SimulatedSlam(probe, inboxes["reference"], outage_s) if steer_by == "odom_map" else None
         say("starting the simulator and the estimator; the first start compiles them")
         nodes = [
-            stack.enter_context(NodeProcess("estimator_node")),
+            stack.enter_context(NodeProcess("estimator_node", pose_topic=SLAM_TOPIC if slam else "")),
             stack.enter_context(NodeProcess("sim_node", seed=seed, policy=policy)),
         ]
         probe.wait_until(lambda: len(inboxes["/odom"].data) > 250, "the first /odom", *nodes, timeout_s=300)
@@ -34,6 +62,8 @@ def walk_course(
         )
 
         def ended() -> bool:
+            if slam:
+                slam.publish()
             return controller.process.poll() is not None or "has fallen" in nodes[1].output
 
         probe.wait_until(ended, "the end of the course", controller, *nodes, timeout_s=240)

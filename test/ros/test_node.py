@@ -110,6 +110,7 @@ def test_the_node_equals_replay_through_a_stall_and_again_after_a_reset(rows):
 
         r.call(Empty, "/reset", Empty.Request())
         r.play(rows)
+        assert r.node.output.count("reset: starting again from the origin") == 1
         assert_equals_replay(r.odom, odom)
 
 
@@ -151,6 +152,10 @@ def test_set_pose_parameters_and_force_topic(rows):
 
         pose = PoseWithCovarianceStamped()
         pose.pose.pose.position.x = 100.0
+        pose.header.frame_id = "map"
+        poses.publish(pose)
+        r.until(lambda: "set_pose refused: its frame is map, not odom" in r.node.output)
+        pose.header.frame_id = "odom"
         poses.publish(pose)
         changes = [Parameter("publish_tf", value=False), Parameter("foot_radius", value=0.03)]
         reply = r.call(
@@ -162,6 +167,7 @@ def test_set_pose_parameters_and_force_topic(rows):
         r.play(rows[2000:2100])
         np.testing.assert_allclose(r.odom.trajectory().position[0], [100, 0, 0], atol=0.01)
         assert not r.tf.data
+        assert r.node.output.count("set_pose: now at 100.000 0.000 0.000 m, yaw 0.000 rad") == 1
 
 
 @pytest.mark.parametrize("use_sim_time", [True, False])

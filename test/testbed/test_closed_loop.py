@@ -19,6 +19,14 @@ def test_the_controller_walks_over_teflon_to_its_goal():
     assert np.linalg.norm(truth.position[-1, :2] - [4.5, 1.0]) < 0.25
 
 
+@pytest.mark.ros
+def test_the_controller_walks_on_odom_map_through_an_outage():
+    from attennkf_ros.testbed.closed_loop import walk_course
+
+    truth = walk_course(steer_by="odom_map", waypoints=[2.0, 0.3], outage_s=(3.0, 5.0))["reference"]
+    assert np.linalg.norm(truth.position[-1, :2] - [2.0, 0.3]) < 0.1
+
+
 def test_the_offline_demo_shows_the_correction():
     walk = walk_offline(1)
     assert position_error(walk["reference"], walk["/odom"], 5) < position_error(walk["reference"], walk["/odom_raw"], 5)
@@ -37,12 +45,14 @@ def test_the_controller_stops_when_the_estimate_is_untrusted_or_stale():
         commands, odom = probe.listen("/cmd_vel", Twist), probe.node.create_publisher(Odometry, "/odom", 1)
         status = probe.node.create_publisher(DiagnosticStatus, "/odom_status", LATCHED_QOS)
 
-        def settles_on(moving, level, fresh):
+        def settles_on(moving, level, fresh, variance=0.0):
             def settled():
                 if fresh:
-                    odom.publish(Odometry())
+                    odom.publish(estimate)
                 return [m.linear.x > 0 for m in commands.messages(-10)] == [moving] * 10
 
+            estimate = Odometry()
+            estimate.pose.covariance[0] = variance
             commands.clear()
             status.publish(DiagnosticStatus(level=level))
             probe.wait_until(settled, f"moving == {moving}", controller, timeout_s=20)
@@ -52,6 +62,8 @@ def test_the_controller_stops_when_the_estimate_is_untrusted_or_stale():
         assert settles_on(False, DiagnosticStatus.ERROR, fresh=True) == Twist()
         assert settles_on(True, DiagnosticStatus.WARN, fresh=True) != Twist()
         assert settles_on(False, DiagnosticStatus.OK, fresh=False) == Twist()
+        assert settles_on(True, DiagnosticStatus.OK, fresh=True, variance=1.0) != Twist()
+        assert settles_on(False, DiagnosticStatus.OK, fresh=True, variance=1e6) == Twist()
 
 
 @pytest.mark.ros
