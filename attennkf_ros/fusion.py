@@ -15,6 +15,7 @@ from attennkf_ros.core.maths.rotations import yaw_of
 from attennkf_ros.core.outside import history
 from attennkf_ros.core.outside.history import Mark
 from attennkf_ros.core.outside.placement import COS, SIN, SIZE, Outside, Placement, carry, update, yaw_and_variance
+from attennkf_ros.core.outside.teaching import BIAS, GAIN
 from attennkf_ros.learning import Learner, Pose, corrected_settings
 from attennkf_ros.source_faults import MIRRORED, STALL_M, STALLED, WRONG_UNIT, PathCheck
 
@@ -228,14 +229,15 @@ class Fusion:
             self._outside.fused = self._track.placement = _moved(self._track.placement, before, after)
             self._sound = _moved(self._sound, before, after)
 
-    def corrections(self, config: Config) -> Array:
-        """For the running /odom, in the order of core/outside/teaching.py."""
-        return self._learner.corrections(config, self._outside.history.now, proven=True)
+    def corrections(self, config: Config, proven: bool = True) -> Array:
+        """In the order of core/outside/teaching.py. The running /odom gets only what is `proven`."""
+        found = self._learner.corrections(config, self._outside.history.now, proven)
+        found[[GAIN, BIAS]] *= self._path.unmirrored  # in a mirror, a gentle curve passes for either
+        return found
 
     def learned(self, config: Config) -> dict[str, Any]:
         """The settings that would change, going by every pose so far."""
-        now = self._outside.history.now
-        return corrected_settings(config, self._learner.corrections(config, now, proven=False), now)
+        return corrected_settings(config, self.corrections(config, proven=False), self._outside.history.now)
 
     @property
     def fault(self) -> str:

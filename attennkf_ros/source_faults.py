@@ -32,6 +32,7 @@ def _fits_better(one: float, other: float) -> bool:
 class PathCheck:
     def __init__(self) -> None:
         self.fault = ""
+        self.unmirrored = False  # a turn has shown that
         self._start: Pose | None = None
         self._chords: deque[tuple[complex, complex]] = deque(maxlen=CHORDS)  # the source's and /odom's, as x + iy
 
@@ -60,7 +61,9 @@ class PathCheck:
         direct, mirrored = _misfit(ratios), _misfit(theirs * ours)
         if len(ratios) >= MIRROR_CHORDS and _fits_better(mirrored, direct):
             return MIRRORED
-        if self.fault == MIRRORED and not _fits_better(direct, mirrored):
+        if len(ratios) >= MIRROR_CHORDS and _fits_better(direct, mirrored):
+            self.unmirrored = True
+        elif self.fault == MIRRORED:
             return MIRRORED  # a straight fits either way, so only a turn can clear it
         latest = ratios[-ECHO_CHORDS:]
         unlike = np.abs(latest - np.exp(1j * np.angle(latest.sum()))).mean()

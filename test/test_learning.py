@@ -10,9 +10,9 @@ from test_fusion import degraded, fuse
 from attennkf_ros import Estimate, Estimator
 from attennkf_ros.core import output, sample
 from attennkf_ros.core.outside.teaching import BIAS, GAIN, PITCH, RADIUS
-from attennkf_ros.sim.episode import Episode
+from attennkf_ros.sim.episode import Episode, build
 from attennkf_ros.sim.faults import gyro_biased, gyro_scaled, imu_mounted
-from attennkf_ros.sim.logs import simulate
+from attennkf_ros.sim.logs import sensed, simulate
 from attennkf_ros.study.fault_matrix import tour
 from attennkf_ros.tools.metrics import position_error
 from attennkf_ros.tools.trajectory import Trajectory
@@ -89,6 +89,14 @@ def test_a_straight_walk_shows_neither_the_gyros_scale_nor_the_pitch():
     rows, truth = simulate(Episode(2_000_200, "slope", slope_deg=2, duration_s=14), 250)
     estimator = fuse(imu_mounted((0, 2, 0), gyro_scaled(1.03, rows)), degraded(Trajectory.from_truth(truth)))[0]
     assert estimator.fusion.counts["used"] > 100 and not learned(estimator).keys() & {"gyro_scale", "imu_rpy"}
+
+
+def test_the_gyro_is_left_alone_until_a_corner_rules_out_a_mirror():
+    simulation = build(episode := Episode(2_000_200), np.random.default_rng(0))
+    simulation.command["stepping"], simulation.command["velocity"] = True, (0.6, 0, 0)
+    truth = simulation.advance(15_000)
+    estimator = fuse(gyro_biased(0.008, sensed(truth, episode)), degraded(Trajectory.from_truth(truth)))[0]
+    assert estimator.fusion.counts["used"] > 100 and "gyro_yaw_bias" not in learned(estimator)
 
 
 def test_a_tilted_map_and_a_marker_off_the_centre_are_not_the_robots_fault():
