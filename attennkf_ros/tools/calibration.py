@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
-from scipy.optimize import least_squares
+from scipy.optimize import OptimizeResult, least_squares
 from scipy.spatial.transform import Rotation
 
 from attennkf_ros.config import Config
@@ -20,13 +20,14 @@ from attennkf_ros.errors import LogError
 from attennkf_ros.tools.metrics import remounted
 from attennkf_ros.tools.reference import Alignment, align, increments
 from attennkf_ros.tools.reference_check import check_against_samples
-from attennkf_ros.tools.trace import contact_logits, retimed, trace, trace_legs
+from attennkf_ros.tools.trace import Legs, contact_logits, retimed, trace, trace_legs
 from attennkf_ros.tools.trajectory import Trajectory, refuse_clock_leap
 
 BLOCKS = 8  # errors are judged by leaving out one stretch of the walk at a time
 MAX_STANCES = 1500
 MAX_LOAD_WEIGHTS = 2.33  # more is an impact
 FRACTIONS = np.linspace(0.2, 0.8, 5)  # of each stance
+STANCE_DOUBT = 0.1  # of its length: by this much, force and learned contact can differ on where a stance lies
 # The unknowns. GIVE and CREEP soak up leg flex and steady slip, which would otherwise pass for tilt or delay.
 TILT, MARKER, RADIUS, DELAY, GIVE, CREEP = slice(0, 3), slice(3, 6), 6, 7, slice(8, 14), slice(14, 17)
 PRIOR_SIGMA = np.r_[[0.1] * 3, [0.3] * 3, 0.02, 0.03, [0.01] * 6, [0.03] * 3]
@@ -46,8 +47,9 @@ class Calibration:
 class _Stances:
     """Instants within each stance, and the kinematics around them."""
 
-    def __init__(self, rows: Array, config: Config, logits: Array, reference: Trajectory, until_t: float) -> None:
-        traced = trace_legs(rows, config, logits)
+    def __init__(
+        self, rows: Array, config: Config, traced: Legs, reference: Trajectory, until_t: float, shift: float
+    ) -> None:
         feet, force, down, age_s = traced.foot_body, traced.torque_force_n, traced.stance, traced.joint_age_s
         used = np.isfinite(age_s)
         rows, feet, down = rows[used], feet[used] + config.imu_position, down[used]
@@ -66,7 +68,7 @@ class _Stances:
         if len(stances) < 40:
             raise LogError(f"only {len(stances)} steps overlap the reference; walk for at least 30 s")
         starts, ends, legs = np.array(sorted(stances)[:: len(stances) // MAX_STANCES + 1]).T
-        self.times = (starts[:, None] + np.outer(ends - starts, FRACTIONS)).ravel()
+        self.times = (starts[:, None] + np.outer(ends - starts, FRACTIONS + shift)).ravel()
         self._leg = np.repeat(legs.astype(int), len(FRACTIONS))
         self._axes = np.array([leg.axes for leg in config.legs])[self._leg]
         self._pose = reference.at(self.times)
@@ -140,15 +142,25 @@ def calibrate(
     reference = remounted(alignment.on_log_clock(reference), alignment.mount, np.zeros(3))
     start, stop = max(reference.t[0], raw.t[0]), min(reference.t[-1], raw.t[-1])
     until_t = start + fit_share * (stop - start)
-    stances = _Stances(rows, config, logits, reference, until_t)
-
-    guess = np.zeros(len(PRIOR_SIGMA))
+    traced, guess = trace_legs(rows, config, logits), np.zeros(len(PRIOR_SIGMA))
     guess[RADIUS] = config.foot_radius
-    fit = least_squares(
-        lambda x: np.r_[stances.misfit(x), (x - guess) / PRIOR_SIGMA], guess, loss="soft_l1", x_scale=PRIOR_SIGMA
-    )
+
+    def fitted(shift: float, start: Array, ftol: float) -> OptimizeResult:
+        stances = _Stances(rows, config, traced, reference, until_t, shift)
+        return least_squares(
+            lambda x: np.r_[stances.misfit(x), (x - guess) / PRIOR_SIGMA],
+            start,
+            ftol=ftol,
+            loss="soft_l1",
+            x_scale=PRIOR_SIGMA,
+        )
+
+    fit = fitted(0.0, guess, 1e-6)
+    shifted = [fitted(shift, fit.x, 1e-4) for shift in (-STANCE_DOUBT, STANCE_DOUBT)]
     x, data = fit.x, slice(0, -len(guess))
     error = _standard_errors(fit.jac[data], np.clip(fit.fun[data], -3, 3), PRIOR_SIGMA**-2)
+    # A foot that lands late or drags mimics a delay alike in every step, so leaving out steps cannot show that.
+    error[DELAY] = max(error[DELAY], np.std([each.x[DELAY] for each in (fit, *shifted)], ddof=1))
     scale, scale_error = _gyro_scale(reference, raw, config, until_t)
 
     tilt = Rotation.from_rotvec(np.where(error[TILT] < ENOUGH["imu_rpy"], x[TILT], 0))
@@ -159,8 +171,9 @@ def calibrate(
         "gyro_scale": (np.where(scale_error < ENOUGH["gyro_scale"], scale, 1) * config.gyro_scale, scale_error),
     }
     settings, notes = {}, []
+    enough = ENOUGH | {"joint_delay": max(ENOUGH["joint_delay"], abs(x[DELAY]) / 2)}  # a large one is plain even so
     for setting, (value, sigma) in found.items():
-        observed = np.atleast_1d(sigma < ENOUGH[setting])
+        observed = np.atleast_1d(sigma < enough[setting])
         unseen = ", ".join(axis for axis, seen in zip("xyz", observed, strict=False) if not seen)
         if observed.any():
             settings[setting] = np.round(value, 5).tolist()
@@ -169,7 +182,8 @@ def calibrate(
                 f"{setting}: {settings[setting]} (standard error {np.max(np.atleast_1d(sigma)[observed]):.2g}){left}"
             )
         else:
-            notes.append(f"{setting}: not observable from this walk, so left as it was")
+            rough = "" if np.ndim(value) else f"; the fit gave {value:.4f} (standard error {sigma:.2g})"
+            notes.append(f"{setting}: not observable from this walk, so left as it was{rough}")
     notes.append("imu_position: not fitted; measure it")
     base = remounted(reference, Rotation.from_rotvec(-x[TILT]), x[MARKER])
     delay_s = reading.delay_s + alignment.delay_s

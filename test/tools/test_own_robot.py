@@ -1,5 +1,8 @@
 """Calibration and fine-tuning, against errors planted in simulation."""
 
+import re
+from dataclasses import astuple
+
 import numpy as np
 import pytest
 from helpers import cli
@@ -7,6 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from attennkf_ros import Config
 from attennkf_ros.config import make_configs
+from attennkf_ros.core import sample
 from attennkf_ros.errors import LogError
 from attennkf_ros.logs.csv_log import write_csv
 from attennkf_ros.logs.tum import tum_text
@@ -18,6 +22,7 @@ from attennkf_ros.sim.gait import draw_gait
 from attennkf_ros.sim.simulation import Simulation
 from attennkf_ros.sim.terrain import draw_terrain
 from attennkf_ros.tools.calibration import calibrate
+from attennkf_ros.tools.holdout import FIT_SHARE
 from attennkf_ros.tools.trajectory import Trajectory
 
 PLANTED = {
@@ -85,6 +90,29 @@ def test_motion_capture_is_found_when_late_by_half_a_stride(square):
     rows, reference = square
     late = Trajectory.from_poses(reference.t + 0.25, reference.position, reference.xyzw)
     assert calibrate(rows, late, Config()).alignment.delay_s == pytest.approx(0.25, abs=0.005)
+
+
+def delay_and_error_s(rows, reference):
+    note = next(note for note in calibrate(rows, reference, Config(), FIT_SHARE).notes if "joint_delay" in note)
+    return tuple(map(float, re.search(r"(\S+) \(standard error (\S+)\)", note).groups()))
+
+
+def test_the_delays_found_with_live_and_dead_force_sensors_agree_within_their_errors(square):
+    rows, reference = square
+    dead = rows.copy()
+    dead[:, sample.SLICES["force"]] = 0
+    (first, error), (second, other) = (delay_and_error_s(each, reference) for each in (rows, dead))
+    assert abs(first - second) < error + other
+
+
+def test_fine_tuning_refuses_a_short_held_out_part_before_it_trains(simulated_square, tmp_path):
+    from attennkf_ros.training.fine_tune import fine_tune
+
+    rows, reference = simulated_square
+    lost = Trajectory.from_poses(*(part[(reference.t < 17) | (reference.t > 21.5)] for part in astuple(reference)[:3]))
+    with pytest.raises(LogError, match="held out"):
+        fine_tune([(rows, lost)], Config(), tmp_path / "tuned.onnx")
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_reference_of_another_walk_is_refused(rows):
