@@ -194,3 +194,13 @@ def test_a_crashed_split_compressed_bag_gives_all_that_it_holds(walk, tmp_path, 
         shutil.copy(tmp_path / "walk_0" / "metadata.yaml", crashed)
     np.testing.assert_allclose(Log(crashed).load()[:, UP_TO_FORCE], walk[0][:300, UP_TO_FORCE], atol=1e-9)
     assert len(Log(next(crashed.glob("walk_1.*"))).load()) == 100
+
+
+@pytest.mark.parametrize("storage", ["mcap", "sqlite3"])
+def test_a_lone_compressed_file_cut_short_gives_what_it_holds(walk, bags, tmp_path, storage, caplog):
+    source = data_file(bags[storage])
+    packed, path = zstandard.compress(source.read_bytes()), tmp_path / f"{source.name}.zstd"
+    path.write_bytes(packed[: int(0.8 * len(packed))])
+    rows = Log(path).load()
+    assert 1500 < len(rows) < 3000 and "not closed properly" in caplog.text
+    np.testing.assert_allclose(rows[:, UP_TO_FORCE], walk[0][: len(rows), UP_TO_FORCE], atol=1e-9)
