@@ -7,9 +7,11 @@ from setuptools import find_packages, setup
 NAME = "attennkf_ros"
 # `make test-oldest` runs exactly these lower bounds. numba 0.55 cannot nest an array of records in a record.
 CORE = ["numpy>=1.22", "scipy>=1.8", "numba>=0.57", "onnxruntime>=1.16", "PyYAML>=5.4", "tqdm>=4.57"]
-TOOLS = ["rosbags>=0.11", "mcap>=1.1", "lz4", "zstandard", "matplotlib>=3.5"]
+CORE += ["orjson>=3.8.0"]  # replay writes its numbers with it; the node does without
+TOOLS = ["rosbags>=0.11", "mcap>=1.1", "lz4", "zstandard", "matplotlib>=3.5", "bokeh>=3.4.0"]
 # Trajectories differ between versions, so each Python has one. The published figures are from 4.2.0.
 SIM = ["mujoco==4.2.0; python_version >= '3.11'", "mujoco==3.17.0; python_version < '3.11'"]
+TEST = ["pytest>=6.2.5", "hypothesis>=6.36", "playwright"]
 
 setup(
     name=NAME,
@@ -32,7 +34,7 @@ setup(
         "tune": [*SIM, "cma"],
         "peers": ["gtsam==4.3.0; python_version >= '3.11'", "evo"],
         "sdk": ["unitree-legged-sdk==3.8.20231105"],
-        "test": ["pytest>=6.2.5", "hypothesis>=6.36", "ruff", "mypy", "import-linter", "types-PyYAML", "types-tqdm"],
+        "test": [*TEST, "ruff", "mypy", "import-linter", "types-PyYAML", "types-tqdm"],
     },
     entry_points={
         "console_scripts": [

@@ -4,36 +4,38 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from attennkf_ros.cli.options import Args, add_out, add_settings, check_out, command, log_of, progress_bar, within
 from attennkf_ros.config import make_configs
 from attennkf_ros.errors import ConfigError
 from attennkf_ros.settings.file import settings_text
 from attennkf_ros.support.files import write_text
-from attennkf_ros.tools.replay import LEARNED, MAP_OUTPUT, OUTPUTS, replay_to_files
+from attennkf_ros.tools.replay_files import OUTPUTS, POSE_OUTPUTS, replay_to_files
 
 if TYPE_CHECKING:
     from attennkf_ros.tools.scoreboard import Walk
 
-REFERENCE_HELP = "a TUM or EuRoC file, or a pose or odometry topic of the bag, or /tf:CHILD"
+REFERENCE_HELP = "a TUM, EuRoC, Motive or Vicon file (FILE:BODY), a pose or odometry topic of the bag, or /tf:CHILD"
 FIT_MOUNT_HELP = "fit the marker's yaw (3 deg) and offset (0.5 m)"
 NOT_RECOMMENDED = 3  # exit status
 
 
 def replay(args: Args) -> None:
-    """Run the estimator over a log, and write odom.tum and odom_raw.tum."""
-    names = [*OUTPUTS, *([*MAP_OUTPUT, LEARNED] if args.poses else [])]
+    """Run the estimator over a log, and write odom.tum, odom_raw.tum, estimates.csv and the settings used."""
+    names = [*OUTPUTS, *(POSE_OUTPUTS if args.poses else ())]
     check_out(args, *names)
     log, poses = log_of(args, args.log), None
     if args.poses:
+        from attennkf_ros.tools.recording import record
         from attennkf_ros.tools.reference import load_reference
+        from attennkf_ros.tools.reference_check import check_poses
+        from attennkf_ros.tools.replay import Replay
 
-        source = load_reference(args.poses, log)
-        poses = np.c_[source.t, source.position, source.xyzw]
+        written = load_reference(args.poses, log)
+        with progress_bar("checking poses") as progress:
+            poses = check_poses(written, record(Replay.of(log), log.chunks(progress)).rows, args.poses)
     with progress_bar("replay") as progress:
         notes = replay_to_files(log, args.out, progress, poses, args.pose_delay)
-    print(*notes, f"wrote {' and '.join(str(args.out / name) for name in names)}", sep="\n")
+    print(*notes, f"wrote {', '.join(str(args.out / name) for name in names)}", sep="\n")
 
 
 def evaluate(args: Args) -> None:

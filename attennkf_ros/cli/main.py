@@ -14,6 +14,8 @@ EXTRAS = {
     "mcap": "tools",
     "lz4": "tools",
     "zstandard": "tools",
+    "orjson": "tools",
+    "bokeh": "tools",
     "matplotlib": "tools",
     "mujoco": "sim",
     "torch": "train",

@@ -7,6 +7,7 @@ import numpy as np
 
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.errors import LogError
+from attennkf_ros.logs.number_text import number_lines
 from attennkf_ros.logs.table import DELIMITERS, Table, lines_of, open_text, split
 
 NAMES = ("t", "x", "y", "z", "qx", "qy", "qz", "qw")
@@ -16,11 +17,14 @@ _SPELLINGS = (
     *((axis, f"t{axis}", f"p{axis}") for axis in "xyz"),
     *((name,) for name in NAMES[4:]),
 )
-_LINE = "%.6f %.6f %.6f %.6f %.7f %.7f %.7f %.7f\n"
+
+
+def tum_lines(poses: Array) -> bytes:
+    return number_lines(np.c_[poses[:, :4].round(6), poses[:, 4:].round(7)], " ")
 
 
 def tum_text(poses: Array) -> str:
-    return _LINE * len(poses) % tuple(poses.ravel().tolist())
+    return tum_lines(poses).decode()
 
 
 def _named_columns(words: list[str]) -> list[int]:
@@ -56,5 +60,6 @@ def read_tum(path: Path) -> Array:
                         list(Table(path, delimiter, NAMES, order).chunks(chain([line], lines), number))
                     )
     raise LogError(
-        f"{path} holds no line of eight numbers, {' '.join(NAMES)}, nor EuRoC's header; it must be UTF-8 text"
+        f"{path} holds no line of eight numbers, {' '.join(NAMES)}, nor the header of a EuRoC, Motive or Vicon file; "
+        "it must be UTF-8 text"
     )

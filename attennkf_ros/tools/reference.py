@@ -11,7 +11,9 @@ from scipy.spatial.transform import Rotation
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.errors import LogError
 from attennkf_ros.logs.log import Log
+from attennkf_ros.logs.mocap_csv import Export, read_mocap
 from attennkf_ros.logs.tum import read_tum
+from attennkf_ros.tools.reading import FromAngles
 from attennkf_ros.tools.trajectory import Trajectory
 
 MAX_DELAY_S = 1.0
@@ -19,14 +21,24 @@ SEARCH_STEP_S = 0.01
 MIN_SEARCH_POINTS, MAX_SEARCH_POINTS = 80, 3000
 
 
-def load_reference(source: str, log: Log) -> Trajectory:
-    """`source` is a TUM or EuRoC file, or a topic of the log if that is a bag. See also `check_reference`."""
-    if Path(source).exists() or not log.is_bag or Path(source).suffix:
-        poses = read_tum(Path(source))
-    else:
+def _read(source: str, log: Log) -> Export:
+    name, _, body = source.rpartition(":")
+    path, body = (Path(name), body) if Path(name).is_file() and not Path(source).exists() else (Path(source), "")
+    if log.is_bag and not (path.exists() or path.suffix):
         from attennkf_ros.logs.bag_log import read_poses
 
-        poses = read_poses(log.path, source)
+        return Export(read_poses(log.path, source), False)
+    if export := read_mocap(path, body):
+        return export
+    if body:
+        raise LogError(f"{path} is not a Motive or Vicon export, so :{body} chooses nothing")
+    return Export(read_tum(path), False)
+
+
+def load_reference(source: str, log: Log) -> Trajectory:
+    """As written in a file, a motion capture export's `FILE:BODY`, or a topic of the bag. See `check_reference`."""
+    export = _read(source, log)
+    poses = export.poses
     # Motion capture writes NaN or zeros while it has lost the marker.
     poses = poses[(np.abs(poses) < 1e19).all(axis=1) & poses[:, 4:].any(axis=1)]
     poses = poses[np.unique(poses[:, 0], return_index=True)[1]]
@@ -36,7 +48,8 @@ def load_reference(source: str, log: Log) -> Trajectory:
         raise LogError(
             f"the reference {source} has quaternions that are not of unit length; columns are t x y z qx qy qz qw"
         )
-    return Trajectory.from_poses(poses[:, 0], poses[:, 1:4], poses[:, 4:])
+    written = Trajectory.from_poses(poses[:, 0], poses[:, 1:4], poses[:, 4:])
+    return FromAngles(**vars(written)) if export.from_angles else written
 
 
 @dataclass(frozen=True)

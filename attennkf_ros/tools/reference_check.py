@@ -5,8 +5,7 @@ gravity. The legs' distance, which a poor estimate gets wrong, only tells apart 
 """
 
 import logging
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 from scipy.signal import argrelmin
@@ -16,17 +15,25 @@ from attennkf_ros.config import Config
 from attennkf_ros.core import output
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.errors import LogError
-from attennkf_ros.estimator import Estimator
 from attennkf_ros.tools.marker import marker_offset
 from attennkf_ros.tools.metrics import remounted
+from attennkf_ros.tools.reading import (
+    ANGLE_FORMS,
+    PER_METRE,
+    PER_SECOND,
+    QUATERNION_ORDERS,
+    TO_Z_UP,
+    FromAngles,
+    Reading,
+    in_order,
+)
+from attennkf_ros.tools.recording import estimates_of
 from attennkf_ros.tools.reference import increments
 from attennkf_ros.tools.reference_gaps import without_gaps
 from attennkf_ros.tools.trajectory import Trajectory
 from attennkf_ros.tools.turn_matching import Match, match_turns
 
 log = logging.getLogger(__name__)
-PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
-PER_METRE = {"m": 1.0, "cm": 1e2, "mm": 1e3}
 PERIODS_S = 4e-4, 8.0  # of any tracker
 TOP_SPEED_M_S = 6.0  # of any quadruped
 CLOCK_SLACK_S, AXIS_SLACK_RAD = 0.04, np.radians(15)  # less is left for --align and calibration
@@ -34,28 +41,11 @@ MAX_MISFIT = 0.35
 CLEARLY = 1.5  # one reading beats another when its misfit is this many times smaller
 CORNER_RAD_S = 0.3
 FAR_MARKER_M = 0.12  # slip can mimic a nearer one, which is left to metrics.fit_marker
-WITNESS_PERIOD_S = 0.005  # finer estimates would only take memory
 QUARTER_TURNS = Rotation.create_group("O")
-UP_AXES = {"z": (0, 0), "y": (90, 0), "-y": (-90, 0), "-z": (180, 0), "x": (0, -90), "-x": (0, 90)}  # roll, pitch
 
 
-@dataclass
-class Reading:
-    """How a reference was read, and `notes` on whatever was not as written."""
-
-    time_unit: str = "s"
-    length_unit: str = "m"
-    quaternion_order: str = "xyzw"
-    up_axis: str = "z"
-    delay_s: float = 0.0
-    mount: Rotation = field(default_factory=Rotation.identity)
-    far_marker_m: list[float] | None = None  # in the base frame
-    confirmed: bool = False  # by the log's turning
-    notes: list[str] = field(default_factory=list)
-
-    def as_json(self) -> dict[str, Any]:
-        values = {name: value for name, value in vars(self).items() if name != "mount"}
-        return values | {"mount_xyzw": self.mount.as_quat().tolist()}
+class NoFit(LogError):
+    """No reading fits. Wild or very noisy poses would do the same, so it does not show that a convention is wrong."""
 
 
 def _warn(name: str, note: str) -> None:
@@ -66,10 +56,6 @@ def _time_unit(reference: Trajectory, estimate: Trajectory) -> str:
     period = float(np.median(np.diff(reference.t)))
     units = [unit for unit, count in PER_SECOND.items() if PERIODS_S[0] < period / count < PERIODS_S[1]] or ["s"]
     return min(units, key=lambda unit: abs(np.log(period * len(reference.t) / PER_SECOND[unit] / np.ptp(estimate.t))))
-
-
-def _in_order(reference: Trajectory, order: str) -> Trajectory:
-    return replace(reference, xyzw=reference.xyzw[:, [order.index(part) for part in "xyzw"]])
 
 
 def _mount(match: Match, index: int) -> Rotation:
@@ -132,14 +118,21 @@ def _shared_seconds(reference: Trajectory, estimate: Trajectory) -> Array:
     return t
 
 
-def _read_turning(reference: Trajectory, estimate: Trajectory, is_sound: bool, reading: Reading) -> None:
+def _read_turning(written: Trajectory, estimate: Trajectory, is_sound: bool, reading: Reading) -> None:
     """Find the quaternion order, the delay and the mount."""
-    orders = "xyzw", "wxyz"
-    matches = {order: match_turns(_in_order(reference, order), estimate, CLOCK_SLACK_S) for order in orders}
+    reference = without_gaps(replace(written, t=written.t / PER_SECOND[reading.time_unit]))
+    orders = ANGLE_FORMS if isinstance(written, FromAngles) else QUATERNION_ORDERS
+    reading.quaternion_order = orders[0]
+    matches = {
+        order: match_turns(replace(reference, xyzw=in_order(reference.xyzw, order)), estimate, CLOCK_SLACK_S)
+        for order in orders
+    }
+    if orders == ANGLE_FORMS:  # where these fit alike they mean nearly the same, so that is no ambiguity
+        matches = dict([min(matches.items(), key=lambda item: item[1].misfit.min())])
     found = _best_match(matches)
     if not found:
         if is_sound and not _keeps_course(reference, estimate):
-            raise LogError(
+            raise NoFit(
                 "the reference's turning does not match the log's gyro at any delay, with w first or last; "
                 "is it of this walk, and does it have the trunk's orientation?"
             )
@@ -147,8 +140,9 @@ def _read_turning(reference: Trajectory, estimate: Trajectory, is_sound: bool, r
         return
     reading.confirmed, (reading.quaternion_order, index) = True, found
     match = matches[reading.quaternion_order]
-    if reading.quaternion_order != "xyzw":
-        reading.notes.append("has w first in its quaternions, and is read so")
+    if reading.quaternion_order != orders[0]:
+        form = "Euler XYZ angles" if orders == ANGLE_FORMS else "w first in its quaternions"
+        reading.notes.append(f"has {form}, and is read so")
     if abs(match.delay_s[index]) > CLOCK_SLACK_S:
         reading.delay_s = match.refined_delay_s(index)
         side = "late" if reading.delay_s > 0 else "early"
@@ -167,24 +161,21 @@ def _read_turning(reference: Trajectory, estimate: Trajectory, is_sound: bool, r
         )
 
 
-def _levelled(reference: Trajectory, estimate: Trajectory, is_sound: bool, reading: Reading) -> Trajectory:
+def _up_axis(reference: Trajectory, estimate: Trajectory, is_sound: bool, reading: Reading) -> str:
     t = _shared_seconds(reference, estimate)
     up = (reference.at(t).rotation * estimate.at(t).rotation.inv()).apply([0, 0, 1]).mean(axis=0)
-    turns = {axis: Rotation.from_euler("xy", angles, degrees=True) for axis, angles in UP_AXES.items()}
-    axis = max(turns, key=lambda name: turns[name].apply(up)[2])
-    is_level = turns[axis].apply(up)[2] > np.cos(AXIS_SLACK_RAD)
+    axis = max(TO_Z_UP, key=lambda name: TO_Z_UP[name].apply(up)[2])
+    is_level = TO_Z_UP[axis].apply(up)[2] > np.cos(AXIS_SLACK_RAD)
     if is_level and axis == "z":
-        return reference
+        return "z"
     if not (is_level and reading.confirmed):
         problem = f"has up along {np.round(up, 2).tolist()} by the log's gravity, where z is expected"
         if is_sound:
             raise LogError(f"the reference {problem}; export it with z up and quaternions as qx qy qz qw")
         reading.notes.append(problem)
-        return reference
-    reading.up_axis, turn = axis, turns[axis]
+        return "z"
     reading.notes.append(f"has {axis} up, and is turned to z up")
-    position, xyzw = turn.apply(reference.position), (turn * reference.rotation).as_quat()
-    return Trajectory.from_poses(reference.t, position, xyzw, reference.holes)
+    return axis
 
 
 def _length_unit(reference: Trajectory, estimate: Trajectory, reading: Reading) -> str:
@@ -193,10 +184,11 @@ def _length_unit(reference: Trajectory, estimate: Trajectory, reading: Reading) 
     ratio = theirs / max(ours, 1e-6)
     for unit, count in PER_METRE.items():
         if 0.5 < ratio / count < 2 and (unit == "m" or theirs > TOP_SPEED_M_S):
+            reading.notes += [f"is in {unit}, and is read so"] * (unit != "m")
             return unit
     problem = f"moves {ratio:.3g} times as fast as the estimate"
     if theirs > TOP_SPEED_M_S:
-        raise LogError(f"the reference {problem}, which fits none of m, cm and mm; give its positions in metres")
+        raise NoFit(f"the reference {problem}, which fits none of m, cm and mm; give its positions in metres")
     reading.notes.append(f"{problem}; it is taken to be in metres")
     return "m"
 
@@ -213,33 +205,53 @@ def _check_travel(reference: Trajectory, estimate: Trajectory) -> None:
         raise LogError("the reference's positions and quaternions are in different axes, or one of them is mirrored")
 
 
-def check_reference(reference: Trajectory, estimates: Array, name: str = "") -> tuple[Trajectory, Reading]:
+def _read(written: Trajectory, estimates: Array, is_oriented: bool = True) -> tuple[Trajectory, Reading]:
+    estimate = Trajectory.from_estimates(estimates, output.RAW)
+    # A log that the estimator itself doubts is no ground for refusing a reference.
+    is_sound = bool((estimates[:, output.FLAGS] == 0).mean() > 0.5)
+    reading = Reading(time_unit=_time_unit(written, estimate))
+    if reading.time_unit != "s":
+        reading.notes.append(f"is stamped in {reading.time_unit}, and is read so")
+    if is_oriented:
+        _read_turning(written, estimate, is_sound, reading)
+    reference = without_gaps(reading.applied_to(written), estimate)
+    if is_oriented:
+        reading.up_axis = _up_axis(reference, estimate, is_sound, reading)
+    reading.length_unit = _length_unit(reference, estimate, reading)
+    reference = without_gaps(reading.applied_to(written), estimate)
+    if is_sound and is_oriented:
+        _check_travel(reference, estimate)
+        if reading.confirmed and np.linalg.norm(offset_m := marker_offset(reference, estimate)) > FAR_MARKER_M:
+            reading.far_marker_m = offset_m.round(3).tolist()
+    return reference, reading
+
+
+def check_poses(written: Trajectory, estimates: Array, name: str) -> Trajectory:
+    """Poses that are to be fused or judged, read in a reference's conventions. None is dropped or improved."""
+    is_oriented = bool(written.xyzw[:, :3].any())
+    try:
+        reading = _read(written, estimates, is_oriented)[1]
+    except NoFit as error:
+        log.warning("%s is taken as written, though it would be refused as a reference: %s", name, error)
+        return written
+    except LogError as error:
+        raise LogError(f"{name}, checked as a reference is: {error}") from None
+    reading.notes += ["has no orientation, so its clock and axes are taken as written"] * (not is_oriented)
+    reading.notes += [f"follows a point at {reading.far_marker_m} m, not the base"] * bool(reading.far_marker_m)
+    for note in reading.notes:
+        log.warning("%s %s", name, note)
+    return reading.applied_to(written)
+
+
+def check_reference(written: Trajectory, estimates: Array, name: str = "") -> tuple[Trajectory, Reading]:
     """The reference in seconds and metres, on the log's clock, with z up and its holes marked.
 
     Whatever was not as written is logged as a warning, which starts with `name`.
     """
-    estimate = Trajectory.from_estimates(estimates, output.RAW)
-    # A log that the estimator itself doubts is no ground for refusing a reference.
-    is_sound = bool((estimates[:, output.FLAGS] == 0).mean() > 0.5)
-    reading = Reading(time_unit=_time_unit(reference, estimate))
-    if reading.time_unit != "s":
-        reading.notes.append(f"is stamped in {reading.time_unit}, and is read so")
-    reference = replace(reference, t=reference.t / PER_SECOND[reading.time_unit])
-    _read_turning(without_gaps(reference), estimate, is_sound, reading)
-    reference = without_gaps(_in_order(reference, reading.quaternion_order).earlier(reading.delay_s), estimate)
-    reference = _levelled(remounted(reference, reading.mount, np.zeros(3)), estimate, is_sound, reading)
-    reading.length_unit = _length_unit(reference, estimate, reading)
-    if reading.length_unit != "m":
-        reading.notes.append(f"is in {reading.length_unit}, and is read so")
-    position = reference.position / PER_METRE[reading.length_unit]
-    reference = Trajectory.from_poses(reference.t, position, reference.xyzw, reference.holes)
-    if is_sound:
-        _check_travel(reference, estimate)
-        if reading.confirmed and np.linalg.norm(offset_m := marker_offset(reference, estimate)) > FAR_MARKER_M:
-            reading.far_marker_m = offset_m.round(3).tolist()
-    holes = reference.holes.clip(estimate.t[0], estimate.t[-1])
+    (reference, reading), t = _read(written, estimates), estimates[:, output.T]
+    holes = reference.holes.clip(t[0], t[-1])
     if len(holes := holes[holes[:, 1] > holes[:, 0]]):
-        spans = ", ".join(f"{start:.1f} to {stop:.1f} s" for start, stop in holes[:3] - estimate.t[0])
+        spans = ", ".join(f"{start:.1f} to {stop:.1f} s" for start, stop in holes[:3] - t[0])
         more = f" and {len(holes) - 3} more" * (len(holes) > 3)
         reading.notes.append(
             f"is missing or holds its pose for {np.diff(holes).sum():.1f} s, which is left out: "
@@ -265,13 +277,4 @@ def check_against_samples(
     reference: Trajectory, rows: Array, config: Config, name: str = ""
 ) -> tuple[Trajectory, Reading]:
     """`check_reference`, for a caller that has no estimates yet."""
-    estimator, kept = Estimator(config), []
-    for chunk in np.array_split(rows, len(rows) // 4096 + 1):
-        estimates = estimator.run(chunk)
-        kept.append(estimates[np.diff(estimates[:, output.T] // WITNESS_PERIOD_S, prepend=-np.inf) != 0])
-    estimates = np.concatenate(kept)
-    if len(estimates) < 2:
-        raise LogError(f"{name or 'the log'} gives no estimate: {estimator.problem}")
-    if (np.diff(estimates[:, output.T]) <= 0).any():
-        raise LogError(f"the clock of {name or 'the log'} steps back, so it cannot be matched to a reference")
-    return check_reference(reference, estimates, name)
+    return check_reference(reference, estimates_of(rows, config, name), name)

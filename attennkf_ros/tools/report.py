@@ -86,7 +86,7 @@ def write_report(
     progress: Callable[[float], None] = lambda share: None,
 ) -> dict[str, Any]:
     """Write report.html and metrics.json, and return the latter's content."""
-    replay = Replay(log)
+    replay = Replay.of(log)
     rows, attention = _record(replay, log, progress)
     raw, odom = (Trajectory.from_estimates(rows, block) for block in (output.RAW, output.CORRECTED))
     trajectories, counts = {"/odom_raw": raw, "/odom": odom}, replay.estimator.counts

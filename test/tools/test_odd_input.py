@@ -12,7 +12,7 @@ from attennkf_ros.core import sample
 from attennkf_ros.errors import ConfigError, LogError
 from attennkf_ros.logs.csv_log import write_csv
 from attennkf_ros.settings.file import read_settings
-from attennkf_ros.tools import replay
+from attennkf_ros.tools import replay_files
 from attennkf_ros.tools.calibration import calibrate
 from attennkf_ros.tools.trace import contact_logits, trace_legs
 
@@ -43,7 +43,7 @@ def test_latin_1_names_are_taken(rows, tmp_path, capsys):
 
 def test_sigterm_leaves_no_partial_file(rows, tmp_path, monkeypatch):
     write_csv(tmp_path / "log.csv", rows[:500])
-    monkeypatch.setattr(replay, "tum_text", lambda _: signal.raise_signal(signal.SIGTERM))
+    monkeypatch.setattr(replay_files, "tum_lines", lambda _: signal.raise_signal(signal.SIGTERM))
     assert cli("replay", tmp_path / "log.csv", "--out", tmp_path / "out") == 128 + signal.SIGTERM
     assert not list((tmp_path / "out").iterdir())
 
