@@ -239,7 +239,7 @@ def test_replay_fuses_a_file_of_poses_as_the_estimator_does(tmp_path, capsys):
     rows, poses = rows[:4000], degraded(true)[:70]
     write_csv(tmp_path / "log.csv", rows)
     (tmp_path / "poses.tum").write_text(tum_text(poses))
-    (tmp_path / "late.tum").write_text(tum_text(poses + [1000, 0, 0, 0, 0, 0, 0, 0]))
+    (tmp_path / "late.tum").write_text(tum_text(poses[:12] + [1000, 0, 0, 0, 0, 0, 0, 0]))
     replay = ("replay", tmp_path / "log.csv", "--pose-delay", 0.15, "--poses")
     assert (
         cli(*replay, tmp_path / "poses.tum", "--out", tmp_path / "out") is None and " used" in capsys.readouterr().out
@@ -247,5 +247,5 @@ def test_replay_fuses_a_file_of_poses_as_the_estimator_does(tmp_path, capsys):
     last = np.loadtxt(tmp_path / "out/odom_map.tum")[-1, 1:4]
     np.testing.assert_allclose(last, Estimate(fuse(rows, poses)[1][-1]).map.position, atol=2e-3, rtol=0)
     assert read_settings(tmp_path / "out/learned.yaml")["robot"] == "go1"
-    assert "log's clock" in cli(*replay, tmp_path / "late.tum", "--out", tmp_path / "no")
+    assert "one clock" in cli(*replay, tmp_path / "late.tum", "--out", tmp_path / "no")
     assert not list(tmp_path.glob("no/*"))
