@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 from attennkf_ros.cli.options import Args, add_out, add_settings, check_out, command, log_of, progress_bar, within
 from attennkf_ros.config import make_configs
 from attennkf_ros.errors import ConfigError
-from attennkf_ros.settings.file import settings_text
+from attennkf_ros.logs.log import Log
+from attennkf_ros.settings.file import gather_settings, settings_text
 from attennkf_ros.support.files import write_text
 from attennkf_ros.tools.replay_files import OUTPUTS, POSE_OUTPUTS, replay_to_files
 
@@ -51,14 +52,62 @@ def evaluate(args: Args) -> None:
     for name in ("odom", "odom_raw") if reference else ():
         total_m, vertical_m = results[name]["re_pos_m"], results[name]["re_vertical_m"]
         print(f"/{name}: RE_pos {total_m:.3f} m (vertical {vertical_m:.3f} m) per {args.segment:g} m")
+    for finding in results["findings"]:
+        print(f"finding: {finding['text']} {finding['remedy']}")
     print(*results["health"], f"wrote {args.out / 'report.html'}", sep="\n")
 
 
 def score(args: Args) -> None:
-    """Score several logs against their references, in metres per 2 m, and print one table."""
-    from attennkf_ros.tools.scoreboard import score_table
+    """Score logs against their references, or compare settings and other estimators on them, in one table."""
+    from attennkf_ros.tools import comparison
+    from attennkf_ros.tools.reference import load_reference
+    from attennkf_ros.tools.scoreboard import SEGMENT_M, score_table
 
-    print(score_table(walks_of(args)), end="")
+    if not (args.variant or args.trajectory or args.out or args.segment):
+        print(score_table(walks_of(args)), end="")
+        return
+    if args.out:
+        check_out(args, "scores.md", "scores.csv")
+    names = [*comparison.OWN, *(name for name, *_ in args.variant + args.trajectory)]
+    if len(set(names)) < len(names):
+        raise ConfigError(f"each --variant and --trajectory needs a name of its own, but they are {', '.join(names)}")
+    if any(len(files) != len(args.logs) for _, *files in args.trajectory):
+        raise ConfigError("--trajectory takes a name, and then one file for each log, in the same order")
+    rivals = [
+        {name: _variant(log, parts) for name, *parts in args.variant}
+        | {name: load_reference(files[k], log) for name, *files in args.trajectory}
+        for k, log in enumerate(_logs_of(args))
+    ]
+    segment_m = args.segment or SEGMENT_M
+    scores = comparison.compare(walks_of(args), rivals, segment_m)
+    print(table := comparison.markdown(scores, segment_m, args.fit_mount), end="")
+    if args.out:
+        write_text(args.out / "scores.md", table)
+        write_text(args.out / "scores.csv", comparison.csv_text(scores, segment_m, args.fit_mount))
+
+
+def _variant(log: Log, parts: list[str]) -> Any:
+    """The log's settings, overridden by each settings file or KEY=VALUE in turn."""
+    if not parts:
+        raise ConfigError("--variant takes a name, and then settings files or KEY=VALUE")
+    settings = dict(log.settings)
+    for part in parts:
+        is_file = "=" not in part or Path(part).is_file()
+        settings |= gather_settings(Path(part), []) if is_file else gather_settings(None, [part])
+    config, inputs, _ = make_configs(settings)
+    if inputs != make_configs(log.settings)[1]:
+        raise ConfigError(f"{' '.join(parts)} changes how the log is read; give that with --set or --config")
+    return config
+
+
+def _logs_of(args: Args) -> list[Log]:
+    robots = args.robot * len(args.logs) if len(args.robot) == 1 else args.robot or [""] * len(args.logs)
+    if not len(args.reference or args.logs) == len(robots) == len(args.logs):
+        raise ConfigError("give one --reference for each log, and one --robot for each or for all, in the same order")
+    return [
+        log_of(Args(**vars(args) | {"set": args.set + [f"robot={robot}"] * bool(robot)}), path)
+        for path, robot in zip(args.logs, robots, strict=True)
+    ]
 
 
 def walks_of(args: Args) -> list["Walk"]:
@@ -67,17 +116,13 @@ def walks_of(args: Args) -> list["Walk"]:
     from attennkf_ros.tools.scoreboard import Walk
 
     references = args.reference or [str(path.with_suffix(".tum")) for path in args.logs]
-    robots = args.robot * len(args.logs) if len(args.robot) == 1 else args.robot or [""] * len(args.logs)
-    if not len(references) == len(robots) == len(args.logs):
-        raise ConfigError("give one --reference for each log, and one --robot for each or for all, in the same order")
+    stems_differ = len({path.stem for path in args.logs}) == len(set(args.logs))
     walks = []
-    for path, reference, robot in zip(args.logs, references, robots, strict=True):
-        log = log_of(Args(**vars(args) | {"set": args.set + [f"robot={robot}"] * bool(robot)}), path)
-        config, rows = make_configs(log.settings)[0], log.load()
-        checked, reading = check_against_samples(load_reference(reference, log), rows, config, path.name)
-        walks.append(
-            Walk(path.stem, rows, at_base(checked, reading, args.fit_mount, path.name), config, args.fit_mount)
-        )
+    for log, reference in zip(_logs_of(args), references, strict=True):
+        config, rows, file = make_configs(log.settings)[0], log.load(), log.path.name
+        checked, reading = check_against_samples(load_reference(reference, log), rows, config, file)
+        name = log.path.stem if stems_differ else str(log.path)
+        walks.append(Walk(name, rows, at_base(checked, reading, args.fit_mount, file), config, args.fit_mount))
     return walks
 
 
@@ -128,7 +173,14 @@ def add_commands(commands: Any) -> None:
         parser.add_argument("log", type=Path, metavar="LOG", help="a CSV file, a ROS 2 bag or a ROS 1 bag")
         add_out(parser)
         add_settings(parser)
-    add_walks(command(commands, score), "+")
+    add_walks(scoring := command(commands, score), "+")
+    add_out(scoring, required=False)
+    scoring.add_argument("--segment", type=within(float, 0.1, 1000), help="metres (default 2)")
+    for flag, what, meaning in (
+        ("--variant", "SETTING", "other settings to compare, as files or KEY=VALUE"),
+        ("--trajectory", "FILE", "another estimator's poses of the base, one file for each log"),
+    ):
+        scoring.add_argument(flag, nargs="+", action="append", default=[], metavar=("NAME", what), help=meaning)
     replaying, evaluating, calibrating = parsers
     replaying.add_argument("--poses", help=f"an outside pose to fuse into odom_map.tum: {REFERENCE_HELP}")
     replaying.add_argument(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import accumulate, islice, takewhile
+from itertools import islice, takewhile
 from pathlib import Path
 
 import numpy as np
@@ -88,6 +88,8 @@ def _read_motive(text: _Text, header: list[str], body: str) -> Export | None:
     above = text.above(len(header))
     rows = {row[1].lower(): row for row in above}
     if not {"type", "name"} <= rows.keys():
+        if any(row[0].lower() == "format version" for row in above):
+            raise LogError(f"{text.path} lacks the Type or the Name row of Motive's header; export it again")
         return None
     bodies: Bodies = {}
     for column, (kind, name, part, axis) in enumerate(zip(rows["type"], rows["name"], above[-1], header, strict=False)):
@@ -106,10 +108,12 @@ def _read_motive(text: _Text, header: list[str], body: str) -> Export | None:
 
 def _vicon_bodies(text: _Text, header: list[str]) -> Bodies:
     """A name stands over the first of its columns only."""
-    names = accumulate(next(reversed(text.above(len(header))), []), lambda last, name: name or last)
     bodies: Bodies = {}
-    for column, (name, axis) in enumerate(zip(names, header, strict=False)):
-        bodies.setdefault(name, {})[axis] = column
+    name = ""
+    for row in text.above(len(header))[-1:]:
+        for column, axis in enumerate(header):
+            name = row[column] or name
+            bodies.setdefault(name, {})[axis] = column
     return _whole(bodies)
 
 

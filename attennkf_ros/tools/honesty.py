@@ -12,6 +12,7 @@ SETTLED_S = 1.0
 HOLE_MARGIN_S = 0.05  # a smoothed velocity reaches this far into a hole
 MAX_REFERENCE_PERIOD_S = 0.035  # a slower one misses the sway within a stride, so it is not interpolated
 GRID_S = 0.0213  # keeps time with no gait and no burst
+VARIANCES = np.r_[output.POSE_COVARIANCE + 7 * np.r_[0, 1, 2, 5], output.TWIST_COVARIANCE + 7 * np.arange(3)]
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,16 @@ class Honesty:
     error: Array  # and their root mean square errors
 
 
+def errors_and_variances(rows: Array, truth: Trajectory, block: int = output.CORRECTED) -> tuple[Array, Array]:
+    """Of x, y, z, yaw and the body's velocity. The two are aligned in position and yaw at the first row."""
+    ours = Trajectory.from_estimates(rows, block)
+    true = truth.at(ours.t)
+    yaw_gap = np.unwrap(ours.yaw - true.yaw)
+    moved = turned(true.position - true.position[0], np.full(len(rows), yaw_gap[0]))
+    errors = np.c_[ours.position - ours.position[0] - moved, yaw_gap - yaw_gap[0]]
+    return np.c_[errors, ours.velocity_body - true.velocity_body], rows[:, block + VARIANCES]
+
+
 def judge(estimates: Array, truth: Trajectory, block: int = output.CORRECTED) -> Honesty:
     """The two are aligned in position and yaw at their first common instant. A slow reference judges no velocity."""
     t, is_slow = estimates[:, output.T], np.median(np.diff(truth.t)) > MAX_REFERENCE_PERIOD_S
@@ -29,19 +40,13 @@ def judge(estimates: Array, truth: Trajectory, block: int = output.CORRECTED) ->
     instants = truth.t[(truth.t >= start) & (truth.t < stop)] if is_slow else np.arange(start, stop, GRID_S)
     rows = estimates[np.searchsorted(t, instants)]
     rows = rows[~truth.has_hole(rows[:, output.T] - HOLE_MARGIN_S, rows[:, output.T] + HOLE_MARGIN_S)]
-    ours = Trajectory.from_estimates(rows, block)
-    true = truth.at(ours.t)
-    yaw_gap = np.unwrap(ours.yaw - true.yaw)
-    moved = turned(true.position - true.position[0], np.full(len(rows), yaw_gap[0]))
-    errors = np.c_[ours.position - ours.position[0] - moved, yaw_gap - yaw_gap[0]]
-    errors = np.c_[errors, ours.velocity_body - true.velocity_body]
+    errors, variances = errors_and_variances(rows, truth, block)
     if is_slow:
         errors[:, 4:] = np.nan
-    diagonal = np.r_[output.POSE_COVARIANCE + 7 * np.r_[0, 1, 2, 5], output.TWIST_COVARIANCE + 7 * np.arange(3)]
-    variances, ok = rows[:, block + diagonal], rows[:, output.FLAGS] == 0
+    ok = rows[:, output.FLAGS] == 0
     groups = [0, 3, 4]
     return Honesty(
-        ok_share=float(ok[ours.t > t[0] + SETTLED_S].mean()),
+        ok_share=float(ok[rows[:, output.T] > t[0] + SETTLED_S].mean()),
         wrong_share=float((ok & (errors**2 > 9 * variances).any(axis=1)).mean()),
         sigma=np.median(np.add.reduceat(variances, groups, axis=1), axis=0) ** 0.5,
         error=np.add.reduceat(errors**2, groups, axis=1).mean(axis=0) ** 0.5,

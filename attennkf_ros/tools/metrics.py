@@ -65,9 +65,26 @@ def share_within_95(errors: Array, covariances: Array) -> float:
     return float((squared < CHI2_95_3D).mean())
 
 
+def absolute_errors(reference: Trajectory, estimate: Trajectory) -> Array:
+    """Distances, m, after the rigid motion that best lays the whole estimate on the reference."""
+    reference, estimate = _on_grid(reference, estimate)
+    known = ~reference.has_hole(reference.t, reference.t)
+    theirs, ours = (each.position[known] - each.position[known].mean(axis=0) for each in (reference, estimate))
+    # Kabsch's solution. SciPy's warns on a straight walk, where the turn is open but the distances are not.
+    left, _, right = np.linalg.svd(ours.T @ theirs)
+    left[:, 2] *= np.linalg.det(left @ right)
+    return np.linalg.norm(ours @ left @ right - theirs, axis=1)
+
+
+def _statistics(pattern: str, errors: Array) -> dict[str, float]:
+    values = {"mean": errors.mean(), "rmse": np.sqrt(np.mean(errors**2)), "std": errors.std(), "max": errors.max()}
+    return {pattern.format(name): float(value) for name, value in values.items()}
+
+
 def summarise(reference: Trajectory, estimate: Trajectory, segment_m: float) -> dict[str, float]:
     position, angle = segment_errors(reference, estimate, segment_m)
     velocity = velocity_errors(reference, estimate)[reference.covers(estimate.t, estimate.t)]
+    absolute = absolute_errors(reference, estimate)
     reference, estimate = _on_grid(reference, estimate)
     known = ~reference.has_hole(reference.t, reference.t)
     # Unwrapped after the holes are dropped, since the robot may turn any amount within one.
@@ -82,6 +99,8 @@ def summarise(reference: Trajectory, estimate: Trajectory, segment_m: float) -> 
         "height_error_m": float(estimated_climb - climb),
         "climb_m": float(climb),
         "distance_m": float(distance_along(reference)[-1]),
+        **_statistics("ate_{}_m", absolute),
+        **_statistics("drift_{}_percent", 100 * np.linalg.norm(position, axis=1) / segment_m),
     }
 
 
@@ -95,12 +114,14 @@ def remounted(reference: Trajectory, turn: Rotation, marker_position: Array) -> 
 def fit_marker(reference: Trajectory, estimate: Trajectory, segment_m: float) -> Trajectory:
     """Remove an uncalibrated marker's mount: up to 3 degrees of yaw, and 0.1 m in x and y."""
 
-    def corrected(mount: Array) -> Trajectory:
-        return remounted(reference, Rotation.from_rotvec([0, 0, mount[0]]), np.array([mount[1], mount[2], 0]))
+    def corrected(poses: Trajectory, mount: Array) -> Trajectory:
+        return remounted(poses, Rotation.from_rotvec([0, 0, mount[0]]), np.array([mount[1], mount[2], 0]))
+
+    t = _on_grid(reference, estimate)[0].t
+    coarse, ours = (each.at(np.r_[t, t[-1] + GRID_S / 2]) for each in (reference, estimate))
 
     def error(mount: Array) -> float:
-        return position_error(corrected(mount), estimate, segment_m)
+        return position_error(corrected(coarse, mount), ours, segment_m)
 
-    return corrected(
-        minimize(error, np.zeros(3), method="Powell", bounds=[(-0.052, 0.052), (-0.1, 0.1), (-0.1, 0.1)]).x
-    )
+    bounds = [(-0.052, 0.052), (-0.1, 0.1), (-0.1, 0.1)]
+    return corrected(reference, minimize(error, np.zeros(3), method="Powell", bounds=bounds).x)

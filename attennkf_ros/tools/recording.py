@@ -21,6 +21,7 @@ PIECE, PIECES = 40, 50  # samples between looks at the attention, and pieces tha
 @dataclass(frozen=True)
 class Recording:
     rows: Array  # estimates at even intervals
+    fine_rows: Array  # all of those, or an excerpt from before they were thinned
     stamps_s: Array  # of all estimates
     flags: Array  # likewise
     attention: Array  # rows of a stamp and a weight for each lag, oldest first; none without AttenNC
@@ -36,7 +37,7 @@ def record(replay: Replay, chunks: Iterable[Array]) -> Recording:
             yield estimates
 
     kept, count, period_s = np.empty((MAX_ROWS + PIECE * PIECES, output.WIDTH)), 0, PERIOD_S
-    stream, every, last_t = pieces(), [], np.empty(0)
+    stream, every, last_t, excerpt = pieces(), [], np.empty(0), None
     while batch := list(islice(stream, PIECES)):
         estimates = np.concatenate(batch)
         t = np.r_[last_t, estimates[:, output.T]]
@@ -48,13 +49,15 @@ def record(replay: Replay, chunks: Iterable[Array]) -> Recording:
         count, last_t = count + len(new), t[-1:]
         every.append(estimates[:, [output.T, output.FLAGS]])
         if count > MAX_ROWS:
+            if excerpt is None:
+                excerpt = kept[:count][-MAX_ROWS // 8 :].copy()
             kept[: count // 2] = kept[: count - 1 : 2]
             count, period_s = count // 2, 2 * period_s
     if count < 10:
         raise LogError(f"{replay.name} is too short: it gives {replay.estimates} estimates")
     stamps_s, flags = np.concatenate(every).T
     weights = np.array([(t, *each / max(each.sum(), 1e-9)) for t, each in attention[:: len(attention) // 4000 + 1]])
-    return Recording(kept[:count], stamps_s, flags.astype(int), weights)
+    return Recording(kept[:count], kept[:count] if excerpt is None else excerpt, stamps_s, flags.astype(int), weights)
 
 
 def estimates_of(rows: Array, config: Config, name: str = "") -> Array:

@@ -16,6 +16,7 @@ from attennkf_ros.logs.tum import read_tum
 from attennkf_ros.tools.reading import FromAngles
 from attennkf_ros.tools.trajectory import Trajectory
 
+MAX_POSES = 750_000  # an hour at 200 Hz; more are thinned, so that memory stays bounded
 MAX_DELAY_S = 1.0
 SEARCH_STEP_S = 0.01
 MIN_SEARCH_POINTS, MAX_SEARCH_POINTS = 80, 3000
@@ -31,7 +32,7 @@ def _read(source: str, log: Log) -> Export:
     if export := read_mocap(path, body):
         return export
     if body:
-        raise LogError(f"{path} is not a Motive or Vicon export, so :{body} chooses nothing")
+        raise LogError(f"{path} has no header of a Motive or Vicon export, so :{body} chooses nothing")
     return Export(read_tum(path), False)
 
 
@@ -41,7 +42,7 @@ def load_reference(source: str, log: Log) -> Trajectory:
     poses = export.poses
     # Motion capture writes NaN or zeros while it has lost the marker.
     poses = poses[(np.abs(poses) < 1e19).all(axis=1) & poses[:, 4:].any(axis=1)]
-    poses = poses[np.unique(poses[:, 0], return_index=True)[1]]
+    poses = poses[np.unique(poses[:, 0], return_index=True)[1][:: len(poses) // MAX_POSES + 1]]
     if len(poses) < 2:
         raise LogError(f"the reference {source} holds fewer than two valid poses")
     if np.abs(np.linalg.norm(poses[:, 4:], axis=1) - 1).max() > 0.05:

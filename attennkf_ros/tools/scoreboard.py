@@ -1,5 +1,6 @@
 """Several logs with references, scored side by side."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,11 +8,10 @@ import numpy as np
 from attennkf_ros.config import Config
 from attennkf_ros.core import output, sample
 from attennkf_ros.core.compiler.jit import Array
-from attennkf_ros.errors import LogError
-from attennkf_ros.estimator import Estimator
 from attennkf_ros.support.markdown import markdown_table
 from attennkf_ros.tools.honesty import judge
 from attennkf_ros.tools.metrics import fit_marker, segment_errors
+from attennkf_ros.tools.recording import estimates_of
 from attennkf_ros.tools.trajectory import Trajectory
 
 SEGMENT_M = 2.0
@@ -37,11 +37,12 @@ class Walk:
 
 
 def _estimates(walk: Walk, rows: Array) -> Array:
-    estimator = Estimator(walk.config)
-    estimates = estimator.run(rows)
-    if len(estimates) < 2 or (np.diff(estimates[:, output.T]) <= 0).any():
-        raise LogError(f"{walk.name} cannot be scored: {estimator.problem or 'its clock steps back'}")
-    return estimates
+    return estimates_of(rows, walk.config, walk.name)
+
+
+def as_markdown(name: str) -> str:
+    """So that a user's name for something shows as it is."""
+    return re.sub(r"([\\<\[*`&~$]|\b_|_\b)", r"\\\1", " ".join(name.split()))
 
 
 def _fitted(walk: Walk, estimate: Trajectory) -> Trajectory:
@@ -71,5 +72,12 @@ def score_table(walks: list[Walk]) -> str:
         honesty = judge(estimates, base_reference(walk))
         errors = _errors(walk, estimates), _errors(walk, estimates, output.RAW), _errors(walk, bare)
         shares = (f"{100 * share:.1f}" for share in (honesty.ok_share, honesty.wrong_share))
-        rows.append([walk.name, *errors, *shares, ", ".join(f"{ratio:.1f}" for ratio in honesty.sigma / honesty.error)])
+        rows.append(
+            [
+                as_markdown(walk.name),
+                *errors,
+                *shares,
+                ", ".join(f"{ratio:.1f}" for ratio in honesty.sigma / honesty.error),
+            ]
+        )
     return markdown_table(HEADER, rows)

@@ -10,6 +10,7 @@ from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.errors import LogError
 
 MAX_LEAP_S = 86_400.0
+COLOURS = {"reference": "#1d232a", "/odom_raw": "#e08214", "/odom": "#1a73c9"}
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,17 @@ class Trajectory:
     def between(self, start: float, stop: float) -> "Trajectory":
         keep = (self.t >= start) & (self.t <= stop)
         return Trajectory(self.t[keep], self.position[keep], self.xyzw[keep], self.velocity_world[keep], self.holes)
+
+
+def started_at(trajectory: Trajectory, other: Trajectory) -> Trajectory:
+    """Moved to share position and yaw with `other` at their first common instant."""
+    t = np.array([max(trajectory.t[0], other.t[0])])
+    mine, theirs = trajectory.at(t), other.at(t)
+    turn = Rotation.from_rotvec([0, 0, theirs.yaw[0] - mine.yaw[0]])
+    position = turn.apply(trajectory.position - mine.position) + theirs.position
+    return Trajectory(
+        trajectory.t, position, (turn * trajectory.rotation).as_quat(), turn.apply(trajectory.velocity_world)
+    )
 
 
 def refuse_clock_leap(t: Array) -> None:

@@ -102,6 +102,7 @@ def test_a_lone_body_needs_no_name(tmp_path):
         (vicon(SHORT), ":cat", "wand:wand, Global Angle dog:dog; choose one"),
         (motive(SHORT).replace(",W,", ",,"), ":dog", "Rotation Type set to Quaternion"),
         (motive(SHORT).replace("Rigid Body", "Marker"), "", "no rigid body"),
+        (motive(SHORT).replace(",Name,", ",,"), "", "Name row"),
         (motive(SHORT, "Feet"), ":dog", "unit 'Feet'"),
         (vicon(SHORT).replace("\n100\n", "\n"), ":dog", "frame rate"),
         (vicon(SHORT).replace("RX", "X"), "", "no object or segment"),

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from conftest import shared_file
 from helpers import cli, run
+from scipy.spatial.transform import Rotation
 
 from attennkf_ros.logs.csv_log import write_csv
 from attennkf_ros.sim.episode import Episode
@@ -68,7 +69,7 @@ def test_replay_refuses_in_one_line(rows, tmp_path, monkeypatch, request, argume
     assert cause in message and "\n" not in message and not list(tmp_path.glob("out/*"))
 
 
-def test_evaluate_writes_a_self_contained_page_in_which_names_stay_text(simulated, tmp_path):
+def test_evaluate_writes_a_page_in_which_names_stay_text(simulated, tmp_path):
     log = tmp_path / "<b>walk.csv"
     log.symlink_to(simulated / "log.csv")
     assert cli("evaluate", log, "--reference", simulated / "truth.tum", "--out", tmp_path / "with") is None
@@ -77,8 +78,8 @@ def test_evaluate_writes_a_self_contained_page_in_which_names_stay_text(simulate
     assert results["odom"]["re_pos_m"] < results["odom_raw"]["re_pos_m"]
     for name in ("with", "without"):
         page = (tmp_path / name / "report.html").read_text()
-        assert "&lt;b&gt;walk" in page and "<b>" not in page and "http" + "://" not in page and "500 Hz" in page
-        assert page.count('src="data:image/png') == 2 and ("RE_pos" in page) == (name == "with")
+        assert "&lt;b&gt;walk" in page and "<b>walk" not in page and "500 Hz" in page
+        assert ("RE_pos" in page) == (name == "with")
 
 
 def test_our_position_error_equals_the_reference_script(real, tmp_path):
@@ -106,6 +107,31 @@ def test_our_position_error_equals_evos_where_tilt_is_right(walk, tmp_path, monk
     assert metrics.position_error(truth, drifting, 2.0) == pytest.approx(
         rpe.get_statistic(evo.StatisticsType.mean), rel=0.04
     )
+
+
+def test_our_ate_and_drift_equal_evos(walk, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    from evo.core import metrics as evo
+    from evo.core.trajectory import PoseTrajectory3D
+
+    truth = walk[1].at(np.arange(0, 15, 0.1))
+    noise = np.random.default_rng(0).normal(0, 0.02, truth.position.shape)
+    turn = Rotation.from_euler("z", 2.0)
+    drifting = Trajectory.from_poses(
+        truth.t, turn.apply(1.05 * truth.position + noise), (turn * truth.rotation).as_quat()
+    )
+    ours = metrics.summarise(truth, drifting, 2.0)
+    pair = [PoseTrajectory3D(x.position[:-1], np.roll(x.xyzw[:-1], 1, axis=1), x.t[:-1]) for x in (truth, drifting)]
+    part = evo.PoseRelation.translation_part
+    rpe, ape = evo.RPE(part, 2.0, evo.Unit.meters, 0.02, all_pairs=True, pairs_from_reference=True), evo.APE(part)
+    rpe.process_data(pair)
+    pair[1].align(pair[0])
+    ape.process_data(pair)
+    for name in ("rmse", "mean", "std", "max"):
+        assert ours[f"ate_{name}_m"] == pytest.approx(ape.get_all_statistics()[name], rel=1e-9)
+    # evo ends a segment at the pose nearest to its length, and we at the first beyond it.
+    for name, tolerance in {"rmse": 0.05, "mean": 0.05, "std": 0.15}.items():
+        assert ours[f"drift_{name}_percent"] == pytest.approx(50 * rpe.get_all_statistics()[name], rel=tolerance)
 
 
 @pytest.mark.parametrize("name", ["sr", "lc", "gtsam"])
