@@ -64,9 +64,10 @@ $(VENV)/.dev: $(VENV)/.demo $(wildcard dev/interfaces/*/msg/*.msg)
 	touch $@
 
 # Every "name>=version" of setup.py, at that version. PyYAML 5.4 has no wheel, and builds only without Cython 3.
+# The pip of Python 3.10 searches endlessly for a pandas, which Bokeh needs, that suits this NumPy.
 $(OLDEST)/.oldest: setup.py
 	$(OLDEST_PYTHON) -m venv --clear $(OLDEST)
-	$(OLDEST)/bin/python -m pip install --quiet "setuptools<80" wheel
+	$(OLDEST)/bin/python -m pip install --quiet --upgrade pip "setuptools<80" wheel
 	$(OLDEST)/bin/python -m pip install --quiet --no-build-isolation -e ".[sim,tools]" \
 		$$(grep -oE '"[A-Za-z]+>=[0-9.]+"' setup.py | tr -d '"' | tr '>' '=')
 	touch $@
