@@ -112,7 +112,9 @@ def _plan(routes: dict[str, Array]) -> Any:
     chart: Any = plotting.figure(name="plan", height=360, sizing_mode="stretch_width", match_aspect=True, **labels)
     chart.toolbar.logo = None
     every = len(routes["/odom"]) // SLOW_POINTS + 1
-    lines = {name: chart.line(*xy[::every].T.astype("f4"), color=COLOURS[name]) for name, xy in routes.items()}
+    lines = {
+        name: chart.line(*xy[::every].T.astype("f4"), color=COLOURS[name], line_width=2) for name, xy in routes.items()
+    }
     chart.add_layout(_legend([(name, [line]) for name, line in lines.items()]), "right")
     return chart
 

@@ -1,23 +1,28 @@
 """A run's likely faults in plain words, each with its remedy, the most harmful first."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from attennkf_ros.core import flags, output
+from attennkf_ros.errors import LogError
 from attennkf_ros.estimator import Estimator
 from attennkf_ros.status import REASONS, status_of
 from attennkf_ros.tools.fault_fits import joint_lag_s, misfit_of
+from attennkf_ros.tools.holdout import SEGMENT_M, Verdict
+from attennkf_ros.tools.metrics import position_error
 from attennkf_ros.tools.reading import Reading
-from attennkf_ros.tools.recording import Recording
+from attennkf_ros.tools.recording import Recording, estimates_of
 from attennkf_ros.tools.trajectory import Trajectory
 
 LEAST_HARM = 0.015  # about what is left on a calibrated robot
 # What turns other measures into a share of the distance.
 INVALID_HARM, SYMPTOM_HARM = 10.0, 0.1  # for each share of the time
-LAG_HARM_PER_S, BURST_HARM_PER_S, HEADING_HORIZON_S = 10.0, 2.0, 30.0
-LEAST_LAG_S = 0.004  # the flex of healthy legs mimics less
+BURST_HARM_PER_S, HEADING_HORIZON_S = 2.0, 30.0
+LAG_HARM = 0.075  # so that it comes before the errors of stride and climb that it causes
+LEAST_LAG_S = 0.004
 LEAST_BIAS_RAD_S = 0.01
 
 _CALIBRATE = "`attennkf calibrate`"
@@ -84,16 +89,31 @@ def _of_timing(run: Recording, estimator: Estimator) -> Iterator[Finding]:
     yield Finding("timing", text, _LINK, BURST_HARM_PER_S * (pause_s - 2 * period_s))
 
 
-def _of_joints(run: Recording, estimator: Estimator) -> Iterator[Finding]:
-    period_s, pause_s = _period_and_pause_s(run, estimator)
-    # The pose is carried forward to a late stamp and the feet are not, which would pass for old joints.
-    if pause_s < 1.5 * period_s and abs(lag_s := joint_lag_s(run.fine_rows)) > LEAST_LAG_S + period_s / 2:
-        yield Finding(
-            "joint_delay",
-            f"The joint angles {'lag' if lag_s > 0 else 'lead'} the IMU by about {1000 * abs(lag_s):.0f} ms.",
-            f"Set `joint_delay` to {estimator.config.joint_delay + lag_s:.3f}, or run {_CALIBRATE}.",
-            LAG_HARM_PER_S * min(abs(lag_s), 0.015),
-        )
+def _of_joints(run: Recording, estimator: Estimator, reference: Trajectory | None) -> Iterator[Finding]:
+    """Legs that flex rock like late joints, and declaring that does harm. So the remedy is tried before it is given."""
+    config, (period_s, pause_s) = estimator.config, _period_and_pause_s(run, estimator)
+    if pause_s > 1.5 * period_s:  # the pose is carried forward to a late stamp and the feet are not: a lag of its own
+        return
+    with suppress(LogError):  # the opening may hold no estimate, or no segment of the reference
+        rows = estimates_of(run.opening, config)
+        lag_s = joint_lag_s(rows)
+        clear_s, side = abs(lag_s) - period_s / 2, "lag" if lag_s > 0 else "lead"
+        if not reference and clear_s > 2 * LEAST_LAG_S:
+            text = f"The joint angles seem to {side} the IMU by {1000 * abs(lag_s):.0f} ms, or else the legs flex."
+            yield Finding("joint_delay", text, f"Run {_CALIBRATE} with a reference for `joint_delay`.", LEAST_HARM)
+        if not reference or clear_s <= 0:
+            return
+        delay_s = float(np.clip(config.joint_delay + lag_s, -0.05, 0.05))
+        tried = estimates_of(run.opening, replace(config, joint_delay=delay_s))
+        verdict = Verdict(*(position_error(reference, Trajectory.from_estimates(x), SEGMENT_M) for x in (rows, tried)))
+        if verdict.is_better:
+            yield Finding(
+                "joint_delay",
+                f"The joint angles {side} the IMU by about {1000 * abs(lag_s):.0f} ms.",
+                f"Set `joint_delay` to {delay_s:.3f}, which took RE_pos from {verdict.before_m:.3f} to "
+                f"{verdict.after_m:.3f} m in a trial on this log, or run {_CALIBRATE}.",
+                max((verdict.before_m - verdict.after_m) / SEGMENT_M, LAG_HARM * (clear_s > LEAST_LAG_S)),
+            )
 
 
 def _of_bias(run: Recording) -> Iterator[Finding]:
@@ -164,7 +184,7 @@ def find(
 ) -> list[Finding]:
     found = [*_of_status(run), *_of_timing(run, estimator)]
     if (run.flags >= flags.FIRST_INVALID).mean() < 0.5:  # or the filter's state is no evidence
-        found += [*_of_joints(run, estimator), *_of_bias(run)]
+        found += [*_of_joints(run, estimator, reference), *_of_bias(run)]
     if reference and reading:
         found += [*_of_errors(run, reference), *_of_reference(run, reference, reading, fit_mount)]
     return sorted((each for each in found if each.harm >= LEAST_HARM), key=lambda each: -each.harm)

@@ -15,29 +15,36 @@ from attennkf_ros.tools.trajectory import refuse_clock_leap
 
 PERIOD_S = 0.005  # doubled whenever MAX_ROWS is reached
 MAX_ROWS = 2**17  # 0.3 GB
+OPENING_SAMPLES = 60_000
 PIECE, PIECES = 40, 50  # samples between looks at the attention, and pieces that are thinned together
 
 
 @dataclass(frozen=True)
 class Recording:
     rows: Array  # estimates at even intervals
-    fine_rows: Array  # all of those, or an excerpt from before they were thinned
     stamps_s: Array  # of all estimates
     flags: Array  # likewise
     attention: Array  # rows of a stamp and a weight for each lag, oldest first; none without AttenNC
+    opening: Array  # the first samples, on which other settings can be tried
 
 
 def record(replay: Replay, chunks: Iterable[Array]) -> Recording:
-    attention = []
+    attention, opening = [], []
+
+    def samples() -> Iterator[Array]:
+        for piece in (rows[i : i + PIECE] for rows in chunks for i in range(0, len(rows), PIECE)):
+            if replay.samples < OPENING_SAMPLES:
+                opening.append(piece)
+            yield piece
 
     def pieces() -> Iterator[Array]:
-        for estimates in replay.run(rows[i : i + PIECE] for rows in chunks for i in range(0, len(rows), PIECE)):
+        for estimates in replay.run(samples()):
             if replay.estimator.compensator and len(estimates):
                 attention.append((estimates[-1, output.T], replay.estimator.compensator.attention.sum(axis=0)))
             yield estimates
 
     kept, count, period_s = np.empty((MAX_ROWS + PIECE * PIECES, output.WIDTH)), 0, PERIOD_S
-    stream, every, last_t, excerpt = pieces(), [], np.empty(0), None
+    stream, every, last_t = pieces(), [], np.empty(0)
     while batch := list(islice(stream, PIECES)):
         estimates = np.concatenate(batch)
         t = np.r_[last_t, estimates[:, output.T]]
@@ -49,15 +56,13 @@ def record(replay: Replay, chunks: Iterable[Array]) -> Recording:
         count, last_t = count + len(new), t[-1:]
         every.append(estimates[:, [output.T, output.FLAGS]])
         if count > MAX_ROWS:
-            if excerpt is None:
-                excerpt = kept[:count][-MAX_ROWS // 8 :].copy()
             kept[: count // 2] = kept[: count - 1 : 2]
             count, period_s = count // 2, 2 * period_s
     if count < 10:
         raise LogError(f"{replay.name} is too short: it gives {replay.estimates} estimates")
     stamps_s, flags = np.concatenate(every).T
     weights = np.array([(t, *each / max(each.sum(), 1e-9)) for t, each in attention[:: len(attention) // 4000 + 1]])
-    return Recording(kept[:count], kept[:count] if excerpt is None else excerpt, stamps_s, flags.astype(int), weights)
+    return Recording(kept[:count], stamps_s, flags.astype(int), weights, np.concatenate(opening))
 
 
 def estimates_of(rows: Array, config: Config, name: str = "") -> Array:

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from helpers import run
 from test_references import changed, with_hole
 
 from attennkf_ros import Config
@@ -17,8 +18,8 @@ from attennkf_ros.tools.replay import Replay
 
 def findings(rows, reference=None, **settings):
     replay = Replay(Config(**settings), "walk")
-    run = record(replay, [rows])
-    return find(run, replay.estimator, *(check_reference(reference, run.rows) if reference else ()))
+    kept = record(replay, [rows])
+    return find(kept, replay.estimator, *(check_reference(reference, kept.rows) if reference else ()))
 
 
 @pytest.mark.parametrize(
@@ -47,12 +48,13 @@ def test_a_healthy_robot_has_no_grave_finding(simulated_square):
     assert max((each.harm for each in findings(*simulated_square)), default=0) < 0.04
 
 
-def test_a_joint_delay_shows_without_a_reference_and_its_remedy_clears_it(simulated_square):
-    rows = faults.old_joints(4, simulated_square[0])
-    first = findings(rows)[0]
-    advised_s = float(first.remedy.split()[3].rstrip(","))
-    assert first.kind == "joint_delay" and advised_s == pytest.approx(0.01, abs=0.004)
-    assert "joint_delay" not in [each.kind for each in findings(rows, joint_delay=advised_s)]
+def test_a_joint_delay_is_advised_only_if_it_helps(simulated_square):
+    rows, truth = faults.old_joints(4, simulated_square[0]), simulated_square[1]
+    advised_s = float(findings(rows, truth)[0].remedy.split()[3].rstrip(","))
+    assert advised_s == pytest.approx(0.01, abs=0.005)
+    assert "joint_delay" not in [each.kind for each in findings(rows, truth, joint_delay=advised_s)]
+    assert "joint_delay" not in [each.kind for each in findings(rows, run(rows)[0].at(truth.t))]
+    assert "or else the legs flex" in findings(faults.old_joints(6, simulated_square[0]))[0].text
 
 
 @pytest.mark.parametrize(
