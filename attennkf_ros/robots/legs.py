@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from attennkf_ros.core.compiler.records import blank
-from attennkf_ros.core.maths.kinematics import FRONT, LEFT, Geometry
+from attennkf_ros.core.maths.kinematics import FRONT, LEFT, NOMINAL_LEG_M, Geometry
 from attennkf_ros.core.maths.lie import Vec
 
 DIMENSIONS = ("hip_x", "hip_y", "thigh_offset", "thigh_length", "calf_length")
@@ -49,8 +49,9 @@ def dimensions_of(legs: Sequence[Leg]) -> dict[str, float]:
 def geometry_record(values: Mapping[str, float], legs: Sequence[Leg] = ()) -> Geometry:
     """Without `legs`, they are Unitree's, of the dimensions in `values`."""
     geometry, legs = blank(Geometry), legs or unitree_legs(values)
-    for name in set(Geometry.dtype.names or ()) - {"legs", "middle"}:
+    for name in set(Geometry.dtype.names or ()) - {"legs", "middle", "relative_size"}:
         setattr(geometry, name, values[name])
+    geometry.relative_size = (geometry.thigh_length + geometry.calf_length) / NOMINAL_LEG_M
     geometry.middle[:] = np.mean([leg.links[0] for leg in legs], axis=0)
     for chain, leg in zip(geometry.legs, legs, strict=True):
         chain.links[:], chain.axes[:], chain.ranges_rad[:] = leg.links, leg.axes, leg.ranges_rad

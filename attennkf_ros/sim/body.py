@@ -1,11 +1,11 @@
-"""A mesh-free Go1 for MuJoCo, generated from its dimensions and masses."""
+"""A mesh-free robot for MuJoCo, generated from its dimensions and a Go1's masses."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from attennkf_ros.core.maths.kinematics import FRONT, LEFT, LEGS
-from attennkf_ros.robots.profiles import PROFILES
+from attennkf_ros.sim.robots import ROBOTS, Robot
 
 STEP_S = 0.001
 
@@ -14,33 +14,35 @@ STEP_S = 0.001
 class Body:
     """One robot as built, which is never quite the drawing."""
 
+    robot: Robot
     geometry: dict[str, float]
     payload_kg: float = 0.0
     payload_x_m: float = 0.0
     joint_friction: float = 1.0  # share of the nominal friction loss
 
     @staticmethod
-    def draw(rng: np.random.Generator, severity: float) -> "Body":
-        geometry = dict(PROFILES["go1"])
+    def draw(rng: np.random.Generator, severity: float, robot: Robot = ROBOTS["go1"]) -> "Body":
+        geometry = robot.model
         for name, sigma_m in (("thigh_length", 3e-4), ("calf_length", 8e-4), ("foot_radius", 8e-4)):
             geometry[name] += severity * rng.normal(0, sigma_m)
         payload_kg = rng.uniform(0, 4) * (rng.random() < 0.6)
         geometry["mass"] += payload_kg
-        return Body(geometry, payload_kg, rng.uniform(-0.1, 0.1), rng.uniform(0.1, 1.0))
+        return Body(robot, geometry, payload_kg, rng.uniform(-0.1, 0.1), rng.uniform(0.1, 1.0))
 
 
 def _leg(body: Body, leg: int) -> str:
     g, name, side = body.geometry, LEGS[leg], LEFT[leg]
     thigh, calf = g["thigh_length"], g["calf_length"]
+    ranges = [f"{low} {high}" for low, high in body.robot.ranges_rad[leg]]
     return f"""
     <body pos="{FRONT[leg] * g["hip_x"]} {side * g["hip_y"]} 0">
-      <joint axis="1 0 0" range="-0.863 0.863"/>
+      <joint axis="1 0 0" range="{ranges[0]}"/>
       <geom size="0.045" mass="0.68"/>
       <body pos="0 {side * g["thigh_offset"]} 0">
-        <joint axis="0 1 0" range="-0.686 4.501"/>
+        <joint axis="0 1 0" range="{ranges[1]}"/>
         <inertial pos="0 {-side * 0.02} -0.03" mass="1.0" diaginertia="0.005 0.005 0.001"/>
         <body pos="0 0 {-thigh}">
-          <joint axis="0 1 0" range="-2.818 -0.888"/>
+          <joint axis="0 1 0" range="{ranges[2]}"/>
           <geom type="capsule" fromto="0 0 0 0 0 {-calf}" size="0.01" mass="0.136"/>
           <body name="{name}" pos="0 0 {-calf}">
             <geom name="{name}" size="{g["foot_radius"]}" mass="0.06"/>

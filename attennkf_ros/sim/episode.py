@@ -11,11 +11,12 @@ from attennkf_ros.errors import AttennkfError
 from attennkf_ros.sim.body import STEP_S, Body
 from attennkf_ros.sim.gait import add_quirks, draw_gait
 from attennkf_ros.sim.records import Record
+from attennkf_ros.sim.robots import ROBOTS
 from attennkf_ros.sim.simulation import Policy, Simulation
 from attennkf_ros.sim.terrain import draw_terrain, smooth_height
 
 COMMAND_STEPS = 100
-ATTEMPTS = 30
+ATTEMPTS = 100
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Episode:
     unseen_soil: bool = False
     policy: str = ""
     quirks: bool = field(default=False, repr=False)  # an untidy gait and a changing posture; never in the test split
+    robot: str = field(default="go1", repr=False)  # one of ROBOTS
 
 
 def build(episode: Episode, rng: np.random.Generator) -> Simulation:
@@ -45,11 +47,13 @@ def build(episode: Episode, rng: np.random.Generator) -> Simulation:
     gait = draw_gait("trot" if episode.gait == "policy" else episode.gait, rng)
     if episode.quirks:
         add_quirks(gait, rng)
+        if episode.gait == "policy":
+            gait["top_speed_m_s"] = rng.uniform(0.8, 1.6)
     if terrain["run_m"]:
         gait["top_speed_m_s"] = min(gait["top_speed_m_s"], 0.28 / gait["period_s"], 0.6)
         gait["harness"], gait["height_m"] = max(gait["harness"], 80), np.clip(gait["height_m"], 0.28, 0.3)
     policy = Policy(Path(episode.policy)) if episode.gait == "policy" else None
-    return Simulation(Body.draw(rng, episode.severity), terrain, gait, rng, policy)
+    return Simulation(Body.draw(rng, episode.severity, ROBOTS[episode.robot]), terrain, gait, rng, policy)
 
 
 class Operator:
@@ -114,7 +118,7 @@ def has_fallen(w: Record) -> bool:
 
 
 def run_episode(episode: Episode) -> Array:
-    """The truth at 1 kHz. A robot that falls is replaced by another drawn from the same seed."""
+    """The truth of the robot's model at 1 kHz. A robot that falls is replaced by another drawn from the same seed."""
     for attempt in range(ATTEMPTS):
         rng = np.random.default_rng([episode.seed, attempt])
         simulation, operator = build(episode, rng), Operator(episode, rng)

@@ -12,6 +12,7 @@ from attennkf_ros.sim import sensors
 from attennkf_ros.sim.body import STEP_S
 from attennkf_ros.sim.delivery import LINKS, deliver
 from attennkf_ros.sim.episode import Episode, run_episode
+from attennkf_ros.sim.robots import ROBOTS
 from attennkf_ros.support.files import replacing, write_text
 
 
@@ -19,11 +20,11 @@ def sensed(
     truth: Array, episode: Episode, rate_hz: float = 500, calibrated: bool = False, true_gyro: bool = False
 ) -> Array:
     """The episode through its robot's own sensors."""
-    rng = np.random.default_rng([episode.seed, 1])
-    drawn = sensors.draw_sensors(rng, rate_hz, episode.severity)
+    rng, robot = np.random.default_rng([episode.seed, 1]), ROBOTS[episode.robot]
+    drawn = sensors.draw_sensors(rng, rate_hz, episode.severity, robot=robot)
     if calibrated:
         sensors.calibrate(drawn, gyro_scale=true_gyro)
-    return sensors.measure(drawn, truth, rng)
+    return robot.enlarged(sensors.measure(drawn, truth, rng))
 
 
 def simulate(episode: Episode, rate_hz: float, calibrated: bool = False, timing: str = "exact") -> tuple[Array, Array]:

@@ -1,4 +1,4 @@
-"""What a Go1's sensors make of the truth: errors fixed for one robot, and noise."""
+"""What a robot's sensors make of the truth: errors fixed for one robot, and noise."""
 
 import math
 
@@ -10,9 +10,9 @@ from attennkf_ros.core.maths import lie
 from attennkf_ros.core.maths.kinematics import LEFT, Geometry, foot_and_jacobian, foot_force
 from attennkf_ros.core.maths.lie import add, cross, scale, sub, vec, vec_at
 from attennkf_ros.robots.legs import geometry_record
-from attennkf_ros.robots.profiles import PROFILES
 from attennkf_ros.sim.body import STEP_S
 from attennkf_ros.sim.records import Record, layout, new_record
+from attennkf_ros.sim.robots import ROBOTS, Robot
 
 HISTORY = 64  # milliseconds kept for delays
 LOOK_BACK_S = 0.003
@@ -40,6 +40,10 @@ SENSORS = layout(
     compliance_m_per_n=(4, 9),  # how far the encoders' foot moves beyond the real one under load
     wobble_m=float,  # error of a loaded foot that nothing explains
     skids=(2, SKIDS, 5),  # front and rear: stance phase, width, and velocity along, across and up per unit of speed
+    creep=float,  # of a loaded foot along the way, as a share of the trunk's speed
+    drag=2,  # the same, over the end of stance: its share of the speed, and the phase at which it starts
+    extra_radius_m=float,  # a soft foot rolls as if it had another radius
+    force_lead_s=float,  # the force sensor's clock against the joints', so that contact shows early or late
     joint_jitter_s=float,
     joint_zigzag_s=float,  # polling 1 kHz at 400 Hz gives steps of 2 and 3 ms in turn
     geometry=Geometry.dtype,
@@ -68,10 +72,12 @@ SENSORS = layout(
 )
 
 
-def draw_sensors(rng: np.random.Generator, rate_hz: float, severity: float = 1.0, rough: bool = False) -> Record:
+def draw_sensors(
+    rng: np.random.Generator, rate_hz: float, severity: float = 1.0, rough: bool = False, robot: Robot = ROBOTS["go1"]
+) -> Record:
     """`severity` scales the fixed errors; `rough` adds the faults that only training and validation see."""
     s = new_record(SENSORS)
-    s["period_s"], s["stamp_jitter_s"] = 1 / rate_hz, 3e-5
+    s["period_s"], s["stamp_jitter_s"] = max(1 / (rate_hz * math.sqrt(robot.size)), STEP_S), 3e-5
     s["accel_period_s"] = 0.005 * (rng.random() < 0.5)
     s["joint_delay_s"] = np.clip(severity * rng.normal(0, 0.004), -0.02, 0.02)
     s["imu_tilt"] = severity * rng.normal(0, np.radians([0.3, 0.3, 0.15]))
@@ -89,7 +95,7 @@ def draw_sensors(rng: np.random.Generator, rate_hz: float, severity: float = 1.0
     matrix = np.diag(rng.uniform(0.3, 1.0, 3) * (3.5e-4, 3.5e-4, 1.4e-4)) + rng.normal(0, 2.5e-5, (3, 3))
     sides = [np.outer((1, side, 1), (1, side, 1)) for side in LEFT]
     s["compliance_m_per_n"] = give * (matrix * sides).reshape(4, 9) * rng.uniform(0.7, 1.3, (4, 1))
-    s["wobble_m"], s["geometry"] = give * rng.uniform(0, 0.004), geometry_record(PROFILES["go1"])
+    s["wobble_m"], s["geometry"] = give * rng.uniform(0, 0.004), geometry_record(robot.model)
     s["joint_jitter_s"] = rng.uniform(1e-4, 5e-4) * (rng.random() < 0.6)  # polling a stream of another rate
     s["force_gain"], s["force_offset"] = rng.uniform(5, 11, 4), rng.uniform(55, 125, 4) * (rng.random() < 0.5)
     s["torque_gain"] = 1
@@ -121,6 +127,10 @@ def _roughen(s: Record, rng: np.random.Generator) -> None:
     s["joint_period_s"] = rng.choice([0.0, 0.01, 0.02], p=[0.88, 0.08, 0.04])
     if rng.random() < 0.2:
         s["stamp_jitter_s"], s["drop_chance"] = rng.uniform(0, 0.15) * s["period_s"], rng.uniform(0, 0.03)
+    if rng.random() < 0.7:  # feet like those of recorded robots
+        s["creep"], s["extra_radius_m"] = rng.normal(0, (0.012, 0.005))
+        s["drag"] = max(rng.uniform(-0.2, 0.5), 0.0), rng.uniform(0.65, 0.95)
+        s["force_lead_s"] = np.clip(rng.normal(0, 0.008), -0.015, 0.015)
 
 
 def calibrate(s: Record, gyro_scale: bool = False) -> None:
@@ -141,12 +151,17 @@ def _skid(s: Record, truth: Record, leg: int) -> lie.Vec:
         clock[0], clock[1] = 0.0, min(clock[0], 1.0) if clock[0] > 0.08 else clock[1]
         s.skid_gain[leg] = 1 + 0.4 * np.random.standard_normal()
         lie.follow_vec(skidded, lie.ZERO, STEP_S, 0.04)
-    elif s.skids[0, 0, 1] > 0:
+    else:
         clock[0] += STEP_S
         x, y, _ = lie.unrotate(lie.series(vec(truth.xyzw), 2 * truth.xyzw[3], 2.0), vec(truth.velocity))
-        for k in range(SKIDS):
+        phase, dq = clock[0] / (clock[1] + 1e-3), vec_at(truth.dq, 3 * leg)
+        share, calf_spin = s.creep + s.drag[0] * (s.drag[1] < phase < 1.2), (dq[0], dq[1] + dq[2], 0.0)
+        lie.accumulate(
+            skidded, lie.add_scaled((share * x, share * y, 0.0), cross(calf_spin, lie.UP), s.extra_radius_m), STEP_S
+        )
+        for k in range(SKIDS * (s.skids[0, 0, 1] > 0)):
             skid = s.skids[leg // 2, k]
-            pulse = s.skid_gain[leg] * math.exp(-0.5 * ((clock[0] / (clock[1] + 1e-3) - skid[0]) / skid[1]) ** 2)
+            pulse = s.skid_gain[leg] * math.exp(-0.5 * ((phase - skid[0]) / skid[1]) ** 2)
             across = skid[3] * LEFT[leg]
             velocity = (skid[2] * x - across * y, skid[2] * y + across * x, skid[4] * math.hypot(x, y))
             lie.accumulate(skidded, velocity, pulse * STEP_S * min(0.25 / (clock[1] + 1e-3), 1.0))
@@ -187,7 +202,7 @@ def _record(s: Record, truth: Record) -> None:
         s.load_n[leg] += change_n
         s.impact += max(change_n, 0.0) / 100 * (s.steps > 20)
         s.bladder_n[leg] = lie.follow(s.bladder_n[leg], s.load_n[leg], STEP_S, s.force_time_s)
-        gain = s.force_gain[leg] * math.exp(s.force_by_calf * (truth.q[3 * leg + 1] + truth.q[3 * leg + 2] + 0.8))
+        gain = s.force_gain[leg] * math.exp(s.force_by_calf * (0.8 - abs(truth.q[3 * leg + 1] + truth.q[3 * leg + 2])))
         row[sample.FORCE + leg] = s.force_offset[leg] + gain * s.bladder_n[leg]
     for k in range(6):  # a band-pass of unit gain: ringing moves the IMU nowhere
         last, before = s.ring[k, 0], s.ring[k, 1]
@@ -224,7 +239,7 @@ def _measure(s: Record, truth: Array, rows: Array, seed: int) -> int:
     for i in range(len(truth)):
         _record(s, truth[i])
         t = s.due_s[0] + 0.03
-        if t + max(-s.joint_delay_s, 0.0) + LOOK_BACK_S > s.steps * STEP_S:
+        if t + max(max(s.force_lead_s, 0.0) - s.joint_delay_s, 0.0) + LOOK_BACK_S > s.steps * STEP_S:
             continue
         s.due_s[0] += s.period_s
         _read(s, t, sample.GYRO, sample.ACCEL, s.imu_noise[0], 1e-6)
@@ -238,7 +253,7 @@ def _measure(s: Record, truth: Array, rows: Array, seed: int) -> int:
             _read(s, joint_t, sample.Q, sample.DQ, 2.5e-5, 6.1e-5)
             _read(s, t - s.joint_delay_s, sample.DQ, sample.TAU, 0.008, 1e-4)
             _read(s, t - s.joint_delay_s, sample.TAU, sample.FORCE, 0.035, 1 / 256)
-            _read(s, t - s.joint_delay_s, sample.FORCE, sample.CONTACT, 1.5, 1.0)
+            _read(s, max(t - s.joint_delay_s + s.force_lead_s, 0.0), sample.FORCE, sample.CONTACT, 1.5, 1.0)
         if np.random.random() >= s.drop_chance:
             rows[count, sample.T] = np.rint((t + s.stamp_jitter_s * np.random.standard_normal()) * 1e6) / 1e6
             for k in range(sample.GYRO, sample.CONTACT):

@@ -63,9 +63,9 @@ class Simulation:
         slope_x, slope_y = terrain["slope"]
         for pad in data.mocap_quat:
             mujoco.mju_quatZ2Vec(pad, np.array([-slope_x, -slope_y, 1.0]))
-        data.qpos[7:] = w["q_target"] = POLICY_HOME
+        data.qpos[7:] = w["q_target"] = POLICY_HOME * body.robot.joint_signs.ravel()
         data.qpos[2] = w["gait"]["reference"][2] = 0.3 + 0.2 * (abs(slope_x) + abs(slope_y)) + terrain["bump_m"]
-        feet = [(0.188 * x, 0.15 * y) for x, y in zip(FRONT, LEFT, strict=True)]
+        feet = [(round(body.geometry["hip_x"], 3) * x, 0.15 * y) for x, y in zip(FRONT, LEFT, strict=True)]
         w["gait"]["target"] = np.ravel([(x, y, 0.02 + slope_x * x + slope_y * y) for x, y in feet])
         self.advance(700)  # settle on the ground
 

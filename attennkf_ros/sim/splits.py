@@ -4,6 +4,7 @@ The test split is frozen: changing it, or the simulator under it, makes old figu
 """
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -15,6 +16,9 @@ USER_SEEDS = 3_000_000  # added to the seed of `attennkf simulate`, so that its 
 TEST_SEEDS = 6
 TEST_GAIT = "bound"  # never trained on or validated with
 VALIDATION_GAIT = "canter"  # never trained on
+TRAINING_ROBOTS = {"go1": 0.44, "go2": 0.2, "a1": 0.08, "b2": 0.12, "knees_inward": 0.11, "knees_forward": 0.05}
+TEST_ROBOTS = ("a1", "go2", "aliengo", "b2", "knees_inward")  # the Aliengo is never trained on or validated with
+ROBOT_TERRAINS = ("flat", "gravel", "soft", "teflon", "stairs")
 
 
 def _varied(seed: int, policy: str) -> Episode:
@@ -24,6 +28,9 @@ def _varied(seed: int, policy: str) -> Episode:
     stepped = terrain in ("stairs", "mixed")
     if (stepped and gait != "walk") or (gait == "policy" and not policy):
         gait = "trot"
+    robot = str(rng.choice(list(TRAINING_ROBOTS), p=list(TRAINING_ROBOTS.values())))
+    if (gait == "policy" and robot != "go2") or (gait == "run" and robot.startswith("knees")):  # these would fall
+        robot = "go1"
     # Gentle slopes teach the network that a small, steady climb can be real.
     slope_deg = rng.normal(0, 3.5) if not stepped and terrain != "slope" and rng.random() < 0.3 else None
     episode = Episode(
@@ -37,6 +44,7 @@ def _varied(seed: int, policy: str) -> Episode:
         slope_deg=slope_deg,
         policy=policy if gait == "policy" else "",
         quirks=bool(rng.random() < 0.6),
+        robot=robot,
     )
     # On a straight ramp no turn tells the slope from a tilted IMU, and the network must not guess that it is level.
     if slope_deg is None and not stepped and terrain != "slope" and rng.random() < 0.3:
@@ -73,4 +81,14 @@ def test_split(policy: str, seeds: int = TEST_SEEDS) -> dict[str, list[Episode]]
         name: [replace(episode, seed=900_000 + 100 * index + k) for k in range(seeds)]
         for index, (name, episode) in enumerate(scenarios.items())
         if policy or name != "policy"
+    }
+
+
+def robot_split(seeds: int = TEST_SEEDS) -> dict[tuple[str, str], list[Episode]]:
+    """Robot and terrain to test episodes."""
+    return {
+        (robot, terrain): [
+            Episode(950_000 + 100 * index + k, terrain, unseen_soil=True, robot=robot) for k in range(seeds)
+        ]
+        for index, (robot, terrain) in enumerate(product(TEST_ROBOTS, ROBOT_TERRAINS))
     }

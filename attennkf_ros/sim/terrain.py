@@ -8,6 +8,7 @@ from attennkf_ros.core.compiler.jit import entry, kernel
 from attennkf_ros.sim.records import Record, layout, new_record
 
 TERRAINS = ("flat", "gravel", "teflon", "stairs", "slope", "soft", "mixed")
+FIRM_TERRAINS = ("flat", "stairs", "slope")
 LIVE_TERRAINS = (*TERRAINS, "course")
 FIRM, GRAVEL, TEFLON, SOIL = 0, 1, 2, 3
 ZONE_M = 3.0  # length of each part of the mixed course

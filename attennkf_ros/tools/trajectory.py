@@ -41,9 +41,10 @@ class Trajectory:
         )
 
     @staticmethod
-    def from_truth(truth: Array) -> "Trajectory":
-        """From the simulator's 1 kHz record."""
-        return Trajectory(np.arange(len(truth)) / 1000, truth["position"], truth["xyzw"], truth["velocity"])
+    def from_truth(truth: Array, size: float = 1.0) -> "Trajectory":
+        """From the simulator's 1 kHz record of a model, for a dynamically similar robot of this size."""
+        t, root = np.arange(len(truth)) / 1000, size**0.5
+        return Trajectory(root * t, size * truth["position"], truth["xyzw"], root * truth["velocity"])
 
     @property
     def rotation(self) -> Rotation:

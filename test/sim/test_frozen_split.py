@@ -46,8 +46,8 @@ def test_the_simulator_under_the_test_split_is_frozen(pytestconfig):
 def test_a_change_of_physics_is_noticed(monkeypatch):
     draw = body.Body.draw
 
-    def stiffer(rng, severity):
-        drawn = draw(rng, severity)
+    def stiffer(*arguments):
+        drawn = draw(*arguments)
         return replace(drawn, joint_friction=1.02 * drawn.joint_friction)
 
     monkeypatch.setattr(body.Body, "draw", stiffer)
@@ -57,8 +57,8 @@ def test_a_change_of_physics_is_noticed(monkeypatch):
 def test_a_change_of_sensors_is_noticed(monkeypatch):
     draw = sensors.draw_sensors
 
-    def noisier(*arguments):
-        drawn = draw(*arguments)
+    def noisier(*arguments, **keywords):
+        drawn = draw(*arguments, **keywords)
         drawn["imu_noise"] *= 1.1
         return drawn
 

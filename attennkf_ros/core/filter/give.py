@@ -15,6 +15,7 @@ from attennkf_ros.core.compiler.records import Floats, Record, Vec3
 from attennkf_ros.core.filter.body import Body
 from attennkf_ros.core.filter.contact import FORCE, Contact, FootContact
 from attennkf_ros.core.maths import lie
+from attennkf_ros.core.maths.kinematics import NOMINAL_KG
 from attennkf_ros.core.maths.lie import Vec, add_scaled, clamp, dot, follow, put, scale, sub, vec
 from attennkf_ros.core.params import Params
 
@@ -23,7 +24,6 @@ from attennkf_ros.core.params import Params
 SHAPES = 7
 TRAVEL = SHAPES  # the row after them holds the foot's apparent travel
 MAX_M_PER_N = 6e-4
-NOMINAL_KG = 13.1  # every load is scaled to a robot of this mass, so that the limits serve any size
 MAX_LOAD_N, BEARING_N = 300.0, 25.0  # below the latter, torque shows the leg's own inertia
 TORQUE_TIME_S, BLADDER_TIME_S, BLADDER_LEAD, FADE_TIME_S = 0.005, 0.008, 2.5, 0.2
 UNIT_MEMORY_S = 10.0

@@ -12,6 +12,7 @@ LEGS = ("FR", "FL", "RR", "RL")
 JOINTS = tuple(f"{leg}_{joint}" for leg in LEGS for joint in ("hip", "thigh", "calf"))
 FRONT = (1.0, 1.0, -1.0, -1.0)
 LEFT = (-1.0, 1.0, -1.0, 1.0)
+NOMINAL_LEG_M, NOMINAL_KG = 0.426, 13.1  # a Go1's, to which lengths and loads are scaled so that one rule serves all
 STRAIGHT_LEG_M3 = 1e-5  # the Jacobian's determinant
 
 
@@ -29,6 +30,7 @@ class Geometry(Record):
 
     legs: Annotated[Sequence[Chain], 4]
     middle: Vec3  # of the four hips
+    relative_size: float  # the leg's length over the nominal one
     hip_x: float
     thigh_length: float
     calf_length: float
