@@ -6,7 +6,7 @@ from dataclasses import InitVar, dataclass, fields
 from functools import cache
 from typing import Any
 
-from attennkf_ros.core.maths.kinematics import JOINTS
+from attennkf_ros.core.maths.kinematics import JOINTS, NOMINAL_LEG_M
 from attennkf_ros.errors import ConfigError
 from attennkf_ros.robots.legs import DIMENSIONS, Leg, unitree_legs
 from attennkf_ros.robots.profiles import PROFILES
@@ -49,20 +49,21 @@ class Config:
     apply_learned: bool = setting(True, "Ease what an outside pose teaches into /odom. If false, it can only be saved.")
 
     gyro_noise: float = setting(4e-4, "Gyro noise, rad/s/sqrt(Hz).", 1e-6, 1)
-    accel_noise: float = setting(0.11, "Accelerometer noise, m/s^2/sqrt(Hz).", 1e-5, 10)
-    gyro_roughness: float = setting(0.193, "Share of the gyro's change between samples that is noise.", 0, 100)
-    accel_roughness: float = setting(0.19, "Share of the accelerometer's change between samples that is noise.", 0, 100)
+    accel_noise: float = setting(0.07, "Accelerometer noise, m/s^2/sqrt(Hz).", 1e-5, 10)
+    gyro_roughness: float = setting(0.2, "Share of the gyro's change between samples that is noise.", 0, 100)
+    accel_roughness: float = setting(0.45, "Share of the accelerometer's change between samples that is noise.", 0, 100)
     gyro_bias_walk: float = setting(1e-5, "Gyro bias random walk, rad/s/sqrt(s).", 0, 1)
     accel_bias_walk: float = setting(1e-3, "Accelerometer bias random walk, m/s^2/sqrt(s).", 0, 1)
     accel_bias_sigma: float = setting(0.1, "Likely size of the accelerometer's bias at start-up, m/s^2.", 1e-3, 2)
-    kinematics_noise: float = setting(0.00162, "Error of a foot position from the joint angles, m.", 1e-5, 1)
-    foot_noise: float = setting(0.00502, "Wander of a planted foot, m/sqrt(s).", 1e-5, 10)
-    foot_vertical_share: float = setting(0.789, "A foot's vertical wander over its horizontal wander.", 0.01, 100)
-    touchdown_noise: float = setting(0.0122, "Extra wander of a foot that has just landed, m/sqrt(s).", 0, 10)
-    touchdown_time: float = setting(0.286, "Time constant with which that fades, s.", 1e-3, 1)
-    slip_gain: float = setting(0.155, "Extra wander per unit of foot speed, sqrt(s).", 0, 100)
-    slip_time: float = setting(0.00483, "Time constant of the foot speed that judges slip, s.", 0, 1)
-    contact_threshold: float = setting(0.386, "Contact probability above which a foot is down.", 0.01, 0.99)
+    kinematics_noise: float = setting(0.0025, "Error of a foot position from the joint angles, m.", 1e-5, 1)
+    foot_noise: float = setting(0.0018, "Wander of a planted foot, m/sqrt(s).", 1e-5, 10)
+    foot_vertical_share: float = setting(0.19, "A foot's vertical wander over its horizontal wander.", 0.01, 100)
+    touchdown_noise: float = setting(0.029, "Extra wander of a foot that has just landed, m/sqrt(s).", 0, 10)
+    touchdown_time: float = setting(0.095, "Time constant with which that fades, s.", 1e-3, 1)
+    slip_gain: float = setting(0.25, "Extra wander per unit of foot speed, sqrt(s).", 0, 100)
+    expected_slip_gain: float = setting(0.15, "The same per unit of the slip that the contact network expects.", 0, 100)
+    slip_time: float = setting(0.006, "Time constant of the foot speed that judges slip, s.", 0, 1)
+    contact_threshold: float = setting(0.53, "Contact probability above which a foot is down.", 0.01, 0.99)
 
     # Not a setting. dataclasses.replace hands every field back as if the user had given it, and this with them.
     _supplied: InitVar[Mapping[str, Any] | None] = None
@@ -99,6 +100,11 @@ class Config:
     def description(self) -> Urdf | None:
         """What `urdf` held when these settings were made."""
         return vars(self)["_description"]
+
+    @property
+    def size(self) -> float:
+        """The leg's length over a Go1's."""
+        return (self.thigh_length + self.calf_length) / NOMINAL_LEG_M
 
     @property
     def legs(self) -> tuple[Leg, ...]:

@@ -10,6 +10,7 @@ import numpy as np
 from attennkf_ros import status
 from attennkf_ros.config import Config, without_retired
 from attennkf_ros.core import flags, output, sample, stages, step
+from attennkf_ros.core.compensator.features import SIZE_POWERS
 from attennkf_ros.core.compiler.jit import Array, compiled
 from attennkf_ros.core.compiler.records import blank, first_of
 from attennkf_ros.core.filter import contact, inekf
@@ -22,7 +23,7 @@ from attennkf_ros.core.state import State
 from attennkf_ros.errors import LogError
 from attennkf_ros.estimate import Estimate
 from attennkf_ros.fusion import Fusion
-from attennkf_ros.networks.models import CompensatorModel, compensator_model, contact_network
+from attennkf_ros.networks.models import CompensatorModel, as_trained, compensator_network, contact_network
 from attennkf_ros.networks.runtime import Network
 from attennkf_ros.robots.legs import geometry_record
 
@@ -49,6 +50,7 @@ def new_states(config: Config) -> Any:
     for name in set(Params.dtype.names or ()) & vars(config).keys():
         setattr(state.params, name, getattr(config, name))
     state.params.geometry = geometry_record(vars(config), config.legs)
+    state.frames.scales[:] = state.params.geometry.relative_size**-SIZE_POWERS
     state.params.imu_rotation = matrix_from_rpy(*config.imu_rpy).ravel()
     state.params.contact_logit = math.log(config.contact_threshold / (1 - config.contact_threshold))
     state.ekf.x[inekf.GYRO_BIAS + inekf.YAW] = config.gyro_yaw_bias
@@ -66,6 +68,9 @@ class Estimator:
         self.config = config = config or Config(**without_retired(settings))
         if config.level_floor and not config.compensate:
             log.warning("level_floor does nothing while compensate is false")
+        network = compensator_network(config) if config.compensate else None
+        if network:
+            self.config = config = as_trained(config, network)
         self._states = new_states(config)
         self.state = state = first_of(self._states, State)
         self.row = state.row  # a source may fill this and call step_row()
@@ -73,11 +78,11 @@ class Estimator:
         self._values = self.row[sample.GYRO : sample.JOINT_T]
         self._logit, self._answer = state.contact.logit, state.gate.answer
 
-        self._contact = contact_network(config, state.contact.window, self._logit)
+        self._contact = contact_network(config, state.contact.window, self._logit, state.contact.slip)
         buffers = state.frames.frame, self._answer, state.gate.calibration
-        self.compensator = compensator_model(config, *buffers) if config.compensate else None
+        self.compensator = CompensatorModel(network, config, *buffers) if network else None
         state.gate.active = self.compensator is not None
-        self._logit[:] = self._answer[:] = 0  # each network has run once
+        self._logit[:] = state.contact.slip[:] = self._answer[:] = 0  # each network has run once
         self._blank = self._states.copy()
         # Compile now, not in the first callback.
         self.compiled_sense = compiled(step.sense, self._states)
@@ -93,7 +98,8 @@ class Estimator:
 
     def remount(self, config: Config) -> None:
         """Start afresh with settings that differ only in the IMU's mounting. `row` and `out` stay the same arrays."""
-        self.config, self._blank["params"] = config, new_states(config)["params"]
+        self.config = as_trained(config, self.compensator.network) if self.compensator else config
+        self._blank["params"] = new_states(self.config)["params"]
         self.reset()
 
     def step(

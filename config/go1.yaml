@@ -68,13 +68,13 @@
     # gyro_noise: 0.0004
 
     # Accelerometer noise, m/s^2/sqrt(Hz).
-    # accel_noise: 0.11
+    # accel_noise: 0.07
 
     # Share of the gyro's change between samples that is noise.
-    # gyro_roughness: 0.193
+    # gyro_roughness: 0.2
 
     # Share of the accelerometer's change between samples that is noise.
-    # accel_roughness: 0.19
+    # accel_roughness: 0.45
 
     # Gyro bias random walk, rad/s/sqrt(s).
     # gyro_bias_walk: 1.0e-05
@@ -86,28 +86,31 @@
     # accel_bias_sigma: 0.1
 
     # Error of a foot position from the joint angles, m.
-    # kinematics_noise: 0.00162
+    # kinematics_noise: 0.0025
 
     # Wander of a planted foot, m/sqrt(s).
-    # foot_noise: 0.00502
+    # foot_noise: 0.0018
 
     # A foot's vertical wander over its horizontal wander.
-    # foot_vertical_share: 0.789
+    # foot_vertical_share: 0.19
 
     # Extra wander of a foot that has just landed, m/sqrt(s).
-    # touchdown_noise: 0.0122
+    # touchdown_noise: 0.029
 
     # Time constant with which that fades, s.
-    # touchdown_time: 0.286
+    # touchdown_time: 0.095
 
     # Extra wander per unit of foot speed, sqrt(s).
-    # slip_gain: 0.155
+    # slip_gain: 0.25
+
+    # The same per unit of the slip that the contact network expects.
+    # expected_slip_gain: 0.15
 
     # Time constant of the foot speed that judges slip, s.
-    # slip_time: 0.00483
+    # slip_time: 0.006
 
     # Contact probability above which a foot is down.
-    # contact_threshold: 0.386
+    # contact_threshold: 0.53
 
     # --- How a driver's messages are read, live or from a bag.
 

@@ -6,9 +6,9 @@ import secrets
 import tempfile
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from attennkf_ros.cli.logs import REFERENCE_HELP, add_walks, conclude, walks_of
+from attennkf_ros.cli.logs import add_walks, conclude, walks_of
 from attennkf_ros.cli.options import Args, add_out, add_settings, check_out, command, log_of, within
 from attennkf_ros.config import make_configs
 from attennkf_ros.errors import ConfigError
@@ -19,8 +19,17 @@ from attennkf_ros.support.files import replacing, write_text
 from attennkf_ros.support.loopback import loopback_environment
 from attennkf_ros.support.parallel import parallel_map
 
+if TYPE_CHECKING:
+    from attennkf_ros.tools.scoreboard import Walk
+
 say = partial(print, flush=True)
 SIZES = ("episodes", "views", "contact_steps", "steps")
+
+
+def _walks(args: Args) -> list["Walk"]:
+    if not args.logs and (args.reference or args.config or args.set or args.robot):
+        raise ConfigError("--reference, --config, --set and --robot go with logs; the simulated walks use the defaults")
+    return walks_of(args)
 
 
 def simulate(args: Args) -> None:
@@ -48,7 +57,8 @@ def generate(args: Args) -> None:
     """Simulate the training, validation and test episodes. A rerun resumes."""
     from attennkf_ros.sim import splits, store
 
-    tests = [episode for episodes in splits.test_split(args.policy).values() for episode in episodes]
+    scenarios = *splits.test_split(args.policy).values(), *splits.robot_split().values()
+    tests = [episode for episodes in scenarios for episode in episodes]
     episodes = splits.training_split(splits.EPISODES, args.policy) + splits.validation_split(
         splits.EPISODES, args.policy
     )
@@ -56,10 +66,12 @@ def generate(args: Args) -> None:
 
 
 def train(args: Args) -> None:
-    """Train contact.onnx and attennc.onnx in simulation, or fine-tune AttenNC on your own logs."""
+    """Train contact.onnx and attennc.onnx in simulation and on any logs given, or fine-tune AttenNC on your own."""
     from attennkf_ros.training import pipeline
 
     sizes = {name: getattr(args, name) for name in SIZES if getattr(args, name)}
+    if args.logs and (args.study or args.fine_tune):
+        raise ConfigError("logs to mix in go with neither --study nor --fine-tune")
     if args.study:
         from attennkf_ros.study.ablations import make_study
 
@@ -68,10 +80,9 @@ def train(args: Args) -> None:
         raise ConfigError("train needs --out DIR")
     if args.fine_tune:
         return _fine_tune(args)
-    if args.reference or args.config or args.set:
-        raise ConfigError("--reference, --config and --set go with --fine-tune")
     check_out(args, "contact.onnx", "attennc.onnx")
-    agreement = pipeline.make_models(pipeline.Recipe(args.data, None, args.policy, **sizes), args.out)
+    recipe = pipeline.Recipe(args.data, None, args.policy, walks=_walks(args), **sizes)
+    agreement = pipeline.make_models(recipe, args.out)
     say(f"contact agrees with the truth on {100 * agreement:.1f} % of validation samples")
     say(f"wrote {args.out / 'contact.onnx'} and {args.out / 'attennc.onnx'}")
 
@@ -80,8 +91,10 @@ def _fine_tune(args: Args) -> None:
     from attennkf_ros.tools.reference import load_reference
     from attennkf_ros.training.fine_tune import STEPS, fine_tune
 
-    if len(args.reference) != len(args.fine_tune):
+    if len(args.reference or ()) != len(args.fine_tune):
         raise ConfigError("give one --reference for each log after --fine-tune, in the same order")
+    if args.robot or args.fit_mount:
+        raise ConfigError("--fine-tune finds the mount itself, and takes the robot from --set or --config")
     check_out(args, "fine_tuned.onnx", "fine_tuned.yaml")
     logs, model = [log_of(args, path) for path in args.fine_tune], args.out / "fine_tuned.onnx"
     if len({make_configs(log.settings)[0].robot for log in logs}) > 1:
@@ -102,10 +115,12 @@ def _fine_tune(args: Args) -> None:
 
 
 def tune(args: Args) -> None:
-    """Search a filter's noise settings on the validation episodes, and print them."""
+    """Search a filter's noise settings on the validation episodes and any logs given, and print them."""
     from attennkf_ros.study import tuning
 
-    say(f"{args.filter}: {tuning.tune(args.filter, args.data, args.policy)}")
+    if args.logs and args.filter != "raw":
+        raise ConfigError("only raw is tuned on logs; the baselines are tuned for the simulated test")
+    say(f"{args.filter}: {tuning.tune(args.filter, args.data, args.policy, _walks(args))}")
 
 
 def table(args: Args) -> None:
@@ -121,9 +136,14 @@ def faults(args: Args) -> None:
     """Put faults into simulated walks, or into your logs, and print how often the status is OK while wrong."""
     from attennkf_ros.study.fault_matrix import fault_table
 
-    if not args.logs and (args.config or args.set or args.robot):
-        raise ConfigError("--config, --set and --robot go with logs; the simulated walks use the defaults")
-    say(fault_table(walks_of(args)))
+    say(fault_table(_walks(args)))
+
+
+def realism(args: Args) -> None:
+    """Print how the feet in your logs move through their stance, beside the spread of the simulated ones."""
+    from attennkf_ros.study.realism import realism_table
+
+    say(realism_table(walks_of(args), args.data, args.policy))
 
 
 def demo(args: Args) -> None:
@@ -161,12 +181,12 @@ def benchmark(args: Args) -> None:
 
 
 def add_commands(commands: Any) -> None:
-    simulating, generating, training, tuning, tabling, demoing, timing = (
-        command(commands, run) for run in (simulate, generate, train, tune, table, demo, benchmark)
+    simulating, generating, training, tuning, tabling, comparing, demoing, timing = (
+        command(commands, run) for run in (simulate, generate, train, tune, table, realism, demo, benchmark)
     )
-    for parser in (simulating, generating, training, tuning, tabling):
+    for parser in (simulating, generating, training, tuning, tabling, comparing):
         parser.add_argument("--policy", default="", metavar="FILE", help="an ONNX walking policy, as one more gait")
-    for parser in (generating, training, tuning, tabling):
+    for parser in (generating, training, tuning, tabling, comparing):
         parser.add_argument(
             "--data", type=Path, default=Path("out/data"), metavar="DIR", help="episodes and checkpoints"
         )
@@ -174,8 +194,7 @@ def add_commands(commands: Any) -> None:
         add_out(parser, required=parser is not training)
     for parser in (simulating, demoing):
         parser.add_argument("--seed", type=within(int, 0, 2**31), default=1)
-    for parser in (training, timing):
-        add_settings(parser)
+    add_settings(timing)
 
     simulating.add_argument("--terrain", type=str.lower, choices=LIVE_TERRAINS, default="flat")
     simulating.add_argument("--gait", type=str.lower, choices=GAITS, default="trot")
@@ -196,12 +215,13 @@ def add_commands(commands: Any) -> None:
     training.add_argument(
         "--fine-tune", type=Path, nargs="+", metavar="LOG", help="adapt the model in use to these logs"
     )
-    training.add_argument("--reference", nargs="+", default=[], help=f"for each log, {REFERENCE_HELP}")
     training.add_argument("--study", action="store_true", help="train InNKF and the ablations, for `table`")
     for name in SIZES:
         training.add_argument(f"--{name.replace('_', '-')}", type=within(int, 1, 400_000), help="default: as shipped")
-    add_walks(command(commands, faults), "*")
     tuning.add_argument("filter", choices=("raw", "sr", "lc", "gtsam"))
+    for parser in (training, tuning, command(commands, faults)):
+        add_walks(parser, "*")
+    add_walks(comparing, "+")
     tabling.add_argument("--seeds", type=within(int, 2, 100), default=6)
     timing.add_argument("--log", type=Path, help="input to use; by default a new simulated walk")
     timing.add_argument("--full", action="store_true", help="ten-minute runs; takes about 20 minutes")

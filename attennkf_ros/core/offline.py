@@ -26,6 +26,7 @@ MOTION = (
 
 class LegsSample(Record):
     foot_body: Annotated[Floats, 4, 3]
+    calf_turn_body: Annotated[Floats, 4, 3]
     torque_force_n: Annotated[Floats, 4, 3]
     down: Annotated[Floats, 4]  # 1 or 0
     force_vote: Annotated[Floats, 4]
@@ -45,7 +46,9 @@ def sense(states: States, row: Floats, logits: Floats32, used: int) -> int:
     if not (_sense(states, row) and used < len(logits)):
         return used
     for leg in range(4):
-        states[0].contact.logit[leg] = logits[used, leg]
+        states[0].contact.logit[leg] = logits[used, 0, leg]
+        for k in range(2):
+            states[0].contact.slip[k, leg] = logits[used, 1 + k, leg]
     return used + 1
 
 
@@ -88,6 +91,7 @@ def find_legs(states: States, rows: Floats, logits: Floats32, found: Sequence[Le
             foot = state.contact.feet[leg]
             out.down[leg], out.force_vote[leg] = foot.down, foot.sources[contact.FORCE].vote
             put(out.foot_body[leg], vec(state.body.legs[leg].foot_body))
+            put(out.calf_turn_body[leg], vec(state.body.legs[leg].calf_turn_body))
             put(out.torque_force_n[leg], vec(state.body.legs[leg].torque_force_n))
 
 

@@ -29,4 +29,5 @@ class Params(Record):
     touchdown_noise: float
     touchdown_time: float
     slip_gain: float
+    expected_slip_gain: float
     slip_time: float

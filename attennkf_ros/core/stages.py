@@ -111,7 +111,7 @@ def correct(state: State) -> None:
     if params.remove_leg_give:
         give.weigh(state.give, state.body, state.contact, params, state.row, at_rest)
     feet.track(state.feet, state.ekf, state.body, state.contact, state.give, params, at_rest)
-    feet.weigh(state.feet, params)
+    feet.weigh(state.feet, state.contact, params)
     feet.correct(state.feet, state.ekf, state.body, state.contact, params, at_rest)
 
 
@@ -120,7 +120,7 @@ def read_network(state: State) -> None:
     """Take AttenNC's answer to the frame that the step before this one completed."""
     if state.frame_is_new:
         if state.gate.active:
-            gate.apply(state.gate, state.frames.frame)
+            gate.apply(state.gate, state.frames.frame, state.params.geometry.relative_size)
         vertical.update(state.vertical, state.plane, state.gate.correction.drift_m_s[2])
 
 

@@ -32,6 +32,7 @@ _FORMAT_1_FILTER_SETTINGS = {
     "touchdown_noise": 0.0122,
     "touchdown_time": 0.286,
     "slip_gain": 0.155,
+    "expected_slip_gain": 0.0,
     "slip_time": 0.00483,
     "slip_speed": 0.447,
     "slip_noise": 0.118,

@@ -1,7 +1,7 @@
 """The two networks, bound to the estimator's own memory."""
 
 import logging
-import math
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,29 +11,39 @@ from attennkf_ros.core.compensator import features
 from attennkf_ros.core.compensator.gate import Calibration
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.core.filter import contact
-from attennkf_ros.errors import ModelError
+from attennkf_ros.errors import ConfigError, ModelError
 from attennkf_ros.networks.gate_calibration import read_calibration
 from attennkf_ros.networks.runtime import Network, Socket, shipped
-from attennkf_ros.networks.trained_filter import filter_differences
+from attennkf_ros.networks.trained_filter import filter_differences, trained_settings
 
-SHIPPED_FOR = ("go1", "go2")  # the robots on whose recordings the shipped model has been seen to help
+ANY_ROBOT = "any"
 log = logging.getLogger(__name__)
 CONTACT_MODEL = Socket("contact", contact.RATE_HZ, contact.FEATURES, "window")
 COMPENSATOR_MODEL = Socket("compensator", features.RATE_HZ, features.FEATURES, "frame")
 
 
-def contact_network(config: Config, window: Array, logit: Array) -> Network:
+def contact_network(config: Config, window: Array, logit: Array, slip: Array) -> Network:
+    """A model with no `slip` output leaves that buffer as it is."""
     network = Network(Path(config.contact_model or shipped("models", "contact.onnx")), CONTACT_MODEL)
-    network.bind(window=window, logit=logit)
+    network.bind(window=window, logit=logit, slip=slip)
     return network
 
 
-def _filter_notes(network: Network, config: Config) -> list[str]:
+def compensator_network(config: Config) -> Network:
+    network = Network(Path(config.compensator_model or shipped("models", "attennc.onnx")), COMPENSATOR_MODEL)
+    if (robot := network.metadata.get("robot")) not in (config.robot, ANY_ROBOT):
+        raise ModelError(f"{network.path} was trained for {robot}, not {config.robot}")
     try:
-        differences = filter_differences(network.metadata["filter"], config)
-    except (AttributeError, KeyError, TypeError, ValueError):
+        filter_differences(network.metadata["filter"], as_trained(config, network))
+    except (AttributeError, ConfigError, KeyError, TypeError, ValueError):
         raise ModelError(f"{network.path} is damaged: its filter cannot be read") from None
-    return [f"{network.path} was trained {how}; compare /odom with /odom_raw, or fine-tune it" for how in differences]
+    return network
+
+
+def as_trained(config: Config, network: Network) -> Config:
+    """A compensator has learnt one filter's errors, so its noise settings stand in for any left at their defaults."""
+    changes = trained_settings(network.metadata["filter"], config)
+    return replace(config, **changes) if changes else config
 
 
 class CompensatorModel:
@@ -42,7 +52,12 @@ class CompensatorModel:
     def __init__(self, network: Network, config: Config, frame: Array, errors: Array, calibration: Calibration) -> None:
         """Fills in the gate's `calibration`."""
         self.network, self.errors = network, errors
-        self.notes = _filter_notes(network, config)  # how the filter in use differs from the one that it knows
+        self.notes = [
+            f"{network.path} was trained {how}; compare /odom with /odom_raw, or fine-tune it"
+            for how in filter_differences(network.metadata["filter"], config)
+        ]
+        for note in self.notes:
+            log.warning(note)
         read_calibration(network, calibration)
         self._memory, self._next_memory = np.zeros((2, *network.shape_of("memory")), "f4")
         self.attention = np.zeros(network.shape_of("attention"), "f4")  # head by lag, oldest first
@@ -56,18 +71,3 @@ class CompensatorModel:
     def run(self) -> None:
         self._memory[...] = self._next_memory
         self.network.run()
-
-
-def compensator_model(config: Config, frame: Array, errors: Array, calibration: Calibration) -> CompensatorModel | None:
-    """None if no model was chosen and the shipped one is not for this robot."""
-    network = Network(Path(config.compensator_model or shipped("models", "attennc.onnx")), COMPENSATOR_MODEL)
-    if config.robot in ([network.metadata.get("robot")] if config.compensator_model else SHIPPED_FOR):
-        model = CompensatorModel(network, config, frame, errors, calibration)
-        if network.metadata.get("robot") != config.robot or (config.urdf and not config.compensator_model):
-            calibration.significance = math.inf  # horizontal drift does not carry over to another robot
-        for note in model.notes:
-            log.warning(note)
-        return model
-    if config.compensator_model:
-        raise ModelError(f"{network.path} was trained for {network.metadata.get('robot')}, not {config.robot}")
-    return None

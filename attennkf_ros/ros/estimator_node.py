@@ -50,8 +50,6 @@ class EstimatorNode:
         with saying_if_it_compiles(node.get_logger()):
             self._estimator = estimator = Estimator(config)  # compiles before anything is subscribed
         node.get_logger().info(start_line(estimator, self._config))
-        if config.compensate and not estimator.compensator:
-            node.get_logger().warning(f"the shipped model is not for {config.robot}: /odom corrects only height")
         self._out = estimator.out
         self._use_sim_time = given["use_sim_time"]
 

@@ -26,6 +26,7 @@ SEARCHED = {
         "touchdown_noise",
         "touchdown_time",
         "slip_gain",
+        "expected_slip_gain",
         "slip_time",
     ),
     "sr": (*_SHARED, "slip_time", "slip_speed", "slip_noise"),
@@ -34,7 +35,6 @@ SEARCHED = {
 }
 _AS_PUBLISHED = {
     "foot_radius": 0.0,
-    "foot_vertical_share": 1.0,
     "remove_leg_give": False,
     "accel_bias_sigma": 0.05,  # suits the test split's IMUs; ours must allow for worse ones
 }

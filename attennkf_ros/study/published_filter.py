@@ -25,6 +25,7 @@ def _track(state: State, down: Floats, slip_speed: float, slip_noise: float) -> 
         for leg in range(4):
             foot = state.feet[leg]
             foot.wander_m2_s = params.foot_noise**2 + slip_noise**2 * (foot.slip_m_s > slip_speed)
+            foot.vertical_wander_m2_s = foot.wander_m2_s
         feet.correct(state.feet, ekf, state.body, state.contact, params, at_rest)
     stages.judge(state)
 

@@ -12,7 +12,8 @@ from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.estimator import Estimator
 from attennkf_ros.sim.episode import Episode
 from attennkf_ros.sim.logs import sensed
-from attennkf_ros.sim.splits import test_split
+from attennkf_ros.sim.robots import ROBOTS
+from attennkf_ros.sim.splits import robot_split, test_split
 from attennkf_ros.sim.store import load_truth
 from attennkf_ros.sim.terrain import TERRAINS
 from attennkf_ros.study.baselines import config_for, run_filter
@@ -75,15 +76,17 @@ def _ours(
 
 
 def score_episode(job: Job) -> Scores:
-    episode, config = job.episode, Config()
+    episode, config = job.episode, ROBOTS[job.episode.robot].config(Config())
     truth = load_truth(job.folder, episode)
-    reference = Trajectory.from_truth(truth)
+    reference = Trajectory.from_truth(truth, config.size)
     if job.scenario == "soft_100m":
         truth = truth[: 100 * int(np.searchsorted(distance_along(reference.at(reference.t[::100])), 100.0))]
     elif job.scenario.startswith("climb") and truth["position"][:, 2].max() > 2.3:
         truth = truth[: int(np.argmax(truth["position"][:, 2] > 2.3))]  # the base starts 0.3 m up
     rows = sensed(truth, episode)
     scores = _ours(rows, reference, config)
+    if episode.robot != "go1":
+        return scores
     if episode.straight:
         return scores | _ours(sensed(truth, episode, calibrated=True), reference, config, "_calibrated")
 
@@ -106,7 +109,7 @@ def score_episode(job: Job) -> Scores:
 
 def run_study(folder: Path, policy: str, seeds: int) -> dict[str, list[Scores]]:
     """Scenario to the scores of each seed."""
-    split = test_split(policy, seeds)
+    split = test_split(policy, seeds) | {" ".join(key): episodes for key, episodes in robot_split(seeds).items()}
     jobs = [Job(folder, scenario, episode) for scenario, episodes in split.items() for episode in episodes]
     scores = iter(parallel_map(score_episode, jobs, "evaluating"))
     return {scenario: [next(scores) for _ in episodes] for scenario, episodes in split.items()}

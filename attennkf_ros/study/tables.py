@@ -3,6 +3,7 @@
 import numpy as np
 
 from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.sim.splits import ROBOT_TERRAINS, TEST_ROBOTS
 from attennkf_ros.sim.terrain import TERRAINS
 from attennkf_ros.study.scores import Scores
 from attennkf_ros.support.markdown import markdown_table
@@ -28,7 +29,7 @@ STUDY = {
 INTRODUCTION = """# Simulation tables
 
 `make table` writes this page. Every figure is from simulation, on the frozen test split, as mean ± standard deviation
-over {seeds} seeds. Input is 500 Hz with force, torque and joint velocity, from an uncalibrated robot, unless a column
+over {seeds} seeds. Input is 500 Hz with force, torque and joint velocity, from an uncalibrated Go1, unless a table
 says otherwise. [Results](results.md) defines the metrics.
 """
 
@@ -45,6 +46,12 @@ def page(results: dict[str, list[Scores]]) -> str:
         return (
             f"{values(scenario, method, metric).mean() / min(values(scenario, o, metric).mean() for o in others):.2f}"
         )
+
+    def both(scenario: str, suffix: str = "") -> str:
+        return ", ".join(f"{values(scenario, method + suffix).mean():.3f}" for method in ("raw", "odom"))
+
+    def harmed(scenario: str) -> int:
+        return int((values(scenario, "odom") > 1.05 * values(scenario, "raw") + 0.0125).sum())
 
     def height(scenario: str, method: str) -> str:
         error, climb = (np.abs(values(scenario, method, metric)) for metric in ("height_error_m", "climb_m"))
@@ -83,11 +90,22 @@ def page(results: dict[str, list[Scores]]) -> str:
         (
             [
                 name,
-                *(f"{values(name, 'raw' + i).mean():.3f}, {values(name, 'odom' + i).mean():.3f}" for i in inputs),
+                *(both(name, i) for i in inputs),
                 f"{values(name, 'odom', 'confidence').mean():.2f}",
-                str((values(name, "odom") > 1.05 * values(name, "raw") + 0.0125).sum()),
+                str(harmed(name)),
             ]
             for name in [*walks, "all"]
+        ),
+    )
+    sections["RE_pos of other robots: /odom_raw, then /odom"] = markdown_table(
+        ["Robot", *ROBOT_TERRAINS, "Seeds harmed"],
+        (
+            [
+                robot,
+                *(both(f"{robot} {t}") for t in ROBOT_TERRAINS),
+                str(sum(harmed(f"{robot} {t}") for t in ROBOT_TERRAINS)),
+            ]
+            for robot in TEST_ROBOTS
         ),
     )
     sections["Height error at the end, m"] = markdown_table(
@@ -99,7 +117,7 @@ def page(results: dict[str, list[Scores]]) -> str:
                 *(height(name, method) for method in ("raw_calibrated", "odom_calibrated", "raw", "odom")),
             ]
             for name in results
-            if name not in walks
+            if "odom_calibrated" in results[name][0] and name not in walks
         ),
     )
     sections["Yaw, covariance and slip"] = markdown_table(

@@ -1,28 +1,35 @@
-"""Tuning a filter's noise settings on the validation split."""
+"""Tuning a filter's noise settings on the validation split, and on recorded logs."""
 
-from collections.abc import Callable
-from dataclasses import fields
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
+from typing import Any
 
 import cma
 import numpy as np
 from tqdm import trange
 
 from attennkf_ros.config import Config
+from attennkf_ros.core import sample
 from attennkf_ros.core.compiler.jit import Array
-from attennkf_ros.sim import sensors
+from attennkf_ros.sim.logs import sensed
+from attennkf_ros.sim.robots import ROBOTS
 from attennkf_ros.sim.splits import EPISODES, validation_split
 from attennkf_ros.sim.store import load_truth
+from attennkf_ros.sim.terrain import FIRM_TERRAINS
 from attennkf_ros.study.baselines import SEARCHED, BaselineConfig, config_for, run_filter
-from attennkf_ros.tools.metrics import distance_along, segment_errors
-from attennkf_ros.tools.trace import contact_logits
+from attennkf_ros.tools.metrics import GRID_S, distance_along, fit_marker, segment_errors
+from attennkf_ros.tools.scoreboard import Walk
+from attennkf_ros.tools.trace import contact_logits, trace
 from attennkf_ros.tools.trajectory import Trajectory
 from attennkf_ros.training.data import view
 
 POPULATION = 12
 FIRST_STEP = 0.7  # in the logarithm of a setting
-FIRM_WEIGHT = 3
-SIDE_WEIGHT = 0.3  # of velocity and rotation error, against position error
+SEGMENT_M = 2.0
+VERTICAL_SHARE = 0.4  # of our filter's vertical error, since /odom removes most of it
+SIDE_WEIGHT = 0.3  # of velocity and tilt error, against position error
 
 
 def search(
@@ -39,21 +46,57 @@ def search(
     return strategy.result.xfavorite  # the mean: the best single point may only have had an easy generation
 
 
-def tune(name: str, folder: Path, policy: str) -> dict[str, float]:
-    """Minimise mean log RE_pos over the logarithms of the settings."""
-    logs = []
-    for index, episode in enumerate(validation_split(EPISODES, policy)):
-        truth = load_truth(folder, episode)
-        if name == "raw":  # ours must serve every input; the baselines are only ever run on complete ones
-            rows, truth = view(truth, episode, index)
+@dataclass(frozen=True)
+class _Case:
+    rows: Array
+    logits: Array
+    reference: Trajectory  # on the metrics' grid
+    config: Config
+    fit_mount: bool = False
+    has_velocity: bool = True
+
+    @staticmethod
+    def of(rows: Array, reference: Trajectory, config: Config, **flags: bool) -> "_Case":
+        grid = np.arange(max(reference.t[0], rows[0, sample.T] + 1), reference.t[-1] - GRID_S, GRID_S)
+        return _Case(rows, contact_logits(rows, config), reference.at(grid), config, **flags)
+
+    def cost(self, name: str, settings: dict[str, Any]) -> float:
+        if name == "raw":
+            estimate = trace(self.rows, replace(self.config, **settings), self.logits).raw.at(self.reference.t)
         else:
-            rng = np.random.default_rng(episode.seed)
-            rows = sensors.measure(sensors.draw_sensors(rng, 500, episode.severity), truth, rng)
-        reference = Trajectory.from_truth(truth).at(np.arange(1, episode.duration_s - 0.1, 0.1))
-        if distance_along(reference)[-1] > 4 and not episode.antics:
-            # Ours serves real robots, which mostly walk on firm ground. The baselines are tuned for the test.
-            copies = FIRM_WEIGHT if name == "raw" and episode.terrain in ("flat", "slope", "stairs") else 1
-            logs += [(rows, contact_logits(rows, Config()), reference)] * copies
+            estimate = run_filter(name, self.rows, config_for(name, settings), self.logits).at(self.reference.t)
+        reference = fit_marker(self.reference, estimate, SEGMENT_M) if self.fit_mount else self.reference
+        position = segment_errors(reference, estimate, SEGMENT_M * self.config.size)[0]
+        position[:, 2] *= VERTICAL_SHARE if name == "raw" else 1
+        velocity = np.linalg.norm(estimate.velocity_body - reference.velocity_body, axis=1).mean()
+        up, true_up = (each.rotation.apply([0, 0, 1], inverse=True) for each in (estimate, reference))
+        side = np.log(velocity * np.linalg.norm(up - true_up, axis=1).mean()) if self.has_velocity else 0.0
+        return float(np.log(np.linalg.norm(position, axis=1).mean() + 0.01) + SIDE_WEIGHT * side)
+
+
+def _simulated(name: str, folder: Path, policy: str) -> list[_Case]:
+    cases, config = [], Config()
+    for index, episode in enumerate(validation_split(EPISODES, policy)):
+        if episode.antics or (name != "raw" and episode.robot != "go1"):
+            continue
+        truth = load_truth(folder, episode)
+        robot = ROBOTS[episode.robot].config(config)
+        found = [_Case.of(sensed(truth, episode), Trajectory.from_truth(truth, robot.size), robot)]
+        if distance_along(found[0].reference)[-1] < 2 * SEGMENT_M * robot.size:
+            continue
+        if name == "raw":  # ours must serve every input, and real robots mostly walk on firm ground
+            seen = view(truth, episode, index, config)
+            found = [*found, _Case.of(seen.rows, seen.reference, robot)] * (1 + 2 * (episode.terrain in FIRM_TERRAINS))
+        cases += found
+    return cases
+
+
+def tune(name: str, folder: Path, policy: str, walks: Sequence[Walk] = ()) -> dict[str, float]:
+    """Minimise mean log RE_pos over the logarithms of the settings. Recorded robots share half of the weight."""
+    simulated, recorded = _simulated(name, folder, policy), defaultdict(list)
+    for walk in walks:
+        case = _Case.of(walk.rows, walk.reference, walk.config, fit_mount=walk.fit_mount, has_velocity=False)
+        recorded[walk.config.robot].append(case)
 
     names, rng = SEARCHED[name], np.random.default_rng(0)
     limits = {item.name: item.metadata for item in fields(BaselineConfig)}
@@ -64,19 +107,13 @@ def tune(name: str, folder: Path, policy: str) -> dict[str, float]:
     def settings(point: np.ndarray) -> dict[str, float]:
         return {key: float(f"{value:.3g}") for key, value in zip(names, np.exp(np.clip(point, low, high)), strict=True)}
 
-    generations, batch_size = (10, 4) if name == "gtsam" else (20, 24)  # GTSAM is thirty times slower
-    batches = [rng.permutation(len(logs))[:batch_size] for _ in range(generations)]
+    generations, batch_size = (10, 4) if name == "gtsam" else (25, 20)  # GTSAM is thirty times slower
+    batches = [rng.permutation(len(simulated))[:batch_size] for _ in range(generations)]
 
     def cost(point: np.ndarray, generation: int) -> float:
-        total, config = 0.0, config_for(name, settings(point))
-        for rows, logits, reference in (logs[i] for i in batches[generation]):
-            estimate = run_filter(name, rows, config, logits).at(reference.t)
-            velocity = np.linalg.norm(estimate.velocity_body - reference.velocity_body, axis=1).mean()
-            position, angle = segment_errors(reference, estimate, 2.0)
-            total += np.log(np.linalg.norm(position, axis=1).mean() + 0.01) + SIDE_WEIGHT * np.log(
-                velocity * angle.mean()
-            )
-        return total
+        groups = [[simulated[i] for i in batches[generation]], *recorded.values()]
+        costs = [np.mean([case.cost(name, settings(point)) for case in group]) for group in groups]
+        return float(np.average(costs, weights=[max(len(recorded), 1)] + [1] * len(recorded)))
 
     start = np.log([getattr(config_for(name), key) for key in names])
     return settings(search(cost, start, low, high, generations, f"tuning {name}"))

@@ -52,11 +52,9 @@ class Replay:
     def notes(self) -> list[str]:
         estimator = self.estimator
         counts = {"gaps in the input": estimator.counts.gaps, "steps back of the clock": estimator.counts.clock_steps}
-        unfit = estimator.config.compensate and not estimator.compensator
         return [
             f"{self.estimates} estimates from {self.samples} samples; contact: {estimator.contact_source}",
             f"timing: {estimator.timing}",
-            *[f"the shipped model is not for {estimator.config.robot}, so odom corrects only height"] * unfit,
             *(estimator.compensator.notes if estimator.compensator else ()),
             *(f"{count} {what}" for what, count in counts.items() if count),
             *(f"dropped {count}: {cause}" for cause, count in estimator.dropped.items()),

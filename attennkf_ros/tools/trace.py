@@ -29,6 +29,7 @@ class Legs:
     """For each sample."""
 
     foot_body: Array
+    calf_turn_body: Array  # since the joints were last fresh
     torque_force_n: Array
     down: Array  # by a threshold on force where there is force
     stance: Array  # the same, but as the estimator decides for a foot whose force does not follow the steps
@@ -51,13 +52,15 @@ def contact_windows(rows: Array, config: Config) -> tuple[Array, Array]:
 
 
 def contact_logits(rows: Array, config: Config) -> Array:
+    """The contact network's answers, window by 3 by leg: the logit, then the sliding and sinking that it expects."""
     windows, _ = contact_windows(rows, config)
-    window, logit, logits = np.zeros(windows.shape[1:], "f4"), np.zeros(4, "f4"), np.empty((len(windows), 4), "f4")
-    network = contact_network(config, window, logit)
+    window, answer = np.zeros(windows.shape[1:], "f4"), np.zeros((3, 4), "f4")
+    logits = np.empty((len(windows), *answer.shape), "f4")
+    network = contact_network(config, window, answer[0], answer[1:])
     for i, each in enumerate(windows):
         window[:] = each
         network.run()
-        logits[i] = logit
+        logits[i] = answer
     return logits
 
 
@@ -82,6 +85,20 @@ def trace_legs(rows: Array, config: Config, logits: Array) -> Legs:
     sides = np.array([~decided, decided]) & ~np.isnan(votes)
     follows = ((sides & (by_force == decided)).sum(1) >= contact.AGREEMENT_TO_STAY * sides.sum(1)).all(0)
     down = np.where(np.isnan(votes), decided, by_force)
-    return Legs(
-        found["foot_body"], found["torque_force_n"], down, np.where(follows, down, decided), found["joint_age_s"]
-    )
+    kinematics = found["foot_body"], found["calf_turn_body"], found["torque_force_n"]
+    return Legs(*kinematics, down, np.where(follows, down, decided), found["joint_age_s"])
+
+
+def sole_paths(rows: Array, legs: Legs, config: Config, reference: Trajectory) -> tuple[Array, Array]:
+    """The instants of fresh joints, and where they and the reference put each foot, less its rolling, in the world.
+
+    A foot that neither slips nor gives stands still in this.
+    """
+    fresh = np.isfinite(legs.joint_age_s)
+    true = reference.at(rows[fresh, sample.T] - legs.joint_age_s[fresh])
+    rotation = true.rotation
+    to_world = rotation.as_matrix().transpose(0, 2, 1)
+    turns = legs.calf_turn_body[fresh] @ to_world
+    turns[1:] += (rotation[1:] * rotation[:-1].inv()).as_rotvec()[:, None]
+    centres = true.position[:, None] + (legs.foot_body[fresh] + config.imu_position) @ to_world
+    return true.t, centres - config.foot_radius * np.cross(turns.cumsum(axis=0), (0, 0, 1))

@@ -1,4 +1,7 @@
-"""The contact estimator: a small CNN over each leg's last 160 ms, then a layer that sees all four legs."""
+"""The contact estimator: a small CNN over each leg's last 160 ms, then a layer that sees all four legs.
+
+It says which feet are down, and how fast each sole is about to slide and sink, by which the filter trusts it.
+"""
 
 import numpy as np
 import torch
@@ -10,6 +13,7 @@ from attennkf_ros.training.loop import Checkpoint, optimise
 
 BATCH = 1024
 LEARNING_RATE = 4e-3
+SLIP_WEIGHT, SWING_WEIGHT, LEAST_SLIP_M_S = 1.0, 0.1, 0.005
 
 
 class ContactNet(nn.Module):
@@ -21,14 +25,17 @@ class ContactNet(nn.Module):
         self.register_buffer("spread", torch.ones(WIDTH))
         self.short, self.long = nn.Linear(4 * WIDTH, 24), nn.Linear(WINDOW // 4 * 24, 32)
         self.legs, self.head = nn.Linear(4 * 32, 96), nn.Linear(96, 4)
+        self.slip = nn.Linear(96, 8)
 
-    def forward(self, window: Tensor) -> Tensor:
+    def forward(self, window: Tensor) -> tuple[Tensor, Tensor]:
+        """Each foot's logit; and the speeds of sliding, then of sinking."""
         # Normalising the weights, not the input, lets the export fold it away.
         weight = self.short.weight / self.get_buffer("spread").repeat(4)
         bias = self.short.bias - (weight * self.get_buffer("mean").repeat(4)).sum(1)
         x = nn.functional.linear(window.reshape(-1, 4 * WIDTH), weight, bias).relu()
         x = self.long(x.reshape(-1, self.long.in_features)).relu()
-        return self.head(self.legs(x.reshape(-1, self.legs.in_features)).relu())
+        x = self.legs(x.reshape(-1, self.legs.in_features)).relu()
+        return self.head(x), self.slip(x).sigmoid()
 
 
 def train_contact(windows: Array, labels: Array, steps: int, checkpoint: Checkpoint) -> ContactNet:
@@ -43,7 +50,11 @@ def train_contact(windows: Array, labels: Array, steps: int, checkpoint: Checkpo
         # Shift and stretch each window, so that no posture or gait of the simulator is learned by heart.
         window = x[pick].float() * (1 + 0.1 * torch.randn(BATCH, 1, 1, WIDTH))
         window = window + 0.15 * net.get_buffer("spread") * torch.randn(BATCH, 1, 1, WIDTH)
-        return nn.functional.binary_cross_entropy_with_logits(net(window), y[pick].float())
+        (logit, expected), down, speeds = net(window), y[pick, :4], y[pick, 4:]
+        expected = expected + LEAST_SLIP_M_S
+        surprise = expected.log() + (speeds + LEAST_SLIP_M_S) / expected  # of an exponential distribution
+        weight = down.repeat(1, 2).clamp(min=SWING_WEIGHT)
+        return nn.functional.binary_cross_entropy_with_logits(logit, down) + SLIP_WEIGHT * (weight * surprise).mean()
 
     optimise(net, loss, steps, checkpoint.named("contact"), LEARNING_RATE)
     return net
@@ -51,4 +62,4 @@ def train_contact(windows: Array, labels: Array, steps: int, checkpoint: Checkpo
 
 def agreement(net: ContactNet, windows: Array, labels: Array) -> float:
     with torch.no_grad():
-        return float(np.mean((net(torch.from_numpy(windows).float()) > 0).numpy() == labels))
+        return float(np.mean((net(torch.from_numpy(windows).float())[0] > 0).numpy() == labels[:, :4]))

@@ -1,5 +1,7 @@
 """Training examples, from simulated episodes seen through many different sensors."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,19 +10,24 @@ from scipy.ndimage import uniform_filter1d
 
 from attennkf_ros.config import Config
 from attennkf_ros.core import sample
-from attennkf_ros.core.compensator import features
+from attennkf_ros.core.compensator import features, gate
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.sim import delivery, sensors
 from attennkf_ros.sim.episode import Episode
+from attennkf_ros.sim.robots import ROBOTS
 from attennkf_ros.sim.store import load_truth, mirrored
-from attennkf_ros.tools.trace import Trace, contact_windows, retimed, trace
+from attennkf_ros.sim.terrain import FIRM_TERRAINS
+from attennkf_ros.tools.trace import Trace, contact_windows, retimed, sole_paths, trace, trace_legs
 from attennkf_ros.tools.trajectory import Trajectory, turned
 
 RATES_HZ = {50: 0.16, 100: 0.07, 200: 0.09, 250: 0.05, 400: 0.2, 500: 0.36, 1000: 0.07}
 LATE_SHARE = 0.15  # of views, which are stamped on arrival
 CONTACT_FORCE_N = 10.0
+MAX_OWN_SCALE = 0.1
+SLIP_SPAN_S = 0.025
 TARGETS = 8  # tilt (2), velocity (3) and drift (3), as in the network's output
 SPAN = features.WIDTH + TARGETS  # an example's last column: the frame's length in s, or 0 to ignore it
+_VELOCITY = features.FEATURES.index("velocity_x")
 _CONTACTS = [name.endswith("_contact") for name in features.FEATURES]
 
 
@@ -32,37 +39,69 @@ class Job:
     config: Config
 
 
-def view(truth: Array, episode: Episode, index: int) -> tuple[Array, Array]:
-    """The episode through sensors of its own; odd views are mirrored. Returns the samples and the truth."""
-    rng = np.random.default_rng([episode.seed, index, 7])
+@dataclass(frozen=True)
+class View:
+    """An episode through sensors of its own."""
+
+    rows: Array
+    reference: Trajectory
+    force_n: Array  # on each foot at each of the reference's instants, for a robot of the nominal mass
+    config: Config
+
+
+def draw_absent(rng: np.random.Generator) -> tuple[str, ...]:
+    """The inputs that a driver does not give."""
+    return [("dq", "tau", "force"), ("dq", "tau"), ("force",), ()][rng.choice(4, p=[0.35, 0.25, 0.2, 0.2])]
+
+
+def view(truth: Array, episode: Episode, index: int, config: Config) -> View:
+    """Odd views are mirrored."""
+    rng, robot = np.random.default_rng([episode.seed, index, 7]), ROBOTS[episode.robot]
     truth = mirrored(truth) if index % 2 else truth
     rate_hz = rng.choice(list(RATES_HZ), p=list(RATES_HZ.values()))
-    drawn = sensors.draw_sensors(rng, rate_hz, episode.severity, rough=True)
+    drawn = sensors.draw_sensors(rng, rate_hz, episode.severity, True, robot)
     if rng.random() < 0.15:
         sensors.calibrate(drawn)
-    absent = [("dq", "tau", "force"), ("dq", "tau"), ("force",), ()][rng.choice(4, p=[0.35, 0.25, 0.2, 0.2])]
-    rows = sample.without(sensors.measure(drawn, truth, rng), *absent)
+    absent = draw_absent(rng)
+    rows = sample.without(robot.enlarged(sensors.measure(drawn, truth, rng)), *absent)
     if rng.random() < LATE_SHARE:
         rows = retimed(delivery.deliver(rows, delivery.draw_link(rng), rng))
-    return rows, truth
+    return View(rows, Trajectory.from_truth(truth, robot.size), truth["force"], robot.config(config))
+
+
+def views(job: Job) -> Iterator[View]:
+    truth = load_truth(job.folder, job.episode)
+    return (view(truth, job.episode, index, job.config) for index in range(job.views))
+
+
+def _sole_speeds(seen: View, t: Array) -> Array:
+    """How fast the joints show each sole to slide, and then to sink or rise, at these instants; m/s at size 1."""
+    legs = trace_legs(seen.rows, seen.config, np.zeros((0, 3, 4), "f4"))
+    known_t, paths = sole_paths(seen.rows, legs, seen.config, seen.reference)
+    before, after = (
+        np.column_stack([np.interp(t + side * SLIP_SPAN_S / 2, known_t, path) for path in paths.reshape(-1, 12).T])
+        for side in (-1, 1)
+    )
+    x, y, z = (after - before).reshape(-1, 4, 3).T / (SLIP_SPAN_S * math.sqrt(seen.config.size))
+    return np.minimum(np.vstack([np.hypot(x, y), np.abs(z)]).T, 1.0)
 
 
 def contact_examples(job: Job) -> tuple[Array, Array]:
-    """Windows, and whether each foot bears load midway through the interval that the answer will serve."""
-    all_windows, all_labels, original = [], [], load_truth(job.folder, job.episode)
-    for index in range(job.views):
-        rows, truth = view(original, job.episode, index)
-        windows, closed = contact_windows(rows, job.config)
+    """Windows; and each foot's contact and speeds midway through the interval that the answer will serve."""
+    all_windows, all_labels = [], []
+    for index, seen in enumerate(views(job)):
+        windows, closed = contact_windows(seen.rows, seen.config)
         keep = np.random.default_rng([job.episode.seed, index]).permutation(len(windows))[:300]
-        ahead_s = max(0.005 - np.median(np.diff(rows[:, sample.T])) / 2, 0)
-        instants = np.minimum((rows[closed[keep], sample.T] + ahead_s) * 1000, len(truth) - 1).astype(int)
+        t = seen.rows[closed[keep], sample.T] + max(0.005 - np.median(np.diff(seen.rows[:, sample.T])) / 2, 0)
+        instants = np.minimum(np.searchsorted(seen.reference.t, t), len(seen.force_n) - 1)
+        down = uniform_filter1d(seen.force_n, 9, axis=0)[instants] > CONTACT_FORCE_N
         all_windows.append(windows[keep].astype("f2"))
-        all_labels.append(uniform_filter1d(truth["force"], 9, axis=0)[instants] > CONTACT_FORCE_N)
+        all_labels.append(np.hstack([down, _sole_speeds(seen, t)]).astype("f4"))
     return np.concatenate(all_windows), np.concatenate(all_labels)
 
 
-def label(traced: Trace, reference: Trajectory) -> Array:
-    """One row per frame: the features, the filter's true errors in the heading frame, and the span."""
+def label(traced: Trace, reference: Trajectory, size: float) -> Array:
+    """One row per frame: the features, the filter's true errors in the heading frame at size 1, and the span."""
     raw, ticks = traced.raw, traced.frame_ticks
     true = reference.at(raw.t)
     raw_yaw, true_yaw = raw.yaw, true.yaw
@@ -78,11 +117,35 @@ def label(traced: Trace, reference: Trajectory) -> Array:
     covered = reference.covers(raw.t[before], raw.t[now]) & (span_s < 0.15)
     covered &= ~reference.has_hole(raw.t[now], raw.t[ticks[2:]])  # the velocity's ticks
     covered &= uniform_filter1d(traced.frames[1:-1, _CONTACTS].sum(1), 25) > 0.01  # not while carried
-    columns = traced.frames[1:-1], tilt[:, :2], velocity, drift / span_s[:, None], span_s * covered
+    speeds = np.hstack([velocity, drift / span_s[:, None]]) / math.sqrt(size)
+    columns = traced.frames[1:-1], tilt[:, :2], speeds, span_s * covered
     return np.column_stack(columns).astype("f4")
 
 
+def _planar(example: Array, column: int) -> Array:
+    return example[:, column] + 1j * example[:, column + 1]
+
+
+def own_scale(example: Array) -> complex:
+    """The share of the velocity that best explains the horizontal drift: along it, and (imaginary) to its left."""
+    velocity = _planar(example, _VELOCITY)
+    weight = velocity.conj() * example[:, SPAN]
+    return (weight * _planar(example, features.WIDTH + gate.DRIFT)).sum() / ((weight * velocity).sum().real + 1e-9)
+
+
+def without_own_scale(example: Array) -> Array:
+    """For a walk on firm ground: leave out of the labels the error that is a fixed share of the velocity.
+
+    That comes from the robot's feet and mounting, and no sensor shows it. A network that is asked for it learns the
+    simulator's tells instead, and corrects real robots the wrong way.
+    """
+    example, share = example.copy(), own_scale(example)
+    own = _planar(example, _VELOCITY) * share / max(abs(share) / MAX_OWN_SCALE, 1.0)
+    for column in features.WIDTH + np.array([gate.VELOCITY, gate.DRIFT]):
+        example[:, column : column + 2] -= np.column_stack([own.real, own.imag])
+    return example
+
+
 def compensator_examples(job: Job) -> list[Array]:
-    original = load_truth(job.folder, job.episode)
-    views = (view(original, job.episode, index) for index in range(job.views))
-    return [label(trace(rows, job.config), Trajectory.from_truth(truth)) for rows, truth in views]
+    examples = [label(trace(seen.rows, seen.config), seen.reference, seen.config.size) for seen in views(job)]
+    return list(map(without_own_scale, examples)) if job.episode.terrain in FIRM_TERRAINS else examples

@@ -18,7 +18,7 @@ from attennkf_ros.core.compiler.records import blank
 from attennkf_ros.core.filter import contact
 from attennkf_ros.errors import ModelError
 from attennkf_ros.networks.gate_calibration import read_calibration, stored_calibration
-from attennkf_ros.networks.models import COMPENSATOR_MODEL, CONTACT_MODEL
+from attennkf_ros.networks.models import ANY_ROBOT, COMPENSATOR_MODEL, CONTACT_MODEL
 from attennkf_ros.networks.runtime import Network
 from attennkf_ros.networks.trained_filter import describe_filter
 from attennkf_ros.support.files import replacing
@@ -57,7 +57,7 @@ def _export(
 
 def export_contact(net: ContactNet, path: Path) -> None:
     metadata = CONTACT_MODEL.metadata(contact.FEATURES)
-    _export(net, {"window": torch.zeros(4, contact.WINDOW, contact.WIDTH)}, ["logit"], metadata, path)
+    _export(net, {"window": torch.zeros(4, contact.WINDOW, contact.WIDTH)}, ["logit", "slip"], metadata, path)
 
 
 class _Streaming(nn.Module):
@@ -78,11 +78,13 @@ def _packed(arrays: dict[str, Any]) -> str:
     return base64.b64encode(buffer.getvalue()).decode()
 
 
-def export_compensator(net: Compensator, calibration: gate.Calibration, path: Path, config: Config) -> None:
-    """`config` gives the robot and the filter that it was trained on."""
+def export_compensator(
+    net: Compensator, calibration: gate.Calibration, path: Path, config: Config, robot: str = ANY_ROBOT
+) -> None:
+    """`config` gives the filter that it was trained on."""
     metadata = {
         **COMPENSATOR_MODEL.metadata(net.features),
-        "robot": config.robot,
+        "robot": robot,
         "filter": describe_filter(config),
         "network": type(net).__name__,
         "architecture": net.description(),

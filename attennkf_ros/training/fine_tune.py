@@ -8,7 +8,7 @@ import torch
 from attennkf_ros.config import Config
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.errors import LogError
-from attennkf_ros.networks.runtime import shipped
+from attennkf_ros.networks.models import as_trained, compensator_network
 from attennkf_ros.tools.calibration import calibrate
 from attennkf_ros.tools.holdout import FIT_SHARE, Verdict, check_held_out, compare, split_time
 from attennkf_ros.tools.trace import retimed, trace
@@ -26,6 +26,8 @@ LEARNING_RATE = 7e-4  # low, because minutes of data are soon learned by heart
 
 def fine_tune(walks: list[tuple[Array, Trajectory]], config: Config, path: Path, steps: int = STEPS) -> Verdict:
     """Train on the first part of each walk, write the model to `path`, and judge it on the rest."""
+    network = compensator_network(config)
+    config = as_trained(config, network)
     walks = [
         (rows, calibrate(rows, reference, config, FIT_SHARE, f"log {number}").base)
         for number, (rows, reference) in enumerate(walks, 1)
@@ -33,14 +35,15 @@ def fine_tune(walks: list[tuple[Array, Trajectory]], config: Config, path: Path,
     for rows, base in walks:
         check_held_out(rows, base)
     examples = [
-        label(trace(retimed(rows[rows[:, 0] < split_time(rows, base)], config), config), base) for rows, base in walks
+        label(trace(retimed(rows[rows[:, 0] < split_time(rows, base)], config), config), base, config.size)
+        for rows, base in walks
     ]
     if min(map(len, examples)) < MIN_FRAMES:
         raise LogError("each log must be at least 15 s long; three minutes in all is a good start")
     torch.manual_seed(0)
-    net, calibration = load_compensator(Path(config.compensator_model or shipped("models", "attennc.onnx")))
+    net, calibration = load_compensator(network.path)
     fit(net, Stream(net, examples), steps, Checkpoint(name="fine-tuning"), rate=LEARNING_RATE)
     # It now knows this robot and this ground, so it must step aside elsewhere; its sigmas keep their scale.
     shift_familiar(net, calibration, examples)
-    export_compensator(net, calibration, path, config)
+    export_compensator(net, calibration, path, config, config.robot)
     return compare(walks, config, replace(config, compensator_model=str(path), compensate=True))

@@ -19,7 +19,6 @@ from attennkf_ros.training.networks import Compensator, blank_memory, in_si_unit
 
 FAMILIAR_QUANTILE = 0.99
 HALF_FADE = 1.5  # times the familiar limit
-SIGNIFICANCE = 3.0
 SIGMA_MARGIN = 1.1  # for the error's variation within a frame, which the targets average away
 
 
@@ -34,7 +33,7 @@ def _run(state: gate.Gate, frames: Floats32, answers: Floats32, out: Sequence[Ga
     for i in range(len(frames)):
         for k in range(gate.ANSWERS):
             state.answer[k] = answers[i, k]
-        gate.apply(state, frames[i])
+        gate.apply(state, frames[i], 1.0)
         found, kept = state.correction, out[i].correction
         kept.confidence = found.confidence
         put(kept.tilt_rad, vec(found.tilt_rad))
@@ -70,7 +69,7 @@ def calibrate_gate(net: Compensator, familiar: list[Array], held_out: list[Array
     """Learn what familiar input looks like, and make the 95 % bound true on data not trained on."""
     calibration = blank(Calibration)
     calibration.centre, calibration.spread = net.get_buffer("mean").numpy(), net.get_buffer("spread").numpy()
-    calibration.significance, calibration.sigma_scale = SIGNIFICANCE, 1.0
+    calibration.sigma_scale = 1.0
     log_power = gated(net, calibration, familiar)["log_power"]
     variances, axes = np.linalg.eigh(np.cov(log_power.T))
     calibration.whiten = axes / np.sqrt(variances + 0.01)

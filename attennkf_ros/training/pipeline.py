@@ -1,8 +1,9 @@
 """From nothing to trained models. Every step keeps its result in the data folder, so a rerun resumes."""
 
 import hashlib
+import math
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -17,14 +18,17 @@ from attennkf_ros.sim.episode import Episode
 from attennkf_ros.sim.splits import EPISODES, training_split, validation_split
 from attennkf_ros.support.files import replacing
 from attennkf_ros.support.parallel import parallel_map
+from attennkf_ros.tools.scoreboard import Walk
 from attennkf_ros.training import data
 from attennkf_ros.training.contact_net import agreement, train_contact
 from attennkf_ros.training.export import export_compensator, export_contact
 from attennkf_ros.training.gate import calibrate_gate
 from attennkf_ros.training.loop import Checkpoint
 from attennkf_ros.training.networks import Compensator
-from attennkf_ros.training.stages import train_in_stages
+from attennkf_ros.training.recorded import recorded_examples
+from attennkf_ros.training.stages import mix_in, train_in_stages
 
+MIXING_SHARE = 0.05  # of the steps, added at the end
 Trainer = Callable[[list[Array], int, Checkpoint], Compensator]  # from examples and a number of steps
 
 
@@ -37,8 +41,9 @@ class Recipe:
     policy: str = ""
     episodes: int = EPISODES
     views: int = 6
-    contact_steps: int = 8_000
+    contact_steps: int = 12_000
     steps: int = 9_000
+    walks: Sequence[Walk] = ()  # recorded ones, to mix in
 
     def splits(self) -> tuple[list[Episode], list[Episode]]:
         return training_split(self.episodes, self.policy), validation_split(self.episodes, self.policy)
@@ -91,7 +96,10 @@ def make_compensator(recipe: Recipe, path: Path, train: Trainer = train_in_stage
     examples, held_out = examples_of(recipe, training), examples_of(recipe, validation)
     checkpoint = Checkpoint(recipe.feature_cache).named(f"{path.stem}-{recipe.steps}")
     net = train(examples, recipe.steps, checkpoint)
-    calibration = calibrate_gate(net, examples[:: len(examples) // 400 | 1], held_out[::5])
+    familiar = examples[:: len(examples) // 400 | 1]
+    if recorded := [example for walk in recipe.walks for example in recorded_examples(walk)]:
+        mix_in(net, examples, recorded, math.ceil(MIXING_SHARE * recipe.steps))
+    calibration = calibrate_gate(net, familiar, held_out[::5])
     export_compensator(net, calibration, path, recipe.config)
 
 

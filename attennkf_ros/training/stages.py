@@ -1,5 +1,6 @@
 """Training a compensator: three autoencoders, then teacher and student, then everything together."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -15,7 +16,8 @@ from attennkf_ros.training.loop import Checkpoint, optimise
 from attennkf_ros.training.networks import ERROR_UNITS, AttenNC, Compensator
 
 BATCH, CHUNK = 32, 192
-LEARNING_RATE = 2e-3
+LEARNING_RATE, GENTLE_RATE = 2e-3, 5e-4
+RECORDED_SHARE = 0.15  # of the simulated frames
 RECALL = 4  # frames; an autoencoder must also give back the input from this long ago
 HORIZONTAL_HARM, VERTICAL_HARM = 3.0, 1.5
 STAGE_SHARES = 0.05, 0.1  # of the steps; the rest go to stage 3
@@ -110,6 +112,14 @@ def fit(
         return total + nn.functional.mse_loss(latent, teacher(errors).detach()) if teacher else total
 
     optimise(net, loss, steps, checkpoint, rate)
+
+
+def mix_in(net: Compensator, simulated: list[Array], recorded: list[Array], steps: int) -> None:
+    """Carry on with a share of recorded walks, briefly and gently, because seconds of them are soon learnt by heart."""
+    copies = math.ceil(RECORDED_SHARE * sum(map(len, simulated)) / sum(map(len, recorded)))
+    fit(
+        net, Stream(net, simulated + recorded * copies), steps, Checkpoint(name="with recorded walks"), rate=GENTLE_RATE
+    )
 
 
 def normalise_for(net: Compensator, examples: list[Array]) -> None:

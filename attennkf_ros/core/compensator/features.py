@@ -1,11 +1,14 @@
 """AttenNC's input: averages over its own 50 Hz clock, so that they mean the same at any input rate.
 
 Vectors are in the heading frame (level, x under the nose). Nothing shows absolute position or yaw.
+Each is scaled to a dynamically similar robot of size 1, so that one network serves every robot.
 """
 
 import math
 from collections.abc import Sequence
 from typing import Annotated
+
+import numpy as np
 
 from attennkf_ros.core.compiler.jit import kernel
 from attennkf_ros.core.compiler.records import Floats, Floats32, Record, Vec3
@@ -39,6 +42,15 @@ FILTER_FEATURES = [
 SLIP_NAMES = ("slip_level", "trust", *_xyz("velocity", "trusted_velocity", "give_velocity"))
 FEATURES = FILTER_FEATURES + [f"{leg}_{name}" for leg in LEGS for name in SLIP_NAMES]
 WIDTH = len(FEATURES)
+_SIZE_POWERS = {  # by a part of the name; the first that fits counts
+    ("angular_velocity", "rotation_update"): -0.5,
+    ("velocity_update",): 0.0,
+    ("velocity", "_update", "climb"): 0.5,
+    ("position",): 1.0,
+}
+SIZE_POWERS = np.array(
+    [next((power for parts, power in _SIZE_POWERS.items() if any(p in name for p in parts)), 0.0) for name in FEATURES]
+)
 RECENT_TIME_S, OLDER_TIME_S = 0.06, 0.3
 LEAST_ACCEL_CHANGE, LEAST_GYRO_CHANGE, LEAST_PERIOD_S, LONGEST_PERIOD_S = 0.01, 1e-4, 1e-3, 0.1
 SHORT_STEP_S = 0.003  # too short for both networks
@@ -60,6 +72,7 @@ class LegSums(Record):
 
 class Frames(Record):
     frame: Frame  # the network's input
+    scales: Frame  # the robot's size to the power of -SIZE_POWERS
     summed_s: float
     due_s: float
     # Integrals over the frame.
@@ -180,4 +193,6 @@ def write_frame(frames: Frames, ground: plane.Plane, body: Body, contact: Contac
         sums.slip_level = sums.trust = 0.0
         for total in (sums.velocity, sums.trusted_velocity, sums.give_velocity):
             at = _write_mean(frames, at, total)
+    for k in range(WIDTH):
+        frame[k] *= frames.scales[k]
     frames.summed_s, frames.due_s = 0.0, min(frames.due_s - 1 / RATE_HZ, 0.5 / RATE_HZ)

@@ -1,7 +1,7 @@
 """Fading AttenNC's correction where it cannot be trusted.
 
-Two doubts fade all of it: input unlike the training data, and a large predicted sigma. Horizontal drift carries over
-worst to other robots, so it is also held back while it is small beside its sigma.
+Two doubts fade all of it: input unlike the training data, and a large predicted sigma. A slow horizontal drift that is
+a small share of the speed is left alone: each robot's own scale is that large, and no sensor tells the two apart.
 """
 
 import math
@@ -9,7 +9,7 @@ from typing import Annotated
 
 import numpy as np
 
-from attennkf_ros.core.compensator.features import RATE_HZ, WIDTH, Frame
+from attennkf_ros.core.compensator.features import FEATURES, RATE_HZ, WIDTH, Frame
 from attennkf_ros.core.compensator.residual import Correction
 from attennkf_ros.core.compiler.jit import kernel
 from attennkf_ros.core.compiler.records import Floats, Floats32, Record
@@ -22,6 +22,9 @@ SHARE = 1 / (MEMORY_S * RATE_HZ)  # of each frame in the running means
 CLIP = 8.0  # of a normalised feature
 POWER_OFFSET = 1.2  # restores the 1, and keeps the logarithm of a silent feature finite
 STEEPNESS = 8.0
+OWN_SCALE = 0.03  # the share of the speed at which half of a horizontal drift is applied
+STEPPING_M_S = 0.1  # stepping on the spot errs as much as this speed does
+SPEED = FEATURES.index("velocity_x")
 MAX_OUTPUT = 2.0  # in rad or m/s
 MAX_PLAUSIBLE = 30.0  # a larger output means a broken model
 
@@ -34,7 +37,6 @@ class Calibration(Record):
     whiten: Annotated[Floats32, WIDTH, WIDTH]  # of the features' log power
     whiten_bias: Frame
     log_limits: Annotated[Floats, 2]  # the doubts at which half of the correction is applied
-    significance: float  # the sigmas of mean horizontal drift at which half of it is applied
     sigma_scale: float
 
 
@@ -45,6 +47,7 @@ class Gate(Record):
     power: Annotated[Floats, WIDTH]  # less 1, so that zero memory means typical input
     whitened: Frame
     mean_drift_m_s: Annotated[Floats, 2]  # horizontal
+    mean_speed_m_s: float
     doubts: Annotated[Floats, 2]  # the logarithms of the input's unlikeness and of the predicted sigma
     active: bool  # there is a network
     failed: bool
@@ -70,8 +73,8 @@ def _doubt(gate: Gate, frame: Frame) -> None:
 
 
 @kernel
-def apply(gate: Gate, frame: Frame) -> None:
-    """Turn the network's answer to a frame into `correction`."""
+def apply(gate: Gate, frame: Frame, size: float) -> None:
+    """Turn the network's answer to a frame into `correction`, for a robot of this size."""
     calibration, answer, out, mean_drift = gate.calibration, gate.answer, gate.correction, gate.mean_drift_m_s
     gate.failed = False
     for k in range(ANSWERS):
@@ -83,14 +86,17 @@ def apply(gate: Gate, frame: Frame) -> None:
     for k in range(2):
         out.confidence /= 1 + math.exp(STEEPNESS * (gate.doubts[k] - calibration.log_limits[k]))
         mean_drift[k] += SHARE * (answer[DRIFT + k] - mean_drift[k])
-    variance = 2 * math.exp(answer[DRIFT_SIGMA] + answer[DRIFT_SIGMA + 1])  # a Laplace variance is 2 scale^2
-    withheld = 1 / (1 + ((mean_drift[0] ** 2 + mean_drift[1] ** 2) / (variance * calibration.significance**2)) ** 2)
+    gate.mean_speed_m_s += SHARE * (math.hypot(frame[SPEED], frame[SPEED + 1]) - gate.mean_speed_m_s)
+    own_m_s = OWN_SCALE * (gate.mean_speed_m_s + STEPPING_M_S)
+    withheld = 1 / (1 + (math.hypot(mean_drift[0], mean_drift[1]) / own_m_s) ** 4)
+    root = math.sqrt(size)
+    gain, sigma_gain = root * out.confidence, root * calibration.sigma_scale
     for k in range(3):
         velocity, drift = np.float64(answer[VELOCITY + k]), np.float64(answer[DRIFT + k])
         if k < 2:  # the velocity loses the same mean as the drift, so that the twist still integrates to the pose
             velocity, drift = velocity - withheld * mean_drift[k], drift * (1 - withheld)
             out.tilt_rad[k] = clamp(out.confidence * answer[TILT + k], -MAX_OUTPUT, MAX_OUTPUT)
-        out.velocity_m_s[k] = clamp(out.confidence * velocity, -MAX_OUTPUT, MAX_OUTPUT)
-        out.drift_m_s[k] = clamp(out.confidence * drift, -MAX_OUTPUT, MAX_OUTPUT)
-        out.velocity_sigma_m_s[k] = min(calibration.sigma_scale * math.exp(answer[VELOCITY_SIGMA + k]), MAX_OUTPUT)
-        out.drift_sigma_m_s[k] = min(calibration.sigma_scale * math.exp(answer[DRIFT_SIGMA + k]), MAX_OUTPUT)
+        out.velocity_m_s[k] = clamp(gain * velocity, -MAX_OUTPUT, MAX_OUTPUT)
+        out.drift_m_s[k] = clamp(gain * drift, -MAX_OUTPUT, MAX_OUTPUT)
+        out.velocity_sigma_m_s[k] = min(sigma_gain * math.exp(answer[VELOCITY_SIGMA + k]), MAX_OUTPUT)
+        out.drift_sigma_m_s[k] = min(sigma_gain * math.exp(answer[DRIFT_SIGMA + k]), MAX_OUTPUT)

@@ -49,11 +49,14 @@ class FootContact(Record):
     loaded_counts: float
     sources: Annotated[Sequence[Source], len(SOURCES)]
     down: bool
+    sliding_m_s: float  # what the network expects of the sole
+    sinking_m_s: float
 
 
 class Contact(Record):
     window: Annotated[Floats32, 4, WINDOW, WIDTH]  # the network's input, oldest first
-    logit: Annotated[Floats32, 4]  # its output
+    logit: Annotated[Floats32, 4]  # its outputs
+    slip: Annotated[Floats32, 2, 4]  # the speed to expect of each sole along the ground, then across it; m/s at size 1
     feet: Annotated[Sequence[FootContact], 4]
     summed_s: float
     due_s: float
@@ -67,18 +70,20 @@ class Contact(Record):
 def add_to_window(contact: Contact, body: Body, params: Params, dt: float) -> bool:
     """Average a sample into the network's own clock; true when the window has moved on.
 
-    Left legs are mirrored, so that one set of weights serves all four.
+    Left legs are mirrored and the robot is scaled to size 1, so that one set of weights serves every leg.
     """
+    size = params.geometry.relative_size
+    root = math.sqrt(size)
     for index in range(4):
         leg, sums, mirror = body.legs[index], contact.feet[index].sums, -LEFT[index]
         for k in range(3):
             polar = mirror if k == 1 else 1.0
             centre = params.geometry.legs[index].shoulder[k] - params.imu_position[k]
             speed_m_s = clamp(leg.foot_velocity_body[k], -MAX_FOOT_SPEED_M_S, MAX_FOOT_SPEED_M_S)
-            sums[_FOOT + k] += dt * polar * (leg.foot_body[k] - centre)
-            sums[_FOOT_VELOCITY + k] += dt * polar * speed_m_s
+            sums[_FOOT + k] += dt * polar * (leg.foot_body[k] - centre) / size
+            sums[_FOOT_VELOCITY + k] += dt * polar * speed_m_s / root
             sums[_ACCEL + k] += dt * polar * body.accel[k]
-            sums[_GYRO + k] += dt * polar * mirror * body.gyro[k]
+            sums[_GYRO + k] += dt * polar * mirror * body.gyro[k] * root
     contact.summed_s += dt
     contact.due_s += dt
     if contact.due_s < 1 / RATE_HZ - min(dt, 1 / RATE_HZ) / 2 or dt == 0:
@@ -144,11 +149,13 @@ def _evidence(source: Source, kind: int, learned: float, dt: float) -> float:
 def decide(contact: Contact, body: Body, rest: Rest, params: Params, row: sample.Row, dt: float) -> None:
     """Set `down` for each foot."""
     contact.decided, contact.failed, contact.blind_s = True, False, max(contact.blind_s - dt, 0.0)
-    threshold_n = TORQUE_THRESHOLD * params.geometry.mass * GRAVITY_M_S2
+    threshold_n, root = TORQUE_THRESHOLD * params.geometry.mass * GRAVITY_M_S2, math.sqrt(params.geometry.relative_size)
     for index in range(4):
         foot, learned = contact.feet[index], clamp(contact.logit[index], -NETWORK_LIMIT, NETWORK_LIMIT)
-        if not math.isfinite(contact.logit[index]):
+        foot.sliding_m_s, foot.sinking_m_s = root * contact.slip[0, index], root * contact.slip[1, index]
+        if not math.isfinite(contact.logit[index] + foot.sliding_m_s + foot.sinking_m_s):
             learned, contact.failed = NETWORK_FAILED, True  # slip rejection must then find the swinging feet
+            foot.sliding_m_s = foot.sinking_m_s = 0.0
         foot.sources[FORCE].vote = _force_vote(foot, row[sample.FORCE + index], learned, dt)
         foot.sources[TORQUE].vote = body.legs[index].torque_force_n[2] / threshold_n - 1
         foot.sources[FLAGS].vote = 2 * row[sample.CONTACT + index] - 1

@@ -27,7 +27,8 @@ class Foot(Record):
     velocity_world: Vec3  # of the sole over the ground; zero in swing
     smooth_velocity_world: Vec3
     slip_m_s: float  # the part of that speed which the filter's own doubt does not explain
-    wander_m2_s: float  # variance per second of the foothold's position
+    wander_m2_s: float  # variance per second of the foothold's position, along the ground
+    vertical_wander_m2_s: float
     trust: float  # 1 for a still foot, towards 0 for one that is rejected
     slip_level: float
 
@@ -68,13 +69,16 @@ def track(
 
 
 @kernel
-def weigh(feet: Feet, params: Params) -> None:
-    """A foothold wanders more just after landing, and the faster its foot slips."""
+def weigh(feet: Feet, contact: Contact, params: Params) -> None:
+    """A foothold wanders more just after landing, and the faster its foot slips or is expected to."""
     for index in range(4):
-        foot = feet[index]
+        foot, expected = feet[index], contact.feet[index]
         if foot.planted:
             landing = params.touchdown_noise * math.exp(-foot.stance_s / params.touchdown_time)
-            foot.wander_m2_s = params.foot_noise**2 + landing**2 + (params.slip_gain * foot.slip_m_s) ** 2
+            wander_m2_s = params.foot_noise**2 + landing**2 + (params.slip_gain * foot.slip_m_s) ** 2
+            foot.wander_m2_s = wander_m2_s + (params.expected_slip_gain * expected.sliding_m_s) ** 2
+            sinking_m2_s = (params.expected_slip_gain * expected.sinking_m_s) ** 2
+            foot.vertical_wander_m2_s = wander_m2_s * params.foot_vertical_share**2 + sinking_m2_s
             foot.trust = params.foot_noise / math.sqrt(foot.wander_m2_s)
 
 
@@ -86,8 +90,7 @@ def correct(feet: Feet, ekf: Filter, body: Body, contact: Contact, params: Param
         foot = feet[index]
         foot.stance_s += dt * foot.planted
         if foot.planted and not at_rest:  # at rest the feet hold yaw and position, and so reveal the gyro's bias
-            wander_m2 = foot.wander_m2_s * dt
-            inekf.add_noise(ekf, inekf.foothold(index), wander_m2, wander_m2 * params.foot_vertical_share**2)
+            inekf.add_noise(ekf, inekf.foothold(index), foot.wander_m2_s * dt, foot.vertical_wander_m2_s * dt)
     for index in range(4):
         if feet[index].planted:
             inekf.observe(ekf, index, vec(body.legs[index].foot_body), variance)

@@ -1,0 +1,42 @@
+"""Training examples from recorded walks, each varied so that seconds of data are not learnt by heart."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.ndimage import uniform_filter1d
+
+from attennkf_ros.config import Config
+from attennkf_ros.core import sample
+from attennkf_ros.core.compensator import gate
+from attennkf_ros.core.compensator.features import WIDTH
+from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.tools.metrics import fit_marker
+from attennkf_ros.tools.scoreboard import SEGMENT_M, Walk
+from attennkf_ros.tools.trace import retimed, trace
+from attennkf_ros.training.data import SPAN, draw_absent, label, without_own_scale
+
+VIEWS = 16
+VELOCITY_FRAMES = 5  # motion capture cannot show a faster change of the velocity's error
+
+
+def _varied(rows: Array, config: Config, rng: np.random.Generator) -> tuple[Array, Config]:
+    """As another robot of the same make might have recorded it."""
+    rows = sample.without(rows[rng.integers(len(rows) // 20) :], *draw_absent(rng))
+    rows[:, sample.SLICES["q"]] += rng.normal(0, 0.005, 12)
+    rows[:, sample.SLICES["accel"]] += rng.normal(0, 0.05, 3)
+    radius_m = max(config.foot_radius + rng.normal(0, 0.003 * config.size), 0.0)
+    return rows, replace(config, foot_radius=radius_m)
+
+
+def recorded_examples(walk: Walk) -> list[Array]:
+    rows, reference, rng, examples = retimed(walk.rows, walk.config), walk.reference, np.random.default_rng(0), []
+    if walk.fit_mount:
+        reference = fit_marker(reference, trace(rows, walk.config).raw, SEGMENT_M)
+    for _ in range(VIEWS):
+        example = label(trace(*_varied(rows, walk.config, rng)), reference, walk.config.size)
+        errors, covered = example[:, WIDTH:SPAN], example[:, SPAN] > 0
+        tilt, velocity = errors[:, : gate.VELOCITY], errors[:, gate.VELOCITY : gate.DRIFT]
+        tilt -= tilt[covered].mean(0)  # that is the marker's
+        velocity[:] = uniform_filter1d(velocity * covered[:, None], VELOCITY_FRAMES, axis=0)
+        examples.append(without_own_scale(example))
+    return examples
