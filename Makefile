@@ -5,6 +5,9 @@ OLDEST_PYTHON ?= python3.10
 OLDEST ?= .venv-oldest
 DATA ?= out/data
 POLICY ?= $(wildcard ../shared/data/go1_policy.onnx)
+# Recorded walks to mix into training, each with its reference. go1_square's licence does not allow that.
+RECORDED ?= $(wildcard $(foreach run,a b,../shared/data/go2_trot_$(run).csv ../shared/data/go2_trot_$(run)_500hz.csv))
+WALKS := $(if $(RECORDED),$(RECORDED) --reference $(subst _500hz,,$(RECORDED:.csv=.tum)) --robot go2 --fit-mount)
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet
 SPLITS := --data $(DATA) $(if $(POLICY),--policy $(POLICY))
@@ -40,10 +43,10 @@ data: $(VENV)/.dev
 	$(BIN)/attennkf generate $(SPLITS)
 
 train: $(VENV)/.dev
-	$(BIN)/attennkf train $(SPLITS) --out models --overwrite
+	$(BIN)/attennkf train $(WALKS) $(SPLITS) --out models --overwrite
 
 study: $(VENV)/.dev
-	$(BIN)/attennkf train $(SPLITS) --study
+	$(BIN)/attennkf train $(SPLITS) --study --steps 2000
 
 table: $(VENV)/.dev
 	$(BIN)/attennkf table $(SPLITS) --out docs --overwrite

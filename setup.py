@@ -16,7 +16,7 @@ TEST = ["pytest>=6.2.5", "hypothesis>=6.36", "playwright"]
 setup(
     name=NAME,
     version="0.1.0",
-    description="Proprioceptive odometry for the Unitree Go1",
+    description="Proprioceptive odometry for the Unitree Go1, Go2 and other quadrupeds",
     license="Apache-2.0",
     packages=find_packages(include=[f"{NAME}*"]),
     package_data={NAME: ["*.yaml", "*/*.yaml", "*/*.html", "*/*.js"]},

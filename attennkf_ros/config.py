@@ -42,7 +42,9 @@ class Config:
     )
 
     compensate: bool = setting(True, "Apply AttenNC. When false, /odom equals /odom_raw.")
-    compensator_model: str = setting("", "AttenNC's ONNX file; empty for the shipped one.")
+    compensator_model: str = setting(
+        "", "AttenNC's ONNX file; empty for the shipped one. It brings its noise settings."
+    )
     contact_model: str = setting("", "The contact estimator's ONNX file; empty for the shipped one.")
     remove_leg_give: bool = setting(True, "Measure how the legs give under load, from force or torque, and undo it.")
     level_floor: bool = setting(False, "Hold the feet of /odom at one height. Wrong on stairs. Needs compensate.")
@@ -62,7 +64,7 @@ class Config:
     touchdown_time: float = setting(0.095, "Time constant with which that fades, s.", 1e-3, 1)
     slip_gain: float = setting(0.25, "Extra wander per unit of foot speed, sqrt(s).", 0, 100)
     expected_slip_gain: float = setting(0.15, "The same per unit of the slip that the contact network expects.", 0, 100)
-    slip_time: float = setting(0.006, "Time constant of the foot speed that judges slip, s.", 0, 1)
+    slip_time: float = setting(0.0038, "Time constant of the foot speed that judges slip, s.", 0, 1)
     contact_threshold: float = setting(0.53, "Contact probability above which a foot is down.", 0.01, 0.99)
 
     # Not a setting. dataclasses.replace hands every field back as if the user had given it, and this with them.

@@ -49,7 +49,7 @@
     # Apply AttenNC. When false, /odom equals /odom_raw.
     # compensate: true
 
-    # AttenNC's ONNX file; empty for the shipped one.
+    # AttenNC's ONNX file; empty for the shipped one. It brings its noise settings.
     # compensator_model: ""
 
     # The contact estimator's ONNX file; empty for the shipped one.
@@ -107,7 +107,7 @@
     # expected_slip_gain: 0.15
 
     # Time constant of the foot speed that judges slip, s.
-    # slip_time: 0.006
+    # slip_time: 0.0038
 
     # Contact probability above which a foot is down.
     # contact_threshold: 0.53

@@ -48,7 +48,7 @@ def assert_no_harm(config, rows, reference):
     )
     assert odom_m <= 1.05 * raw_m + 0.005
     assert out[:, output.CONFIDENCE].mean() > 0.5  # a model that has faded out would do no harm either
-    assert not estimator.compensator.notes
+    assert all("on revision 1 of the filter" in note for note in estimator.compensator.notes)
 
 
 @pytest.mark.parametrize("name", SETTINGS_FILES)

@@ -3,12 +3,14 @@
 import argparse
 import logging
 import sys
+import textwrap
 
 from attennkf_ros.cli import logs, simulation
 from attennkf_ros.errors import AttennkfError
 from attennkf_ros.support.process import as_command
 from attennkf_ros.support.version import version
 
+FOR_OWNERS = ("demo", "evaluate", "replay", "calibrate", "score", "simulate", "benchmark")
 EXTRAS = {
     "rosbags": "tools",
     "mcap": "tools",
@@ -25,13 +27,26 @@ EXTRAS = {
 }
 
 
-def main(arguments: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser("attennkf", description="Proprioceptive odometry for quadrupeds.")
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("attennkf", formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--version", action="version", version=f"attennkf_ros {version()}")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND", help="COMMAND --help lists its options")
     logs.add_commands(commands)
     simulation.add_commands(commands)
-    args = parser.parse_args(arguments)
+    lines = ["Proprioceptive odometry for quadrupeds."]
+    for title, names in (
+        ("For your robot", FOR_OWNERS),
+        ("For research", sorted(commands.choices.keys() - FOR_OWNERS)),
+    ):
+        lines += ["", f"{title}:"]
+        for name in names:
+            lines += textwrap.wrap(f"  {name:<11}{commands.choices[name].description}", 79, subsequent_indent=" " * 13)
+    parser.description = "\n".join(lines)
+    return parser
+
+
+def main(arguments: list[str] | None = None) -> None:
+    args = make_parser().parse_args(arguments)
     logging.basicConfig(format="warning: %(message)s")
     try:
         with as_command():

@@ -17,7 +17,7 @@ Args = argparse.Namespace
 
 def command(commands: Any, run: Callable[[Args], None]) -> argparse.ArgumentParser:
     """A subcommand named and described by its function."""
-    parser = commands.add_parser(run.__name__, help=run.__doc__, description=run.__doc__)
+    parser = commands.add_parser(run.__name__, description=run.__doc__)
     parser.set_defaults(run=run)
     return parser
 

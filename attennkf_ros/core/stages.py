@@ -170,7 +170,7 @@ def add_to_frame(state: State) -> bool:
     complete = state.frame_is_new = features.is_due(state.frames, state.contact_due, state.dt)
     if complete:
         features.write_stance(state.frames, state.feet, state.stance)
-        plane.update(state.plane, state.stance)
+        plane.update(state.plane, state.stance, inekf.tilt_variance(state.ekf))
         features.write_frame(state.frames, state.plane, state.body, state.contact, state.dt)
     return complete
 

@@ -142,7 +142,7 @@ def calibrate(s: Record, gyro_scale: bool = False) -> None:
 
 @kernel
 def _skid(s: Record, truth: Record, leg: int) -> lie.Vec:
-    """Slip that the simulated gaits do not make: at any phase of stance, and in either direction.
+    """Slip that the simulated gaits do not make, at any phase of stance; the encoders show minus this.
 
     Without it a network learns which way these gaits slip, and is wrong about other controllers.
     """
@@ -155,7 +155,7 @@ def _skid(s: Record, truth: Record, leg: int) -> lie.Vec:
         clock[0] += STEP_S
         x, y, _ = lie.unrotate(lie.series(vec(truth.xyzw), 2 * truth.xyzw[3], 2.0), vec(truth.velocity))
         phase, dq = clock[0] / (clock[1] + 1e-3), vec_at(truth.dq, 3 * leg)
-        share, calf_spin = s.creep + s.drag[0] * (s.drag[1] < phase < 1.2), (dq[0], dq[1] + dq[2], 0.0)
+        share, calf_spin = s.creep - s.drag[0] * (s.drag[1] < phase < 1.2), (dq[0], dq[1] + dq[2], 0.0)
         lie.accumulate(
             skidded, lie.add_scaled((share * x, share * y, 0.0), cross(calf_spin, lie.UP), s.extra_radius_m), STEP_S
         )

@@ -1,4 +1,4 @@
 # Found by `attennkf tune NAME` on the validation split.
-sr: {accel_noise: 0.189, accel_roughness: 0.0403, gyro_roughness: 0.212, kinematics_noise: 0.0146, foot_noise: 0.0226, contact_threshold: 0.123, slip_time: 0.0075, slip_speed: 0.0559, slip_noise: 0.604}
-lc: {accel_noise: 0.0367, accel_roughness: 7.13, gyro_roughness: 0.108, kinematics_noise: 0.337, foot_noise: 0.00948, contact_threshold: 0.68}
+sr: {accel_noise: 0.176, accel_roughness: 0.00338, gyro_roughness: 0.0125, kinematics_noise: 0.0293, foot_noise: 0.0151, contact_threshold: 0.079, slip_time: 0.00251, slip_speed: 0.00684, slip_noise: 0.555}
+lc: {accel_noise: 1.58, accel_roughness: 3.34, gyro_roughness: 0.218, kinematics_noise: 0.213, foot_noise: 0.00855, contact_threshold: 0.847}
 gtsam: {accel_noise: 0.132, gyro_noise: 0.00102, kinematics_noise: 0.0561, foot_noise: 0.00645, contact_threshold: 0.161}

@@ -28,7 +28,7 @@ from attennkf_ros.training.networks import Compensator
 from attennkf_ros.training.recorded import recorded_examples
 from attennkf_ros.training.stages import mix_in, train_in_stages
 
-MIXING_SHARE = 0.05  # of the steps, added at the end
+MIXING_SHARE = 0.025  # of the steps, added at the end
 Trainer = Callable[[list[Array], int, Checkpoint], Compensator]  # from examples and a number of steps
 
 
@@ -42,7 +42,7 @@ class Recipe:
     episodes: int = EPISODES
     views: int = 6
     contact_steps: int = 12_000
-    steps: int = 9_000
+    steps: int = 14_000
     walks: Sequence[Walk] = ()  # recorded ones, to mix in
 
     def splits(self) -> tuple[list[Episode], list[Episode]]:

@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import pytest
 import torch
+from golden import RELEASED
 from helpers import run
 
 from attennkf_ros import Config, Estimator
@@ -16,7 +17,7 @@ from attennkf_ros.core.compensator.features import FEATURES, WIDTH
 from attennkf_ros.core.filter import contact
 from attennkf_ros.errors import ModelError
 from attennkf_ros.networks import trained_filter
-from attennkf_ros.networks.models import COMPENSATOR_MODEL, compensator_model, contact_network
+from attennkf_ros.networks.models import COMPENSATOR_MODEL, CompensatorModel, contact_network
 from attennkf_ros.networks.runtime import Network, shipped
 from attennkf_ros.tools.trace import trace
 from attennkf_ros.training.architecture import Architecture
@@ -65,20 +66,35 @@ def small(frames, tmp_path_factory):
 
 
 def test_format_1_is_migrated_to_what_format_2_would_have_recorded(rows, tmp_path):
-    export_compensator(*load_compensator(SHIPPED), tmp_path / "new.onnx", Config())
-    old, new = (Network(path, COMPENSATOR_MODEL).metadata for path in (SHIPPED, tmp_path / "new.onnx"))
+    released, estimator = RELEASED / "fine_tuned.onnx", Estimator(compensator_model=str(RELEASED / "fine_tuned.onnx"))
+    export_compensator(*load_compensator(released), tmp_path / "new.onnx", estimator.config, "go1")
+    old, new = (Network(path, COMPENSATOR_MODEL).metadata for path in (released, tmp_path / "new.onnx"))
     for key in ("format_version", "kind", "rate_hz", "features", "robot", "network", "architecture"):
         assert old[key] == new[key], key
     assert new["filter"]["settings"].items() <= old["filter"]["settings"].items()
     np.testing.assert_allclose(
-        run(rows[:3000], compensator_model=str(tmp_path / "new.onnx"))[2], run(rows[:3000])[2], atol=1e-5
+        run(rows[:3000], compensator_model=str(tmp_path / "new.onnx"))[2], estimator.run(rows[:3000]), atol=1e-5
     )
+
+
+def test_a_stored_model_runs_on_the_noise_settings_that_it_was_trained_on_unless_they_are_set():
+    config = Estimator(compensator_model=str(RELEASED / "fine_tuned.onnx"), foot_noise=0.004).config
+    assert (config.accel_noise, config.expected_slip_gain, config.foot_noise) == (0.11, 0.0, 0.004)
+
+
+def test_a_contact_model_that_expects_no_slip_leaves_the_feet_trusted(rows, tmp_path):
+    model = onnx.load(shipped("models", "contact.onnx"))
+    model.graph.output.pop()  # as format 1 had it
+    onnx.save(model, tmp_path / "c.onnx")
+    found = run(rows[:3000], contact_model=str(tmp_path / "c.onnx"))[1].position
+    np.testing.assert_array_equal(found, run(rows[:3000], expected_slip_gain=0.0)[1].position)
+    assert np.abs(found - run(rows[:3000])[1].position).max() > 1e-3
 
 
 def test_a_model_is_given_the_features_that_it_asks_for(small, frames):
     frame, errors = np.zeros(WIDTH, "f4"), np.zeros(gate.ANSWERS, "f4")
     net, calibration = load_compensator(small)
-    model, actual = compensator_model(Config(compensator_model=str(small)), frame, errors, calibration), []
+    model, actual = CompensatorModel(Network(small, COMPENSATOR_MODEL), Config(), frame, errors, calibration), []
     model.forget()
     for each in frames[:100]:
         frame[:] = each
@@ -94,9 +110,9 @@ def test_a_model_is_given_the_features_that_it_asks_for(small, frames):
 def test_a_contact_model_too_is_given_its_features_by_name(tmp_path):
     backwards = edited(shipped("models", "contact.onnx"), tmp_path / "c.onnx", features=contact.FEATURES[::-1])
     window = np.random.default_rng(0).normal(0, 0.2, (4, contact.WINDOW, contact.WIDTH)).astype("f4")
-    usual, gathered = np.zeros((2, 4), "f4")
-    contact_network(Config(), window, usual).run()
-    contact_network(Config(contact_model=backwards), window[..., ::-1].copy(), gathered).run()
+    usual, gathered = np.zeros((2, 3, 4), "f4")
+    contact_network(Config(), window, usual[0], usual[1:]).run()
+    contact_network(Config(contact_model=backwards), window[..., ::-1].copy(), gathered[0], gathered[1:]).run()
     assert usual.any() and (usual == gathered).all()
 
 
@@ -119,12 +135,12 @@ def test_fine_tuning_keeps_a_models_features_and_sizes_and_records_the_filter(sm
     assert not torch.equal(before.linear.weight, after.linear.weight)
     tuned = Estimator(replace(config, compensator_model=str(path)))
     assert not tuned.compensator.notes and tuned.run(walk[0][:3000])[:, output.CONFIDENCE].max() > 0
-    assert "accel_noise 0.3 (now" in Estimator(compensator_model=str(path)).compensator.notes[0]
+    assert "accel_noise 0.3 (now" in Estimator(compensator_model=str(path), accel_noise=0.1).compensator.notes[0]
 
 
 @pytest.mark.parametrize(
     "settings",
-    [{}, {"foot_radius": 0.037, "imu_rpy": (0.02, 0, 0), "joint_delay": 0.01}, {"accel_noise": 0.13}],
+    [{}, {"foot_radius": 0.037, "imu_rpy": (0.02, 0, 0), "joint_delay": 0.01}, {"accel_noise": 0.08}],
     ids=["defaults", "a calibration", "a slight change"],
 )
 def test_the_filter_that_a_model_knows_gives_no_warning(settings, caplog):
@@ -134,8 +150,8 @@ def test_the_filter_that_a_model_knows_gives_no_warning(settings, caplog):
 def test_another_filter_is_noticed(monkeypatch, caplog):
     monkeypatch.setattr(trained_filter, "FILTER_REVISION", 99)
     revision, settings = notes = Estimator(slip_gain=0.0, foot_noise=0.05).compensator.notes
-    assert "revision 1 of the filter, not 99" in revision and caplog.messages == notes
-    assert "foot_noise 0.00502 (now 0.05), slip_gain 0.155 (now 0)" in settings
+    assert "revision 2 of the filter, not 99" in revision and caplog.messages == notes
+    assert "foot_noise 0.0018 (now 0.05), slip_gain 0.25 (now 0)" in settings
 
 
 def test_a_recorded_setting_that_no_longer_exists_is_ignored(small, tmp_path):

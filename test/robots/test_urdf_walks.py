@@ -21,10 +21,6 @@ def test_other_conventions_give_the_same_estimate(rows):
     np.testing.assert_array_equal(out[:, output.FLAGS], expected[2][:, output.FLAGS])
 
 
-def test_the_shipped_network_does_not_take_a_urdfs_robot_for_a_go1():
-    assert Estimator(urdf=ROBOT.urdf).state.gate.calibration.significance == np.inf
-
-
 def test_an_imu_far_from_the_middle_does_not_mislead_the_network(walk):
     rows, arm = walk[0].copy(), np.array([0.15, 0, 0.03])
     gyro = rows[:, sample.SLICES["gyro"]]

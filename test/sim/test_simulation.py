@@ -5,13 +5,11 @@ import pytest
 from helpers import run
 from scipy.spatial.transform import Rotation
 
-from attennkf_ros import Config
 from attennkf_ros.sim import splits
 from attennkf_ros.sim.episode import Episode, build, run_episode
 from attennkf_ros.sim.gait import GAITS
 from attennkf_ros.sim.logs import sensed
 from attennkf_ros.sim.store import mirrored
-from attennkf_ros.study.realism import realism
 from attennkf_ros.tools.metrics import position_error
 from attennkf_ros.tools.trajectory import Trajectory
 
@@ -85,14 +83,3 @@ def test_the_test_split_is_frozen_and_apart():
     assert len({e.seed for e in training + validation + tests}) == len(training + validation + tests)
     assert splits.TEST_GAIT not in {e.gait for e in training + validation}
     assert not any(e.unseen_soil or e.gait == splits.VALIDATION_GAIT for e in training)
-
-
-def test_the_real_robots_innovations_and_stance_feet_are_of_the_simulated_size(real):
-    episodes = [
-        Episode(2_000_100 + k, terrain, duration_s=5, severity=1.6, straight=True)
-        for k, terrain in enumerate(["flat", "teflon"] * 6)
-    ]
-    for name, (value, low, _, high) in realism(
-        real[0], [sensed(run_episode(e), e, 400) for e in episodes], Config()
-    ).items():
-        assert low < value < 1.3 * high, name

@@ -1,6 +1,9 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
+from golden import RELEASED
 from helpers import cli, run
 from scipy.spatial.transform import Rotation
 from threadpoolctl import threadpool_info, threadpool_limits
@@ -9,21 +12,25 @@ from attennkf_ros import Config, Estimator
 from attennkf_ros.core import output
 from attennkf_ros.core.compensator.features import WIDTH
 from attennkf_ros.networks.runtime import shipped
+from attennkf_ros.sim.episode import Episode
+from attennkf_ros.sim.logs import simulate
 from attennkf_ros.study import networks as rivals
+from attennkf_ros.tools.scoreboard import Walk
 from attennkf_ros.tools.trace import contact_logits, contact_windows, trace
 from attennkf_ros.tools.trajectory import turned
 from attennkf_ros.training import networks
 from attennkf_ros.training.contact_net import ContactNet
-from attennkf_ros.training.data import SPAN, label
+from attennkf_ros.training.data import SPAN, label, own_scale
 from attennkf_ros.training.export import export_compensator, export_contact, load_compensator
 from attennkf_ros.training.fast_layers import Dense, run_gru
 from attennkf_ros.training.gate import gated
 from attennkf_ros.training.loop import SAVE_EVERY, Checkpoint, optimise
+from attennkf_ros.training.recorded import recorded_examples
 
 
 @pytest.fixture(scope="module")
 def example(walk):
-    return label(trace(walk[0], Config()), walk[1])
+    return label(trace(walk[0], Config()), walk[1], 1.0)
 
 
 def streamed(path, frames):
@@ -100,7 +107,7 @@ def test_the_contact_export_equals_pytorch(rows, tmp_path):
     net.spread += torch.rand(12)
     net.mean += torch.rand(12)
     export_contact(net, tmp_path / "c.onnx")
-    expected = net(torch.from_numpy(contact_windows(rows, Config())[0])).detach().numpy()
+    expected = torch.hstack(net(torch.from_numpy(contact_windows(rows, Config())[0]))).detach().reshape(-1, 3, 4)
     np.testing.assert_allclose(
         contact_logits(rows, Config(contact_model=str(tmp_path / "c.onnx"))), expected, atol=1e-5
     )
@@ -117,6 +124,22 @@ def test_the_drift_labels_sum_to_the_filters_height_error(walk, example):
     raw = run(walk[0])[1]
     error_m = np.diff((walk[1].at(raw.t).position - raw.position)[[0, -1], 2])[0]
     assert (example[:, SPAN - 1] * example[:, SPAN]).sum() == pytest.approx(error_m, abs=0.01)
+
+
+def test_recorded_walks_give_varied_examples_without_their_own_scale(walk):
+    stretched = replace(walk[1], position=1.05 * walk[1].position, velocity_world=1.05 * walk[1].velocity_world)
+    examples = recorded_examples(Walk("walk", walk[0][:4000], stretched, Config(), fit_mount=False))
+    assert len({example[-1, :WIDTH].tobytes() for example in examples}) == len(examples) > 4
+    assert max(abs(own_scale(example)) for example in examples) < 1e-3
+
+
+def test_the_contact_network_expects_more_sliding_on_teflon_than_on_firm_ground():
+    sliding = {}
+    for terrain in ("flat", "teflon"):
+        walks = (simulate(Episode(2_000_200 + k, terrain, duration_s=10), 500)[0] for k in range(4))
+        answers = np.concatenate([contact_logits(rows, Config()) for rows in walks])
+        sliding[terrain] = answers[:, 1][answers[:, 0] > 2].mean()
+    assert sliding["teflon"] > 1.2 * sliding["flat"]
 
 
 def test_training_resumes_from_its_checkpoint(tmp_path):
@@ -149,7 +172,8 @@ def test_training_uses_one_thread_so_that_parallel_jobs_do_not_fight():
 def test_the_train_command_makes_models_that_run(rows, tmp_path, monkeypatch):
     monkeypatch.setenv("ATTENNKF_JOBS", "1")
     sizes = "--episodes", 4, "--views", 1, "--contact-steps", 150, "--steps", 10
-    assert cli("train", "--data", tmp_path / "data", "--out", tmp_path, *sizes) is None
+    recorded = RELEASED / "log.csv", "--reference", RELEASED / "truth.tum"
+    assert cli("train", *recorded, "--data", tmp_path / "data", "--out", tmp_path, *sizes) is None
     out = run(rows, contact_model=str(tmp_path / "contact.onnx"), compensator_model=str(tmp_path / "attennc.onnx"))[2]
     contact = output.CONTACTS
     assert np.isfinite(out).all() and (out[:, contact] == run(rows)[2][:, contact]).mean() > 0.8

@@ -82,6 +82,12 @@ def velocity_variance(ekf: Filter) -> float:
 
 
 @kernel
+def tilt_variance(ekf: Filter) -> float:
+    """About one level axis."""
+    return 0.5 * (ekf.P[ROTATION, ROTATION] + ekf.P[ROTATION + 1, ROTATION + 1])
+
+
+@kernel
 def add_noise(ekf: Filter, start: int, horizontal_variance: float, vertical_variance: float) -> None:
     ekf.P[start, start] += horizontal_variance
     ekf.P[start + 1, start + 1] += horizontal_variance

@@ -23,7 +23,7 @@ FEATURES = [
 ]
 SLOPE_SIGMA, FORWARD_OFFSET_SIGMA, LEFT_OFFSET_SIGMA = 0.3, 0.015, 0.025
 LEVEL_SLOPE = 0.008  # a smaller one is more likely the sensors' than the ground's, even after many turns
-GENTLE_SLOPE, SMOOTH_M, LEAST_ROUGHNESS_M = 0.08, 0.01, 0.001
+GENTLE_SLOPE, SMOOTH_M, LEAST_ROUGHNESS_M = 0.08, 0.016, 0.001
 MIN_SPREAD_M2_S = 5e-4  # of the stance feet along the way; a trot has 0.03
 LEVEL_PRIOR_M2_S, STANDING_M_S = 2e-5, 0.01
 ENOUGH_FEET = 0.9
@@ -92,10 +92,11 @@ def _follow_climb(climb: Climb, climb_m_s: float, held: bool, dt: float) -> None
 
 
 @kernel
-def _judge_drift(plane: Plane, slope_climb_m_s: float, offset_climb_m_s: float, seen: float) -> None:
-    """A slope that the offset's own uncertainty explains is taken as level. A larger one is kept whole."""
+def _judge_drift(plane: Plane, slope_climb_m_s: float, offset_climb_m_s: float, seen: float, tilt_rad2: float) -> None:
+    """A slope that doubt about the offset and the tilt explains is taken as level. A larger one is kept whole."""
     (x, y, _), state, P = vec(plane.velocity), plane.slope.x, plane.slope.P
-    doubt = x * x * (P[OFFSET, OFFSET] + LEVEL_SLOPE**2) + y * y * (P[OFFSET + 1, OFFSET + 1] + LEVEL_SLOPE**2)
+    unsure = max(LEVEL_SLOPE**2, tilt_rad2)
+    doubt = x * x * (P[OFFSET, OFFSET] + unsure) + y * y * (P[OFFSET + 1, OFFSET + 1] + unsure)
     level = 1 / (1 + (slope_climb_m_s**2 / (doubt + 1e-12)) ** 3)
     plane.drift_m_s = plane.gap.fast_m_s - seen * (offset_climb_m_s + level * slope_climb_m_s)
     steep = (state[SLOPE] ** 2 + state[SLOPE + 1] ** 2) / GENTLE_SLOPE**2
@@ -108,8 +109,8 @@ def hold(plane: Plane) -> None:
 
 
 @kernel
-def update(plane: Plane, stance: Stance) -> None:
-    """Take one frame, and write `features`."""
+def update(plane: Plane, stance: Stance, tilt_rad2: float) -> None:
+    """Take one frame and the variance of the filter's tilt, and write `features`."""
     velocity, dt, state, fit = vec(stance.velocity), stance.span_s, plane.slope.x, _fit(plane, stance)
     if not plane.started:
         plane.started, plane.floor_z = fit.floor_z != 0, fit.floor_z
@@ -123,7 +124,7 @@ def update(plane: Plane, stance: Stance) -> None:
     lie.follow_vec(plane.velocity, velocity, dt, VELOCITY_TIME_S)
     slope_climb_m_s = state[SLOPE] * plane.velocity[0] + state[SLOPE + 1] * plane.velocity[1]
     offset_climb_m_s = state[OFFSET] * plane.velocity[0] + state[OFFSET + 1] * plane.velocity[1]
-    _judge_drift(plane, slope_climb_m_s, offset_climb_m_s, fit.seen)
+    _judge_drift(plane, slope_climb_m_s, offset_climb_m_s, fit.seen, tilt_rad2)
     values = (
         fit.slope_x,
         fit.slope_y,

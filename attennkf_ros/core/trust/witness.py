@@ -62,6 +62,7 @@ class Witness(Record):
     miss_m2_s2: float
     worst_miss_m_s: float
     straight: Regression  # the gyro's yaw rate less the feet's, on 1 and the slow yaw rate
+    pair_slip_m_s: float  # of the pairs behind that, weighted as they are
     turning: Regression  # the same, in turns
     rocking: Regression  # the feet's relative climb, on what the gyro implies and on that turned by a right angle
     slope: slope.Slope
@@ -111,7 +112,10 @@ def _weigh_pair(witness: Witness, yawing: Regression, one: StanceFoot, other: St
     # Slip is judged by the motions that a wrong yaw rate cannot cause, or the test would favour agreement.
     slip_m2_s2 = dot(arm, apart) ** 2 / length_m2 + apart[2] ** 2 + dot(together, together) / 4
     excess_rad_s = cross(arm, apart)[2] / length_m2 + witness.bias_rad_s
-    evidence.add(yawing, 1.0, witness.slow_yaw_rad_s, excess_rad_s, length_m2 / (1 + slip_m2_s2 / SLIP_M_S**2), dt)
+    weight = length_m2 / (1 + slip_m2_s2 / SLIP_M_S**2)
+    evidence.add(yawing, 1.0, witness.slow_yaw_rad_s, excess_rad_s, weight, dt)
+    if abs(witness.slow_yaw_rad_s) <= STRAIGHT_RAD_S:
+        witness.pair_slip_m_s += (math.sqrt(slip_m2_s2) - witness.pair_slip_m_s) * weight * dt / yawing.weight_s
     if witness.stepping_s:
         along, across = cross(spin, arm)[2], spin[0] * arm[0] + spin[1] * arm[1]
         evidence.add(witness.rocking, along, across, (1 - LEAST_ROCK) * along - apart[2], 1.0, dt)
@@ -208,7 +212,9 @@ def better_bias(witness: Witness, from_rest: bool) -> float:
     favours_none = (found.deviation**2 - (found.deviation + taken_rad_s) ** 2) / (2 * found.sigma**2)
     if from_rest and favours_none > CART_LOG_ODDS and abs(found.deviation + taken_rad_s) < 2 * found.sigma:
         return 0.0
-    return taken_rad_s + found.deviation * (found.raised and found.sigma < MAX_CORRECTION_SIGMA_RAD_S)
+    # Feet that twist or slip with every step err the same way each time, however long they are watched.
+    sure = found.sigma < MAX_CORRECTION_SIGMA_RAD_S and witness.pair_slip_m_s < SLIP_M_S
+    return taken_rad_s + found.deviation * (found.raised and sure)
 
 
 @kernel

@@ -9,7 +9,7 @@ from attennkf_ros.core.maths.kinematics import FRONT, LEFT
 
 DT = 0.02
 FEET_XY = np.column_stack([FRONT, LEFT]) * (0.19, 0.13)
-update = numba.njit(lambda g, stance: plane.update(g, stance))
+update = numba.njit(lambda g, stance: plane.update(g, stance, 0.0))
 
 
 TROT, LEAP = ((1, 0, 0, 1), (0, 1, 1, 0)), ((1, 1, 0, 0), (0, 0, 1, 1))

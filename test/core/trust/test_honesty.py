@@ -107,6 +107,11 @@ def test_a_wrong_bias_is_corrected(spoil):
     assert abs(np.diff((odom.yaw - truth.at(odom.t).yaw)[[0, -1]])[0]) / 4 < 0.02
 
 
+def test_feet_that_twist_with_every_step_do_not_overrule_a_sound_gyro():
+    out = run(fault_matrix.tour("pace", 0.5, 703, 80)[0])[2]
+    assert abs(estimate.Estimate(out[-1]).gyro_bias[2]) < 0.005
+
+
 def test_a_start_in_mid_trot_allows_for_the_bias():
     rows, truth = tour(1)
     assert honesty.judge(run(faults.gyro_biased(0.01, rows)[1500:])[2], truth).wrong_share < 0.05
