@@ -46,7 +46,7 @@ train: $(VENV)/.dev
 	$(BIN)/attennkf train $(WALKS) $(SPLITS) --out models --overwrite
 
 study: $(VENV)/.dev
-	$(BIN)/attennkf train $(SPLITS) --study --steps 2000
+	$(BIN)/attennkf train $(SPLITS) --study --steps 1500
 
 table: $(VENV)/.dev
 	$(BIN)/attennkf table $(SPLITS) --out docs --overwrite
