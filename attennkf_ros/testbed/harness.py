@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,14 @@ from attennkf_ros.tools.trajectory import Trajectory
 
 DEEP_QOS = QoSProfile(depth=4000)
 Burst = Sequence[bytes]  # the serialised messages of one sample
+
+
+def _cpu_s(task: Path) -> float:
+    """From the scheduler's nanoseconds where the kernel keeps them, since a tick is a twentieth of a short run."""
+    with suppress(FileNotFoundError):
+        if nanoseconds := int((task / "schedstat").read_text().split()[0]):
+            return nanoseconds * 1e-9
+    return sum(map(int, (task / "stat").read_text().rpartition(")")[2].split()[11:13])) / os.sysconf("SC_CLK_TCK")
 
 
 class NodeProcess:
@@ -64,9 +73,7 @@ class NodeProcess:
             raise AttennkfError(f"a node stopped: {' '.join(self.output.splitlines()[-3:])}")
 
     def thread_cpu_s(self) -> list[float]:
-        tasks = Path(f"/proc/{self.process.pid}/task").iterdir()
-        ticks = [sum(map(int, (task / "stat").read_text().rpartition(")")[2].split()[11:13])) for task in sorted(tasks)]
-        return [count / os.sysconf("SC_CLK_TCK") for count in ticks]
+        return [_cpu_s(task) for task in sorted(Path(f"/proc/{self.process.pid}/task").iterdir())]
 
     def resident_mb(self) -> float:
         return int(Path(f"/proc/{self.process.pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6

@@ -1,4 +1,4 @@
-"""Timing the node over DDS, beside a conventional node that does no maths."""
+"""Timing the node over DDS, beside a bare loop and a conventional node, neither of which does any maths."""
 
 import importlib.util
 import signal
@@ -6,19 +6,34 @@ import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from geometry_msgs.msg import PoseStamped, Vector3Stamped
+from nav_msgs.msg import Odometry
+from rclpy.serialization import serialize_message
+from sensor_msgs.msg import PointCloud2
 from tf2_msgs.msg import TFMessage
 
-from attennkf_ros.core import sample
+from attennkf_ros.core import output, sample
 from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.errors import AttennkfError
+from attennkf_ros.estimate import Estimate
+from attennkf_ros.estimator import Estimator
 from attennkf_ros.inputs import wire
+from attennkf_ros.ros.common import set_stamp, set_xyz
+from attennkf_ros.ros.waitset import sender
 from attennkf_ros.testbed.harness import Burst, Inbox, NodeProcess, Probe, serialise
 from attennkf_ros.testbed.step_benchmark import Row, resampled, versus
 
 WARM_UP_S = 2.0
-ROUNDS = 2  # the two nodes alternate
+ROUNDS = 2  # the nodes that are compared take turns
+POSE_TOPIC, POSE_EVERY = "/outside_pose", 50  # samples at 500 Hz
+USUAL_TOPICS = ("/odom", Odometry), ("/odom_raw", Odometry), ("/tf", TFMessage)
+CONTROLLER_TOPICS = (
+    ("/attennkf/feet", PointCloud2),
+    *((f"/attennkf/{name}", Vector3Stamped) for name in ("height", "ground_normal", "gyro_bias", "accel_bias")),
+)
 
 
 class _Looped(Sequence[Burst]):
@@ -37,11 +52,24 @@ class _Looped(Sequence[Burst]):
         return [data[: wire.STAMP.start] + stamp + data[wire.STAMP.stop :] for data in burst]
 
 
+class Setup(NamedTuple):
+    module: str = "estimator_node"
+    source: str = "topics"
+    poses: Sequence[bytes] = ()  # one for every POSE_EVERY samples
+    also_read: Sequence[tuple[str, Any]] = ()  # topics and their types
+
+
+class Cost(NamedTuple):
+    cpu_us: float  # per sample, over all threads
+    latencies_us: Array
+
+
 @contextmanager
-def _running(module: str, source: str = "topics") -> Iterator[tuple[Probe, NodeProcess, list[Inbox]]]:
-    with Probe() as probe, NodeProcess(module, source=source) as node:
-        inboxes = [probe.listen("/odom"), probe.listen("/odom_raw"), probe.listen("/tf", TFMessage)]
-        probe.advertise(source)
+def _running(setup: Setup) -> Iterator[tuple[Probe, NodeProcess, list[Inbox]]]:
+    settings = {"pose_topic": POSE_TOPIC} if setup.poses else {}
+    with Probe() as probe, NodeProcess(setup.module, source=setup.source, **settings) as node:  # type: ignore[arg-type]
+        inboxes = [probe.listen(topic, kind) for topic, kind in (*USUAL_TOPICS, *setup.also_read)]
+        probe.advertise(setup.source)
         probe.connect(node)
         yield probe, node, inboxes
 
@@ -51,37 +79,72 @@ def _settle(probe: Probe) -> None:
     probe.drain()
 
 
-def _cost(module: str, source: str, bursts: list[Burst]) -> tuple[float, Array]:
-    """CPU µs per sample, over all threads, and each sample's latency in µs."""
+def _cost(setup: Setup, bursts: list[Burst]) -> Cost:
     warm = int(500 * WARM_UP_S)
-    with _running(module, source) as (probe, node, inboxes):
+    with _running(setup) as (probe, node, inboxes):
         before: list[float] = []
-        sent = probe.play(bursts, 500, lambda index: before.extend(node.thread_cpu_s()) if index == warm else None)[
-            warm + 5 :
-        ]
+        send_pose = sender(probe.node.create_publisher(PoseStamped, POSE_TOPIC, 10))
+
+        def each(index: int) -> None:
+            if index == warm:
+                before.extend(node.thread_cpu_s())
+            if setup.poses and index % POSE_EVERY == 0:
+                send_pose(setup.poses[index // POSE_EVERY])
+
+        sent = probe.play(bursts, 500, each)[warm + 5 :]
         cpu_s = sum(node.thread_cpu_s()) - sum(before)
         _settle(probe)
+        if short := [inbox.subscription.topic_name for inbox in inboxes if len(inbox.data) < len(sent)]:
+            raise AttennkfError(f"{setup.module} did not answer every sample on {', '.join(short)}")
         # State messages carry no stamp, so answers are matched by counting back from the last.
-        return 1e6 * cpu_s / (len(bursts) - warm), 1e6 * (np.array(inboxes[0].arrivals[-len(sent) :]) - sent)
+        return Cost(1e6 * cpu_s / (len(bursts) - warm), 1e6 * (np.array(inboxes[0].arrivals[-len(sent) :]) - sent))
 
 
-def _cost_rows(rows: Array, duration_s: float) -> Iterator[Row]:
-    states = ["low_state", "high_state"] if importlib.util.find_spec("ros2_unitree_legged_msgs") else []
-    for source in ["topics", *states]:
-        bursts = serialise(resampled(rows, 500, WARM_UP_S + duration_s), source)
-        runs = [
-            [_cost(module, source, bursts) for module in ("estimator_node", "conventional_node")] for _ in range(ROUNDS)
-        ]
-        sides = list(zip(*runs, strict=True))
-        ours, peer = (float(np.mean([cpu for cpu, _ in side])) for side in sides)
-        yield versus(f"Node CPU per sample, {source}", ours, peer, "µs")
-        for name, share in (("median", 0.5), ("99th percentile", 0.99)):
-            ours, peer = (float(np.quantile(np.concatenate([latency for _, latency in side]), share)) for side in sides)
-            yield versus(f"Latency, {source}, {name}", ours, peer, "µs")
+def _costs(setups: Sequence[Setup], samples: Array) -> list[Cost]:
+    bursts = serialise(samples, setups[0].source)
+    rounds = [[_cost(setup, bursts) for setup in setups] for _ in range(ROUNDS)]
+    return [
+        Cost(float(np.mean([run.cpu_us for run in runs])), np.concatenate([run.latencies_us for run in runs]))
+        for runs in zip(*rounds, strict=True)
+    ]
+
+
+def _source_rows(samples: Array, source: str) -> Iterator[Row]:
+    modules = "estimator_node", "bare_node", "conventional_node"
+    ours, floor, peer = _costs([Setup(module, source) for module in modules], samples)
+    yield versus(f"Node CPU per sample, {source}, beside the bare loop", ours.cpu_us, floor.cpu_us, "µs")
+    yield versus(f"Node CPU per sample, {source}, beside the conventional node", ours.cpu_us, peer.cpu_us, "µs")
+    for name, share in (("median", 0.5), ("99th percentile", 0.99)):
+        ours_us, peer_us = (float(np.quantile(side.latencies_us, share)) for side in (ours, peer))
+        yield versus(f"Latency, {source}, {name}, beside the conventional node", ours_us, peer_us, "µs")
+
+
+def _poses(samples: Array) -> list[bytes]:
+    """The estimator's own path with a centimetre of noise, as late as a source that takes one period to answer."""
+    estimates, noise, poses = Estimator().run(samples), np.random.default_rng(0), []
+    for index in np.searchsorted(estimates[:, output.T], samples[::POSE_EVERY, sample.T] - POSE_EVERY / 500):
+        estimate, message = Estimate(estimates[index]), PoseStamped()
+        set_stamp(message.header, estimate.t)
+        set_xyz(message.pose.position, noise.normal(estimate.position, 0.01))
+        set_xyz(message.pose.orientation, estimate.orientation)
+        poses.append(serialize_message(message))
+    return poses
+
+
+def _option_rows(samples: Array) -> Iterator[Row]:
+    poses = _poses(samples)
+    options = {
+        "poses at 10 Hz": Setup(poses=poses),
+        "poses at 10 Hz and /odom_map read": Setup(poses=poses, also_read=[("/odom_map", Odometry)]),
+        "all five controller topics read": Setup(also_read=CONTROLLER_TOPICS),
+    }
+    plain, *costs = _costs([Setup(), *options.values()], samples)
+    for name, cost in zip(options, costs, strict=True):
+        yield versus(f"Node CPU per sample with {name}, beside without", cost.cpu_us, plain.cpu_us, "µs")
 
 
 def _sustained_rows(rows: Array, rate_hz: float, duration_s: float) -> Iterator[Row]:
-    with _running("estimator_node") as (probe, node, inboxes):
+    with _running(Setup()) as (probe, node, inboxes):
         probe.play(_Looped(rows, rate_hz, WARM_UP_S), rate_hz)
         _settle(probe)
         bursts, answered, start_mb, start_cpu = (
@@ -110,7 +173,7 @@ def _sustained_rows(rows: Array, rate_hz: float, duration_s: float) -> Iterator[
 
 def _stall_row(rows: Array) -> Row:
     stop, resume, count = 1500, 1600, 2500  # samples at 500 Hz
-    with _running("estimator_node") as (probe, node, inboxes):
+    with _running(Setup()) as (probe, node, inboxes):
         signals = {stop: signal.SIGSTOP, resume: signal.SIGCONT}
         bursts = _Looped(rows, 500, count / 500)
         sent = np.array(
@@ -138,7 +201,11 @@ def _start_row(rows: Array, first_time: bool) -> Row:
 
 
 def node_rows(rows: Array, full: bool) -> Iterator[Row]:
-    yield from _cost_rows(rows, 10 if full else 4)
+    samples = resampled(rows, 500, WARM_UP_S + (10 if full else 4))
+    states = ["low_state", "high_state"] if importlib.util.find_spec("ros2_unitree_legged_msgs") else []
+    for source in ["topics", *states]:
+        yield from _source_rows(samples, source)
+    yield from _option_rows(samples)
     yield from _sustained_rows(rows, 1000, 600 if full else 10)
     yield next(_sustained_rows(rows, 2000, 60 if full else 5))
     yield _stall_row(rows)
