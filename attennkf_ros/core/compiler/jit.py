@@ -11,6 +11,7 @@ from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 from attennkf_ros.core.compiler.cache import DiskCache
+from attennkf_ros.core.compiler.pipeline import KernelCompiler
 
 Array = NDArray[Any]  # for Python code; compiled code names the kind of its arrays
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -21,7 +22,7 @@ _OPTIONS: dict[str, Any] = {"fastmath": {"contract"}, "error_model": "numpy", "_
 
 def kernel(function: Function) -> Function:
     """Let compiled code call a function. Called from Python, it runs as plain Python."""
-    return cast(Function, register_jitable(**_OPTIONS)(function))
+    return cast(Function, register_jitable(**_OPTIONS, pipeline_class=KernelCompiler)(function))
 
 
 def entry(function: Function) -> Function:
