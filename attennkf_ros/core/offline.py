@@ -104,6 +104,7 @@ def run_filter(
     for i in range(len(rows)):
         used = sense(states, rows[i], logits, used)
         request = step.advance(states)
+        step.write(states)
         if request == step.NO_ESTIMATE or not state.output.row[output.ACCEPTED]:
             continue
         copy_motion(state, motion[count])

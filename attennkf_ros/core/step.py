@@ -1,4 +1,4 @@
-"""One estimator step, in two compiled halves. The contact network runs between them, and AttenNC after.
+"""One estimator step, in three compiled parts. The contact network runs after the first, and AttenNC after the last.
 
 The stages are in stages.py.
 """
@@ -45,7 +45,7 @@ def _track(state: State) -> int:
 
 @entry
 def advance(states: States) -> int:
-    """Move the filter on and write the estimate. Asks for AttenNC when its frame is new."""
+    """Move the filter on. Asks for AttenNC when its frame is new."""
     state, request = states[0], NOTHING
     if stages.is_fresh(state):
         if not state.startup.done:
@@ -54,5 +54,10 @@ def advance(states: States) -> int:
             stages.resume(state)
         else:
             request = _track(state)
-    stages.write_estimate(state)
     return request if state.startup.done else NO_ESTIMATE
+
+
+@entry
+def write(states: States) -> None:
+    """Write the estimate. It is an entry of its own so that it can be compiled while `advance` is."""
+    stages.write_estimate(states[0])
