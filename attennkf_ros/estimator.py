@@ -11,7 +11,8 @@ from attennkf_ros import status
 from attennkf_ros.config import Config, without_retired
 from attennkf_ros.core import flags, output, sample, stages, step
 from attennkf_ros.core.compensator.features import SIZE_POWERS
-from attennkf_ros.core.compiler.jit import Array, compiled
+from attennkf_ros.core.compiler.ahead import compiled
+from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.core.compiler.records import blank, first_of
 from attennkf_ros.core.filter import contact, inekf
 from attennkf_ros.core.maths.kinematics import LEGS, bend
@@ -85,8 +86,8 @@ class Estimator:
         self._logit[:] = state.contact.slip[:] = self._answer[:] = 0  # each network has run once
         self._blank = self._states.copy()
         # Compile now, not in the first callback.
-        self.compiled_sense = compiled(step.sense, self._states)
-        self.compiled_advance = compiled(step.advance, self._states)
+        entries = compiled([step.advance, step.sense, step.write], self._states)
+        self.compiled_advance, self.compiled_sense, self.compiled_write = entries
         self.reset()
 
     def reset(self) -> None:
@@ -142,7 +143,8 @@ class Estimator:
         """Take the sample in `row`; true once `out` holds an estimate."""
         if self.compiled_sense(self._states):  # checks and kinematics
             self._run(self._contact, self._logit)
-        request = self.compiled_advance(self._states)  # contact, filter, slip, compensation, covariance
+        request = self.compiled_advance(self._states)  # contact, filter, slip, compensation
+        self.compiled_write(self._states)  # the estimate and its covariance
         if request == step.NO_ESTIMATE:
             return False
         if request and self.compensator:

@@ -41,6 +41,11 @@ class DiskCache(NullCache):
         key = self._source, _VERSIONS, context.codegen().magic_tuple(), str(signature)
         return f"{self._name}-{hashlib.sha256(repr(key).encode()).hexdigest()[:24]}{SUFFIX}"
 
+    def lacks(self, signature: Any, context: Any) -> bool:
+        """Whether there is a place for this code, and no file of it there."""
+        name = self._file_name(signature, context)
+        return bool(self._folders) and not any(os.path.exists(folder / name) for folder in self._folders)
+
     def load_overload(self, signature: Any, context: Any) -> Any:
         context.refresh()
         name = self._file_name(signature, context)

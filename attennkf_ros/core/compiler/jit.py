@@ -30,8 +30,3 @@ def entry(function: Function) -> Function:
     dispatcher: Any = numba.njit(**_OPTIONS)(function)
     dispatcher._cache = DiskCache(function)
     return cast(Function, dispatcher)
-
-
-def compiled(function: Any, argument: Array) -> Callable[[Array], int]:
-    """An entry's machine code, which skips numba's type checks: pass it only arrays like this one."""
-    return function.compile((numba.typeof(argument),))
