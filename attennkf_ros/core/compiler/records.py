@@ -2,6 +2,8 @@
 
 import typing
 from collections.abc import Sequence
+from functools import cache
+from operator import itemgetter
 from typing import Annotated, Any, ClassVar, TypeVar, cast
 
 import numpy as np
@@ -40,11 +42,36 @@ def _dtype_of(kind: Any) -> np.dtype[Any]:
 Kind = TypeVar("Kind", bound=Record)
 
 
+def _field(name: str) -> property:
+    def write(record: Any, value: Any) -> None:
+        record[name] = value
+
+    return property(itemgetter(name), write)
+
+
+def _unpickled(array: NDArray[Any]) -> Any:
+    return array.view(_with_attributes(array.dtype))[0]
+
+
+@cache
+def _with_attributes(dtype: Any) -> np.dtype[Any]:
+    """The same layout, with fields that are attributes. np.record gives that too, but is ten times as slow."""
+    if dtype.subdtype:
+        return np.dtype((_with_attributes(dtype.base), dtype.shape))
+    if not dtype.names:
+        return np.dtype(dtype)
+    members: dict[str, Any] = {name: _field(name) for name in dtype.names}
+    members["__reduce__"] = lambda record: (_unpickled, (np.frombuffer(record.tobytes(), dtype).copy(),))
+    formats, offsets = zip(*((_with_attributes(kind), offset) for kind, offset in dtype.fields.values()), strict=True)
+    layout = np.dtype({"names": dtype.names, "formats": formats, "offsets": offsets, "itemsize": dtype.itemsize}, True)
+    return np.dtype((type("record", (np.void,), {"__slots__": (), **members}), layout))
+
+
 def first_of(array: NDArray[Any], kind: type[Kind]) -> Kind:
     """An array's first record, as a view whose fields Python too can reach as attributes."""
-    return cast(Kind, array.view((np.record, kind.dtype))[0])
+    return cast(Kind, array.view(_with_attributes(kind.dtype))[0])
 
 
 def blank(kind: type[Kind]) -> Kind:
     """A record of zeros."""
-    return first_of(np.zeros(1, kind.dtype), kind)
+    return cast(Kind, np.zeros(1, _with_attributes(kind.dtype))[0])
