@@ -76,7 +76,7 @@ class Estimator:
         self.state = state = first_of(self._states, State)
         self.row = state.row  # a source may fill this and call step_row()
         self.out = state.output.row  # the latest estimate, which each step overwrites
-        self._values = self.row[sample.GYRO : sample.JOINT_T]
+        self._slots = self.row, *(self.row[sample.SLICES[name]] for name in _ARGUMENTS)
         self._logit, self._answer = state.contact.logit, state.gate.answer
 
         self._contact = contact_network(config, state.contact.window, self._logit, state.contact.slip)
@@ -118,21 +118,20 @@ class Estimator:
 
         Bad values are dropped and counted. Only an argument of the wrong length raises.
         """
-        parts = (
-            gyro,
-            accel,
-            q,
-            _NO_JOINTS if dq is None or not len(dq) else dq,
-            _NO_JOINTS if tau is None or not len(tau) else tau,
-            _NO_FEET if force is None or not len(force) else force,
-            _NO_FEET if contact is None or not len(contact) else contact,
-        )
-        if tuple(map(len, parts)) != _SIZES:
-            name, size, part = next(x for x in zip(_ARGUMENTS, _SIZES, parts, strict=True) if len(x[2]) != x[1])
-            raise LogError(f"{name} must have {size} values, not {len(part)}")
-        self.row[sample.T], self.row[sample.JOINT_T] = t, math.nan
-        np.concatenate(parts, out=self._values)
-        return self.estimate if self.step_row() else None
+        dq = _NO_JOINTS if dq is None or not len(dq) else dq
+        tau = _NO_JOINTS if tau is None or not len(tau) else tau
+        force = _NO_FEET if force is None or not len(force) else force
+        contact = _NO_FEET if contact is None or not len(contact) else contact
+        # Spelt out, since a loop or np.concatenate would cost a tenth of the step.
+        sizes = len(gyro), len(accel), len(q), len(dq), len(tau), len(force), len(contact)
+        if sizes != _SIZES:
+            name, size, given = next(x for x in zip(_ARGUMENTS, _SIZES, sizes, strict=True) if x[1] != x[2])
+            raise LogError(f"{name} must have {size} values, not {given}")
+        row, to_gyro, to_accel, to_q, to_dq, to_tau, to_force, to_contact = self._slots
+        row[sample.T], row[sample.JOINT_T] = t, math.nan
+        to_gyro[...], to_accel[...], to_q[...] = gyro, accel, q
+        to_dq[...], to_tau[...], to_force[...], to_contact[...] = dq, tau, force, contact
+        return Estimate(self.out.copy()) if self.step_row() else None
 
     @property
     def estimate(self) -> Estimate:
