@@ -12,6 +12,7 @@ from attennkf_ros.inputs.imu_frames import ImuFrames
 from attennkf_ros.inputs.joints import NoLegsError
 from attennkf_ros.inputs.pairing import Pairer
 from attennkf_ros.inputs.robot_clock import RobotClock
+from attennkf_ros.inputs.rows import filler
 
 MAX_CAUSES = 16
 
@@ -25,7 +26,7 @@ class MessageInput:
         self.imu_frames = ImuFrames()
         self.state_type, self.wheels = unitree.state_type(config.source, robot), unitree.WheelWatch()
         self._source, self._row, self._emit = config.source, row, emit
-        self._state_slot = row[sample.GYRO : sample.CONTACT]
+        self._fill_state = filler(row, sample.T, sample.CONTACT)
         self._joint_reader, self._clock = wire.JointStateReader(config.joint_names), RobotClock()
         self._no_legs = ""
 
@@ -82,8 +83,7 @@ class MessageInput:
     ) -> None:
         if wheel_speeds and self.wheels.refuses(wheel_speeds):
             return self._refuse(LogError(unitree.WHEELED))
-        self._row[sample.T] = t = self._clock.stamp(host_t, tick)
-        self._state_slot[...] = values
+        self._fill_state(t := self._clock.stamp(host_t, tick), *values)
         self._emit(wire.stamp_bytes(t))
 
     @property

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from attennkf_ros.core import sample
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.errors import LogError
+from attennkf_ros.inputs.rows import filler
 
 Values = Array | Sequence[float]
 MAX_QUEUED_JOINTS = 4096
@@ -25,7 +26,8 @@ class Pairer:
 
     def __init__(self, row: Array, emit: Callable[[bytes], None]) -> None:
         self._row, self._emit = row, emit
-        self._imu_slot, self._joint_slot = row[sample.GYRO : sample.Q], row[sample.Q : sample.FORCE]
+        self._fill_imu, self._fill_joints = filler(row, sample.T, sample.Q), filler(row, sample.Q, sample.FORCE)
+        self._fill_joint_t = filler(row, sample.JOINT_T, sample.JOINT_T + 1)
         self.waiting: deque[tuple[float, Values, bytes]] = deque()
         self._joints: deque[tuple[float, Values]] = deque(maxlen=MAX_QUEUED_JOINTS)
         self._auxiliary: dict[str, float] = {}  # group to the time at which its values expire
@@ -87,7 +89,8 @@ class Pairer:
                 # In a burst, later samples' joints are within the tolerance too.
                 if self._unused and abs(t - self._joint_t) <= min(abs(joints[0][0] - t), SAME_STAMP_S):
                     break
-                (self._joint_t, self._joint_slot[...]), self._unused = joints.popleft(), True
+                (self._joint_t, q_dq_tau), self._unused = joints.popleft(), True
+                self._fill_joints(*q_dq_tau)
                 self._shared_stamps = t - self._joint_t < SAME_STAMP_S or self._joint_t == self._imu_t
             age_s = t - self._joint_t
             matched = self._unused and abs(age_s) < SAME_STAMP_S
@@ -98,8 +101,9 @@ class Pairer:
                 self._shared_stamps = not due  # if they never came, do not hold up the next sample too
             self._matches = self._matches + 1 if matched else 0
             self.in_lockstep, self._unused = self._matches >= 2, False
-            self._imu_t, self._imu_slot[...], stamp = waiting.popleft()
-            row[sample.T], row[sample.JOINT_T] = t, self._joint_t
+            self._imu_t, gyro_accel, stamp = waiting.popleft()
+            self._fill_imu(t, *gyro_accel)
+            self._fill_joint_t(self._joint_t)
             for group, received_t in self._auxiliary.items():
                 if not abs(t - received_t) < AUXILIARY_TIMEOUT_S:
                     row[sample.SLICES[group]] = math.nan

@@ -4,8 +4,9 @@ Building message objects costs rclpy several times what the estimator's maths do
 """
 
 import math
+import re
 import struct
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import pairwise
 from operator import itemgetter
 
@@ -124,29 +125,38 @@ class JointStateReader:
         self._pick, self._pick_counts, self._counts = itemgetter(*picks), itemgetter(*counts), (*counts.values(),)
 
 
-# ros2_unitree_legged_msgs. Its fields are at most four bytes wide, so native alignment is CDR's.
-_UNITREE_START = "@4s 4B4IH 4f6f3fb" + " B7fb2I" * 20 + " 4BiH4b10H 4h4h"
-_UNITREE = {
-    "low_state": struct.Struct(_UNITREE_START + " I40x2I"),
-    "high_state": struct.Struct(_UNITREE_START + " BfBf 3ff3ff 4f 24f 40x2I"),
-}
-_IMU, _MOTORS, _MOTOR_FIELDS = 14, 24, 11
+def _keeping(form: str, wanted: Collection[int]) -> struct.Struct:
+    """A native layout of plain numbers in which all but these, by index, are padding. Each costs time to unpack."""
+    codes = "".join(code * int(count or 1) for count, code in re.findall(r"(\d*)(\w)", form))
+    narrow = "".join(code if k in wanted else f"0{code}{struct.calcsize(code)}x" for k, code in enumerate(codes))
+    return struct.Struct(narrow)
+
+
+# ros2_unitree_legged_msgs, after the prefix. Its fields are at most four bytes wide, so native alignment is CDR's.
+_UNITREE_START = "4B4IH 4f6f3fb" + " B7fb2I" * 20 + " 4BiH4b10H 4h4h"
+_IMU, _MOTORS, _MOTOR_FIELDS = 13, 23, 11
 _FORCE = _MOTORS + 20 * _MOTOR_FIELDS + 20
 _TICK = _FORCE + 8
-_pick_unitree = itemgetter(
+_UNITREE_COLUMNS = (
     *range(_IMU, _IMU + 6),
     *(_MOTORS + motor * _MOTOR_FIELDS + field for field in (1, 2, 4) for motor in range(12)),
     *range(_FORCE, _FORCE + 4),
 )
+_UNITREE = {
+    "low_state": _keeping(_UNITREE_START + " I40B2I", {*_UNITREE_COLUMNS, _TICK}),
+    "high_state": _keeping(_UNITREE_START + " BfBf 3ff3ff 4f 24f 40B2I", {*_UNITREE_COLUMNS}),
+}
+_pick_unitree = itemgetter(*map(sorted(_UNITREE_COLUMNS).index, _UNITREE_COLUMNS))
 
 
 def read_unitree_state(data: bytes, source: str) -> tuple[int | None, Sequence[float]]:
     """The tick, if the message has one, then a sample's columns from gyro to force."""
     layout = _UNITREE[source]
-    if not layout.size <= len(data) < layout.size + 8 or data[:2] != PREFIX[:2]:
-        raise LogError(f"a {source} message has {len(data)} bytes, not the {layout.size} of ros2_unitree_legged_msgs")
-    values = layout.unpack_from(data)
-    return values[_TICK] if source == "low_state" else None, _pick_unitree(values)
+    size = len(PREFIX) + layout.size
+    if not size <= len(data) < size + 8 or data[:2] != PREFIX[:2]:
+        raise LogError(f"a {source} message has {len(data)} bytes, not the {size} of ros2_unitree_legged_msgs")
+    values = layout.unpack_from(data, len(PREFIX))
+    return values[-1] if source == "low_state" else None, _pick_unitree(values)
 
 
 # unitree_go/LowState, skipping what is not used: the IMU, 12 joints, four wheels' speeds, foot force and the tick.
