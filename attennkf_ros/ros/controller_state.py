@@ -1,5 +1,6 @@
 """Feet, ground and biases for a controller, with each estimate. A topic costs nothing until it has a subscriber."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -26,10 +27,13 @@ class _Topic:
         """`blank` is that run as it stands in `message`."""
         self.publisher = node.create_publisher(type(message), f"~/{name}", OUTPUT_QOS)
         self._send, self._writer = sender(self.publisher), wire.Template(serialize_message(message), blank.tobytes())
-        self._dtype, self._columns, self._out = blank.dtype, columns, out
+        self._values: Callable[[], memoryview] = lambda: out.take(columns).astype(blank.dtype).data
+        if blank.dtype == out.dtype and (np.diff(columns) == 1).all():  # the estimate's own bytes serve
+            run = out[columns[0] : columns[-1] + 1].data
+            self._values = lambda: run
 
     def publish(self, stamp: bytes) -> None:
-        self._send(self._writer.filled(stamp, self._out.take(self._columns).astype(self._dtype, copy=False).data))
+        self._send(self._writer.filled(stamp, self._values()))
 
 
 def _feet(node: Node, frame: str, out: Array) -> _Topic:

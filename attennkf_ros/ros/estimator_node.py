@@ -51,6 +51,7 @@ class EstimatorNode:
             self._estimator = estimator = Estimator(config)  # compiles before anything is subscribed
         node.get_logger().info(start_line(estimator, self._config))
         self._out = estimator.out
+        self._cells: Any = self._out.data  # which gives plain floats, far quicker to compare than NumPy's
         self._use_sim_time = given["use_sim_time"]
 
         self._messages = MessageInput(inputs, estimator.row, self._on_sample, config.robot)
@@ -90,7 +91,7 @@ class EstimatorNode:
             self._outputs.look_for_rivals(time.monotonic(), self._health.count_other_estimators() > 0)
 
     def _on_sample(self, stamp: bytes) -> None:
-        out = self._out
+        out = self._cells
         ready = self._estimator.step_row()
         if out[ACCEPTED]:
             self._answered = True

@@ -46,6 +46,7 @@ class OutsidePose:
         if self._topic in map(node.resolve_topic_name, ("odom", "odom_raw", "odom_map")):
             raise ConfigError(f"pose_topic cannot be {self._topic}, which is the estimator's own")
         self._send, self._send_tf, self._out = sender(publisher), sender(tf), estimator.out
+        self._publisher, self._watched = publisher, False
         self._block = estimator.out[output.MAP : output.MAP + output.VELOCITY_WORLD].data
         self._writer = wire.OdometryWriter(config.map_frame, config.base_link_frame)
         self._tf_writer = wire.TransformWriter((config.map_frame, config.odom_frame))
@@ -55,6 +56,7 @@ class OutsidePose:
         self._refused, self._awaited, self._stamp, self._may_send_tf = Counter[str](), "", b"", False
 
     def watch_graph(self, now: float) -> None:
+        self._watched = self._publisher.get_subscription_count() > 0
         if not self._take:
             types = {publisher.topic_type for publisher in self._node.get_publishers_info_by_topic(self._topic)}
             self._awaited = f"{self._topic} carries {min(types)}" if types else f"nothing publishes {self._topic}"
@@ -71,7 +73,8 @@ class OutsidePose:
     def publish(self, stamp: bytes) -> None:
         if self._block[output.POSE_COVARIANCE]:
             self._stamp = stamp
-            self._send(self._writer.odometry(stamp, self._block))
+            if self._watched:
+                self._send(self._writer.odometry(stamp, self._block))
 
     def serve(self) -> None:
         """Between samples: send the transform for the last estimate, and take the poses that have come."""
