@@ -12,7 +12,10 @@ def number_lines(values: Array, delimiter: str, end: str = "\n") -> bytes:
     if not len(values):
         return b""
     # A JSON matrix is CSV but for its brackets, and orjson writes it four times as fast as Python formats numbers.
-    text = orjson.dumps(np.ascontiguousarray(values, float), option=orjson.OPT_SERIALIZE_NUMPY)[2:-2] + b"],["
+    text = orjson.dumps(np.ascontiguousarray(values, float), option=orjson.OPT_SERIALIZE_NUMPY)[1:-1] + b","
     if not np.isfinite(values).all():
         text = text.replace(b"null", b"nan")
-    return text.replace(b",", delimiter.encode()).replace(f"]{delimiter}[".encode(), end.encode())
+    if delimiter != ",":
+        text = text.replace(b",", delimiter.encode())
+    tail = -1 - len(delimiter)  # a search for one byte is far quicker than for the three between two rows
+    return end.encode().join([*(line[:tail] for line in text.split(b"[")[1:]), b""])

@@ -21,7 +21,7 @@ from attennkf_ros.tools.metrics import remounted
 from attennkf_ros.tools.reference import Alignment, align, increments
 from attennkf_ros.tools.reference_check import check_against_samples
 from attennkf_ros.tools.trace import Legs, contact_logits, retimed, trace, trace_legs
-from attennkf_ros.tools.trajectory import Trajectory, refuse_clock_leap
+from attennkf_ros.tools.trajectory import Trajectory, composed, refuse_clock_leap
 
 BLOCKS = 8  # errors are judged by leaving out one stretch of the walk at a time
 MAX_STANCES = 1500
@@ -57,7 +57,8 @@ class _Stances:
         width = 0.004 / np.median(np.diff(t))  # or interpolation would favour delays that average the noise
         q = rows[:, sample.SLICES["q"]].reshape(-1, 4, 3)
         self._t = t - age_s[used]
-        self._legs = gaussian_filter1d(np.dstack([feet, q]), width, axis=0)
+        # By leg, column and time: np.interp would copy a column that is not contiguous on every call.
+        self._legs = gaussian_filter1d(np.dstack([feet, q]).transpose(1, 2, 0).copy(), width)
 
         stances = []
         for leg in range(4):
@@ -87,16 +88,14 @@ class _Stances:
         legs = np.empty((len(self.times), 6))
         for leg in range(4):
             mine = self._leg == leg
-            legs[mine] = np.column_stack(
-                [np.interp(self.times[mine] + x[DELAY], self._t, c) for c in self._legs[:, leg].T]
-            )
-        base = self._pose.rotation * Rotation.from_rotvec(-x[TILT])
+            legs[mine] = np.column_stack([np.interp(self.times[mine] + x[DELAY], self._t, c) for c in self._legs[leg]])
+        base = composed(self._pose.rotation, Rotation.from_rotvec(-x[TILT]))
         foot = self._pose.position + base.apply(legs[:, :3] - x[MARKER] + (x[GIVE].reshape(2, 3) * self._loads).sum(1))
         hip, thigh, knee = (Rotation.from_rotvec(self._axes[:, k] * legs[:, [3 + k]]) for k in range(3))
-        calf = base * hip * thigh * knee
+        calf = composed(base, hip, thigh, knee)
         first = np.flatnonzero(np.arange(len(foot)) % len(FRACTIONS) < len(FRACTIONS) - 2)
         second = first + 2
-        rolled = x[RADIUS] * np.cross((calf[second] * calf[first].inv()).as_rotvec(), [0, 0, 1])
+        rolled = x[RADIUS] * np.cross(composed(calf[second], calf[first].inv()).as_rotvec(), [0, 0, 1])
         crept = base[first].apply(x[CREEP]) * (self.times[second] - self.times[first])[:, None]
         return (foot[second] - foot[first] - rolled - crept).ravel() / NOISE_M
 

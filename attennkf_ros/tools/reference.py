@@ -14,7 +14,7 @@ from attennkf_ros.logs.log import Log
 from attennkf_ros.logs.mocap_csv import Export, read_mocap
 from attennkf_ros.logs.tum import read_tum
 from attennkf_ros.tools.reading import FromAngles
-from attennkf_ros.tools.trajectory import Trajectory
+from attennkf_ros.tools.trajectory import Trajectory, composed
 
 MAX_POSES = 750_000  # an hour at 200 Hz; more are thinned, so that memory stays bounded
 MAX_DELAY_S = 1.0
@@ -65,7 +65,7 @@ class Alignment:
 def increments(trajectory: Trajectory, t: Array, span_s: float) -> tuple[Array, Array]:
     """Body-frame angular velocity and speed, each averaged over `span_s` from t."""
     start, end = trajectory.at(t), trajectory.at(t + span_s)
-    turn = (start.rotation.inv() * end.rotation).as_rotvec()
+    turn = composed(start.rotation.inv(), end.rotation).as_rotvec()
     return turn / span_s, np.linalg.norm(end.position - start.position, axis=1) / span_s
 
 

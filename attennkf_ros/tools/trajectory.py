@@ -13,6 +13,20 @@ MAX_LEAP_S = 86_400.0
 COLOURS = {"reference": "#1d232a", "/odom_raw": "#e08214", "/odom": "#1a73c9"}
 
 
+def composed(first: Rotation, *others: Rotation) -> Rotation:
+    """Their product, for long arrays of rotations, over which SciPy's `*` takes several times as long."""
+    x, y, z, w = first.as_quat().T
+    for other in others:
+        a, b, c, d = other.as_quat().T
+        x, y, z, w = (
+            w * a + x * d + y * c - z * b,
+            w * b + y * d + z * a - x * c,
+            w * c + z * d + x * b - y * a,
+            w * d - x * a - y * b - z * c,
+        )
+    return Rotation.from_quat(np.stack([x, y, z, w], -1))
+
+
 @dataclass(frozen=True)
 class Trajectory:
     """Stamps rise strictly."""
