@@ -24,7 +24,7 @@ from attennkf_ros.networks.trained_filter import describe_filter
 from attennkf_ros.support.files import replacing
 from attennkf_ros.training.architecture import Architecture
 from attennkf_ros.training.contact_net import ContactNet
-from attennkf_ros.training.networks import AttenNC, Compensator, in_si_units
+from attennkf_ros.training.networks import AttenNC, Compensator
 
 
 def _export(
@@ -68,8 +68,9 @@ class _Streaming(nn.Module):
         self.net = net
 
     def forward(self, frame: Tensor, memory: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        outputs, parts, attention, _ = self.net(self.net.scaled(frame), memory.split(self.net.memory_sizes, -1))
-        return in_si_units(outputs), torch.cat(parts, -1), attention
+        net = self.net
+        errors, parts, attention, _ = net(net.scaled(frame), memory.split(net.memory_sizes, -1), si_units=True)
+        return errors, torch.cat(parts, -1), attention
 
 
 def _packed(arrays: dict[str, Any]) -> str:

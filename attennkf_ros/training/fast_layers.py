@@ -123,13 +123,10 @@ def run_gru(gru: nn.GRU, x: Tensor, state: Tensor | None = None) -> Tensor:
     if x.ndim > 2 or state is None:
         state = torch.zeros(x[0, ..., 0].numel(), size) if state is None else state.reshape(-1, size)
         return _Recurrence.apply(x, state, *gru.parameters())
-    # One frame: a single matrix product, with none of the reshaping that ONNX's GRU operator needs.
-    (w_x, n_x), (w_h, n_h), (b_x, nb_x), (b_h, nb_h) = (p.split([2 * size, size]) for p in gru.parameters())
-    rows = (w_x, w_h), (n_x, torch.zeros_like(n_h)), (torch.zeros_like(n_x), n_h)
-    weight, bias = torch.cat([torch.cat(row, 1) for row in rows]), torch.cat([b_x + b_h, nb_x, nb_h])
-    gates, from_x, from_state = nn.functional.linear(torch.cat([x, state], 1), weight, bias).split(
-        [2 * size, size, size], 1
-    )
-    reset, keep = gates.sigmoid().split([size, size], 1)
-    new = (from_x + reset * from_state).tanh()
+    # One frame. onnxruntime fuses a product with its activation, and a split would cost more than another product.
+    (r_x, k_x, n_x), (r_h, k_h, n_h), (rb_x, kb_x, nb_x), (rb_h, kb_h, nb_h) = (p.split(size) for p in gru.parameters())
+    both, linear = torch.cat([x, state], 1), nn.functional.linear
+    reset = linear(both, torch.cat([r_x, r_h], 1), rb_x + rb_h).sigmoid()
+    keep = linear(both, torch.cat([k_x, k_h], 1), kb_x + kb_h).sigmoid()
+    new = torch.addmm(reset * linear(state, n_h, nb_h) + nb_x, x, n_x.T).tanh()
     return new + keep * (state - new)

@@ -1,5 +1,7 @@
 """The parts of a compensator. Each takes a sequence shaped (time, batch, feature), or one frame."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
@@ -63,6 +65,15 @@ class Attention(nn.Module):
         weights = (queries @ keys.transpose(2, 3) + bias.transpose(0, 1).reshape(-1, reach)).softmax(-1)
         attended = (weights @ keys).view(len(keys), batch, lags, -1).transpose(1, 2)
         return attended.flatten(0, 1)[:steps], weights
+
+
+def affine(function: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
+    """The result of a function that is linear but for a constant. For one frame, it exports as a single product."""
+    if inputs[0].ndim > 2:
+        return function(*inputs)
+    sizes = [int(part.shape[-1]) for part in inputs]
+    at_zero, at_units = (function(*x.split(sizes, -1)) for x in (torch.zeros(1, sum(sizes)), torch.eye(sum(sizes))))
+    return torch.addmm(at_zero[0], torch.cat(inputs, -1) if len(inputs) > 1 else inputs[0], at_units - at_zero)
 
 
 def last(sequence: Tensor) -> Tensor:

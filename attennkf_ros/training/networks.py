@@ -19,7 +19,7 @@ from attennkf_ros.networks.models import COMPENSATOR_MODEL
 from attennkf_ros.training.architecture import Architecture
 from attennkf_ros.training.data import TARGETS
 from attennkf_ros.training.fast_layers import Dense
-from attennkf_ros.training.layers import Attention, Decoder, Gated, Recurrent, extended, last, newest
+from attennkf_ros.training.layers import Attention, Decoder, Gated, Recurrent, affine, extended, last, newest
 
 SIGMAS = 6
 HEAD = TARGETS + SIGMAS + 2
@@ -60,18 +60,26 @@ class Compensator(nn.Module):
         """The outputs and two more for `forward`, the next memory, the attention weights and the error latent."""
         raise NotImplementedError
 
-    def forward(self, x: Tensor, memory: Sequence[Tensor]) -> Prediction:
+    def forward(self, x: Tensor, memory: Sequence[Tensor], si_units: bool = False) -> Prediction:
         """Pull the predicted vertical drift, over seconds, towards what the plane of the feet shows.
 
         Slip shows the drift at once, but with a bias for each robot that would add up. The plane is slow and has
         almost none. The network says how far to trust it, and by how much it errs.
         """
         outputs, next_memory, weights, latent = self.predict(x, memory[:-1])
-        others, drift_z, log_scales, trust, plane_error = outputs.split([TARGETS - 1, 1, SIGMAS, 1, 1], -1)
         spread, mean = (float(self.get_buffer(name)[self._gap]) / UNIT for name in ("spread", "mean"))
-        miss = _low_pass(x[..., self._gap : self._gap + 1] * spread + mean - drift_z, memory[-1])
-        drift_z = drift_z + (trust + 3).sigmoid() * miss + 0.1 * plane_error
-        return torch.cat([others, drift_z, log_scales], -1), [*next_memory, last(miss)], weights, latent
+
+        def missed(outputs: Tensor, gap: Tensor, state: Tensor) -> Tensor:
+            return _low_pass(gap * spread + mean - outputs[..., TARGETS - 1 : TARGETS], state)
+
+        def pulled(outputs: Tensor, pull: Tensor) -> Tensor:
+            others, drift_z, log_scales, _, plane_error = outputs.split([TARGETS - 1, 1, SIGMAS, 1, 1], -1)
+            errors = torch.cat([others, drift_z + pull + 0.1 * plane_error, log_scales], -1)
+            return in_si_units(errors) if si_units else errors
+
+        miss = affine(missed, outputs, x[..., self._gap : self._gap + 1], memory[-1])
+        trust = affine(lambda outputs: outputs[..., -2:-1] + 3, outputs).sigmoid()
+        return affine(pulled, outputs, trust * miss), [*next_memory, last(miss)], weights, latent
 
 
 def _low_pass(x: Tensor, state: Tensor) -> Tensor:
