@@ -28,6 +28,7 @@ from attennkf_ros.testbed.step_benchmark import Row, resampled, versus
 
 WARM_UP_S = 2.0
 ROUNDS = 2  # the nodes that are compared take turns
+STARTS = 5
 POSE_TOPIC, POSE_EVERY = "/outside_pose", 50  # samples at 500 Hz
 USUAL_TOPICS = ("/odom", Odometry), ("/odom_raw", Odometry), ("/tf", TFMessage)
 CONTROLLER_TOPICS = (
@@ -186,18 +187,25 @@ def _stall_row(rows: Array) -> Row:
     return "After a 200 ms stall", f"{lost} lost; current after {recovery_ms:.0f} ms", ""
 
 
-def _start_row(rows: Array, first_time: bool) -> Row:
+def _start_s(rows: Array, module: str = "estimator_node", compiling: bool = False) -> float:
     with Probe() as probe, tempfile.TemporaryDirectory() as cache:
         odom, bursts = probe.listen("/odom"), _Looped(rows[rows[:, sample.T] < rows[0, sample.T] + 0.7], 500, 0.1)
         probe.advertise()
         start = time.time()
-        with NodeProcess("estimator_node", environment={"NUMBA_CACHE_DIR": cache} if first_time else {}) as node:
+        with NodeProcess(module, environment={"NUMBA_CACHE_DIR": cache} if compiling else {}) as node:
             while not odom.data:
                 node.check()
                 probe.play(bursts, 500)
                 bursts.first += len(bursts)
-    what = "Start to first /odom" + ", compiling" * first_time
-    return what, f"{odom.arrivals[0] - start:.1f} s", ""
+    return odom.arrivals[0] - start
+
+
+def _start_rows(rows: Array) -> Iterator[Row]:
+    """Several, since Fast DDS at times finds a peer only by its next announcement, which comes every 3 s."""
+    ours, floor = ([_start_s(rows, module) for _ in range(STARTS)] for module in ("estimator_node", "bare_node"))
+    spans = (f"{min(times):.1f} to {max(times):.1f} s" for times in (ours, floor))
+    yield f"Start to first /odom, {STARTS} times, beside the bare loop", next(spans), next(spans)
+    yield "Start to first /odom, compiling", f"{_start_s(rows, compiling=True):.1f} s", ""
 
 
 def node_rows(rows: Array, full: bool) -> Iterator[Row]:
@@ -209,5 +217,4 @@ def node_rows(rows: Array, full: bool) -> Iterator[Row]:
     yield from _sustained_rows(rows, 1000, 600 if full else 10)
     yield next(_sustained_rows(rows, 2000, 60 if full else 5))
     yield _stall_row(rows)
-    yield _start_row(rows, first_time=False)
-    yield _start_row(rows, first_time=True)
+    yield from _start_rows(rows)

@@ -98,6 +98,14 @@ def _replay(log: Path) -> tuple[float, float]:
     return time.perf_counter() - start, int(output.split()[-1]) / 1000
 
 
+def _run_us(samples: Array) -> float:
+    estimator = Estimator()
+    start = time.perf_counter()
+    for first in range(0, len(samples), BLOCK):
+        estimator.run(samples[first : first + BLOCK])
+    return 1e6 * (time.perf_counter() - start) / len(samples)
+
+
 def replay_rows(rows: Array, duration_s: float) -> Iterator[Row]:
     from attennkf_ros.logs.bag_writer import write_bag
 
@@ -112,3 +120,5 @@ def replay_rows(rows: Array, duration_s: float) -> Iterator[Row]:
         what = f"Replay of {duration_s:.0f} s from {'CSV' if name == 'log.csv' else 'an MCAP bag'}, whole command"
         tenth = f"a tenth of it: {short_s:.1f} s, {short_mb:.0f} MB"
         yield what, f"{duration_s / long_s:.0f} × real time ({long_s:.1f} s, {long_mb:.0f} MB)", tenth
+        each_us = 1e6 * (long_s - short_s) / (0.9 * len(samples))
+        yield versus("The same per further sample, beside `Estimator.run`", each_us, _run_us(samples), "µs")
