@@ -12,7 +12,7 @@ from numba.core.compiler import CompilerBase, DefaultPassBuilder
 from numba.core.compiler_machinery import LoweringPass, register_pass
 from numba.core.typed_passes import NativeLowering
 
-# numba's passes for closures, array expressions and inlining, which kernels do not use. Each walks every statement.
+# Passes for closures, `with`, array expressions and numba's own inlining, which kernels do not use.
 _UNUSED = {"inline_closure_likes", "inline_inlinables", "inline_overloads", "nopython_rewrites", "with_lifting"}
 
 
@@ -58,10 +58,16 @@ class _OfferToCallers(LoweringPass):
         return True
 
 
+class _Arguments(tuple[Any, ...]):
+    def __str__(self) -> str:
+        """Every pass prints them for its listeners, and the state's type fills pages."""
+        return f"{len(self)} arguments"
+
+
 class KernelCompiler(CompilerBase):
     def define_pipelines(self) -> list[Any]:
         state = self.state
-        state.flags.no_compile = True
+        state.flags.no_compile, state.args = True, _Arguments(state.args)
         state.library = _KernelLibrary(state.targetctx.codegen(), state.func_id.func_qualname)
         passes = DefaultPassBuilder.define_nopython_pipeline(state)
         passes.passes = [(step, text) for step, text in passes.passes if step.name() not in _UNUSED]
