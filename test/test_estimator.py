@@ -167,12 +167,9 @@ def test_a_declared_mounting_gives_the_same_result(rows):
 
 
 @pytest.mark.parametrize("robot", ["a1", "go2", "aliengo", "b2"])
-def test_other_robots_get_a_correction_of_height_alone(rows, robot):
+def test_the_correction_depends_on_a_robots_geometry_and_not_on_its_name(rows, robot):
     go1 = {name: getattr(Config(), name) for name in (*DIMENSIONS, "foot_radius", "mass", "imu_position")}
-    odom, raw, _ = run(rows, robot=robot, **go1)  # the walk is a Go1's
-    np.testing.assert_array_equal(odom.position[:, :2], raw.position[:, :2])
-    # Soil this deep is rough enough to be steps, so with no network the plane is only half believed.
-    assert abs(np.diff(odom.position[[0, -1], 2])[0]) < 0.7 * abs(np.diff(raw.position[[0, -1], 2])[0])
+    np.testing.assert_array_equal(run(rows, robot=robot, **go1)[0].position, run(rows)[0].position)
 
 
 @pytest.mark.parametrize("robot", ["a1", "go2", "aliengo", "b2"])

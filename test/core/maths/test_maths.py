@@ -11,6 +11,7 @@ from attennkf_ros.core.maths.rotations import matrix_from_rpy, yaw_of
 from attennkf_ros.robots.legs import geometry_record
 from attennkf_ros.robots.profiles import PROFILES
 from attennkf_ros.sim.body import Body, model_xml
+from attennkf_ros.sim.robots import ROBOTS
 
 vectors = st.tuples(*[st.floats(-3, 3)] * 3)
 foot_and_jacobian = numba.njit(lambda g, leg, q: kinematics.foot_and_jacobian(g, leg, q))
@@ -42,7 +43,7 @@ def test_roll_pitch_yaw_follow_the_urdf_convention(rpy):
     st.tuples(st.floats(-0.8, 0.8), st.floats(-0.6, 3), st.floats(-2.7, -0.9)),
 )
 def test_kinematics_match_mujoco(robot, leg, q):
-    model = mujoco.MjModel.from_xml_string(model_xml(Body(PROFILES[robot])))
+    model = mujoco.MjModel.from_xml_string(model_xml(Body(ROBOTS[robot], PROFILES[robot])))
     data, joints, site = mujoco.MjData(model), slice(6 + 3 * leg, 9 + 3 * leg), model.site(kinematics.LEGS[leg]).id
     data.qpos[1:][joints] = q
     mujoco.mj_forward(model, data)
