@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from attennkf_ros.logs.csv_log import write_csv
 from attennkf_ros.sim.episode import Episode
+from attennkf_ros.sim.splits import robot_split
 from attennkf_ros.sim.terrain import TERRAINS
 from attennkf_ros.study import baselines, tables
 from attennkf_ros.study import scores as scoring
@@ -149,6 +150,7 @@ def test_the_tables_set_odom_between_the_filter_and_a_perfect_correction(tmp_pat
     error = {method: values["re_pos_m"] for method, values in scores.items()}
     assert error["yaw_alone"] < error["odom"] < error["raw"] < error["lc"]
     assert error["odom"] != error["study_plane"] < error["raw"]
-    page = tables.page({terrain: [scores, scores] for terrain in TERRAINS})
+    others = {" ".join(key): [{name: scores[name] for name in ("raw", "odom")}] for key in robot_split()}
+    page = tables.page({terrain: [scores, scores] for terrain in TERRAINS} | others)
     cells = " | ".join(f"{error[method]:.3f} ± 0.000" for method in ("sr", "lc", "gtsam", "raw", "odom"))
     assert f"| all | {cells} |" in page and "nan" not in page

@@ -175,7 +175,7 @@ def test_calibration_and_fine_tuning_learn_nothing_from_a_held_pose(simulated_sq
     assert holed.settings["foot_radius"] == pytest.approx(whole.settings["foot_radius"], abs=0.001)
     assert holed.settings["gyro_scale"] == pytest.approx(whole.settings["gyro_scale"], abs=0.002)
     traced = trace(rows, Config())
-    t, spans_s = traced.raw.t[traced.frame_ticks[1:-1]], label(traced, holed.base)[:, SPAN]
+    t, spans_s = traced.raw.t[traced.frame_ticks[1:-1]], label(traced, holed.base, 1.0)[:, SPAN]
     assert not spans_s[(t > 10) & (t < 13)].any() and spans_s[(t > 14) & (t < 20)].all()
     with pytest.raises(LogError, match="held out"):
         check_held_out(rows, replace(truth, holes=np.array([[17.0, 21.0]])))

@@ -31,6 +31,7 @@ LEAST_REACH_M = 0.12  # folded legs say nothing of support
 
 # For each finding: how large a fault might be, the spread of healthy robots, and what slip adds to that.
 BIAS_SPREAD_RAD_S, BIAS_TOLERANCE_RAD_S, BIAS_PER_SLIP = 0.1, 0.007, 0.1
+BIAS_PER_LOPSIDED_SLIP = 0.4
 SCALE_SPREAD, SCALE_TOLERANCE, SCALE_PER_SLIP = 0.6, 0.02, 0.12
 ROCK_SPREAD, ROCK_TOLERANCE, ROCK_PER_SCATTER = 1.5, 0.15, 0.15
 MOUNT_SPREAD, MOUNT_TOLERANCE = 0.15, 0.035  # slopes; wrong joint zeros alone tilt the feet by the latter
@@ -62,7 +63,7 @@ class Witness(Record):
     miss_m2_s2: float
     worst_miss_m_s: float
     straight: Regression  # the gyro's yaw rate less the feet's, on 1 and the slow yaw rate
-    pair_slip_m_s: float  # of the pairs behind that, weighted as they are
+    lopsided_slip_m_s: float  # mean slip of the pairs behind that, counted only while one side or end stands alone
     turning: Regression  # the same, in turns
     rocking: Regression  # the feet's relative climb, on what the gyro implies and on that turned by a right angle
     slope: slope.Slope
@@ -105,7 +106,8 @@ def _follow_motion(witness: Witness, stance: Stance) -> None:
 
 
 @kernel
-def _weigh_pair(witness: Witness, yawing: Regression, one: StanceFoot, other: StanceFoot, dt: float) -> None:
+def _weigh_pair(witness: Witness, yawing: Regression, leg: int, other_leg: int, dt: float) -> None:
+    one, other = witness.feet[leg], witness.feet[other_leg]
     arm, apart = sub(vec(one.position), vec(other.position)), sub(vec(one.velocity), vec(other.velocity))
     together, spin = add(vec(one.velocity), vec(other.velocity)), vec(witness.spin)
     length_m2 = arm[0] ** 2 + arm[1] ** 2 + 1e-4
@@ -115,7 +117,9 @@ def _weigh_pair(witness: Witness, yawing: Regression, one: StanceFoot, other: St
     weight = length_m2 / (1 + slip_m2_s2 / SLIP_M_S**2)
     evidence.add(yawing, 1.0, witness.slow_yaw_rad_s, excess_rad_s, weight, dt)
     if abs(witness.slow_yaw_rad_s) <= STRAIGHT_RAD_S:
-        witness.pair_slip_m_s += (math.sqrt(slip_m2_s2) - witness.pair_slip_m_s) * weight * dt / yawing.weight_s
+        opposite_s = max(witness.feet[3 - leg].stance_s, witness.feet[3 - other_leg].stance_s)  # diagonally
+        slip_m_s = math.sqrt(slip_m2_s2) * (opposite_s <= LANDED_S)
+        witness.lopsided_slip_m_s += (slip_m_s - witness.lopsided_slip_m_s) * weight * dt / yawing.weight_s
     if witness.stepping_s:
         along, across = cross(spin, arm)[2], spin[0] * arm[0] + spin[1] * arm[1]
         evidence.add(witness.rocking, along, across, (1 - LEAST_ROCK) * along - apart[2], 1.0, dt)
@@ -132,7 +136,7 @@ def _gather(witness: Witness, dt: float) -> None:
     for leg in range(4):
         for other in range(leg):
             if min(witness.feet[leg].stance_s, witness.feet[other].stance_s) > LANDED_S:
-                _weigh_pair(witness, yawing, witness.feet[leg], witness.feet[other], dt)
+                _weigh_pair(witness, yawing, leg, other, dt)
 
 
 @kernel
@@ -143,7 +147,9 @@ def _twist_rad_s(fit: Regression) -> float:
 @kernel
 def _judge_gyro(witness: Witness) -> None:
     bias_rad_s, error_rad_s = evidence.solve_one(witness.straight, 0, 0.0, witness.bias_rad_s, BIAS_SPREAD_RAD_S)
-    tolerance_rad_s = math.hypot(BIAS_TOLERANCE_RAD_S, BIAS_PER_SLIP * witness.worst_miss_m_s)
+    # The feet of a pace or a bound twist with every step, and err the same way however long they are watched.
+    slip_rad_s = math.hypot(BIAS_PER_SLIP * witness.worst_miss_m_s, BIAS_PER_LOPSIDED_SLIP * witness.lopsided_slip_m_s)
+    tolerance_rad_s = math.hypot(BIAS_TOLERANCE_RAD_S, slip_rad_s)
     evidence.judge(witness.gyro_bias, bias_rad_s, error_rad_s + _twist_rad_s(witness.straight), tolerance_rad_s)
 
     likely_bias_rad_s = witness.bias_rad_s + bias_rad_s * witness.gyro_bias.raised
@@ -163,7 +169,9 @@ def _judge_mounting(witness: Witness) -> None:
     spurious_m_s = math.hypot(ROCK_PER_SCATTER * scatter_m_s, LEG_GIVE_M_S)
     # A turned IMU also misreads the trunk's sway. If the feet agree with that, it is the legs that rock oddly.
     borne_out = min(witness.miss_m2_s2 / (SWAY_MISSED**2 * witness.sway_m2_s2 + 1e-9), 1.0)
+    turned = witness.rock_along.raised or witness.rock_across.raised
     for k, finding in enumerate((witness.rock_along, witness.rock_across)):
+        finding.raised = turned  # they are one fault, which stands until both are cleared
         tolerance = math.hypot(ROCK_TOLERANCE, spurious_m_s / evidence.root_mean_square(witness.rocking, k))
         # Soft legs rock by more than the gyro implies, and no turn of the IMU explains more than a reversal.
         deviation = lie.clamp(found[k], -ROCK_SPREAD - LEAST_ROCK, ROCK_SPREAD * k)
@@ -212,9 +220,7 @@ def better_bias(witness: Witness, from_rest: bool) -> float:
     favours_none = (found.deviation**2 - (found.deviation + taken_rad_s) ** 2) / (2 * found.sigma**2)
     if from_rest and favours_none > CART_LOG_ODDS and abs(found.deviation + taken_rad_s) < 2 * found.sigma:
         return 0.0
-    # Feet that twist or slip with every step err the same way each time, however long they are watched.
-    sure = found.sigma < MAX_CORRECTION_SIGMA_RAD_S and witness.pair_slip_m_s < SLIP_M_S
-    return taken_rad_s + found.deviation * (found.raised and sure)
+    return taken_rad_s + found.deviation * (found.raised and found.sigma < MAX_CORRECTION_SIGMA_RAD_S)
 
 
 @kernel
