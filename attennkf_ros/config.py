@@ -6,9 +6,9 @@ from dataclasses import InitVar, dataclass, fields
 from functools import cache
 from typing import Any
 
-from attennkf_ros.core.maths.kinematics import JOINTS, NOMINAL_LEG_M
+from attennkf_ros.core.maths.kinematics import JOINTS
 from attennkf_ros.errors import ConfigError
-from attennkf_ros.robots.legs import DIMENSIONS, Leg, unitree_legs
+from attennkf_ros.robots.legs import DIMENSIONS, Leg, size_of, unitree_legs
 from attennkf_ros.robots.profiles import PROFILES
 from attennkf_ros.robots.urdf import Urdf, name_of, read_urdf
 from attennkf_ros.support.fields import check_fields, check_names, checked, setting
@@ -105,8 +105,7 @@ class Config:
 
     @property
     def size(self) -> float:
-        """The leg's length over a Go1's."""
-        return (self.thigh_length + self.calf_length) / NOMINAL_LEG_M
+        return size_of(vars(self))
 
     @property
     def legs(self) -> tuple[Leg, ...]:

@@ -46,12 +46,17 @@ def dimensions_of(legs: Sequence[Leg]) -> dict[str, float]:
     return {name: round(float(np.mean(size)), 6) for name, size in zip(DIMENSIONS, sizes, strict=True)}
 
 
+def size_of(values: Mapping[str, float]) -> float:
+    """The leg's length over a Go1's."""
+    return (values["thigh_length"] + values["calf_length"]) / NOMINAL_LEG_M
+
+
 def geometry_record(values: Mapping[str, float], legs: Sequence[Leg] = ()) -> Geometry:
     """Without `legs`, they are Unitree's, of the dimensions in `values`."""
     geometry, legs = blank(Geometry), legs or unitree_legs(values)
     for name in set(Geometry.dtype.names or ()) - {"legs", "middle", "relative_size"}:
         setattr(geometry, name, values[name])
-    geometry.relative_size = (geometry.thigh_length + geometry.calf_length) / NOMINAL_LEG_M
+    geometry.relative_size = size_of(values)
     geometry.middle[:] = np.mean([leg.links[0] for leg in legs], axis=0)
     for chain, leg in zip(geometry.legs, legs, strict=True):
         chain.links[:], chain.axes[:], chain.ranges_rad[:] = leg.links, leg.axes, leg.ranges_rad

@@ -13,8 +13,8 @@ import numpy as np
 from attennkf_ros.config import Config
 from attennkf_ros.core import sample
 from attennkf_ros.core.compiler.jit import Array
-from attennkf_ros.core.maths.kinematics import JOINTS, LEGS, NOMINAL_KG, NOMINAL_LEG_M
-from attennkf_ros.robots.legs import DIMENSIONS, unitree_legs
+from attennkf_ros.core.maths.kinematics import JOINTS, LEGS, NOMINAL_KG
+from attennkf_ros.robots.legs import DIMENSIONS, size_of, unitree_legs
 from attennkf_ros.robots.profiles import PROFILES
 
 BACK, FORWARD = 1.0, -1.0  # where a knee points
@@ -28,7 +28,7 @@ class Robot:
 
     @property
     def size(self) -> float:
-        return (PROFILES[self.profile]["thigh_length"] + PROFILES[self.profile]["calf_length"]) / NOMINAL_LEG_M
+        return size_of(PROFILES[self.profile])
 
     @property
     def model(self) -> dict[str, float]:
