@@ -96,10 +96,9 @@ def make_compensator(recipe: Recipe, path: Path, train: Trainer = train_in_stage
     examples, held_out = examples_of(recipe, training), examples_of(recipe, validation)
     checkpoint = Checkpoint(recipe.feature_cache).named(f"{path.stem}-{recipe.steps}")
     net = train(examples, recipe.steps, checkpoint)
-    familiar = examples[:: len(examples) // 400 | 1]
     if recorded := [example for walk in recipe.walks for example in recorded_examples(walk)]:
         mix_in(net, examples, recorded, math.ceil(MIXING_SHARE * recipe.steps))
-    calibration = calibrate_gate(net, familiar, held_out[::5])
+    calibration = calibrate_gate(net, examples[:: len(examples) // 400 | 1], held_out[::5])
     export_compensator(net, calibration, path, recipe.config)
 
 

@@ -9,13 +9,13 @@ from attennkf_ros.core.maths.kinematics import FRONT, LEFT
 
 DT = 0.02
 FEET_XY = np.column_stack([FRONT, LEFT]) * (0.19, 0.13)
-update = numba.njit(lambda g, stance: plane.update(g, stance, 0.0))
+update = numba.njit(lambda g, stance, tilt_rad2: plane.update(g, stance, tilt_rad2))
 
 
 TROT, LEAP = ((1, 0, 0, 1), (0, 1, 1, 0)), ((1, 1, 0, 0), (0, 0, 1, 1))
 
 
-def trot(slope, offset, yaw_rate=0.0, rise_m_s=0.0, drift_m_s=0.0, seconds=12, g=None, pairs=TROT):
+def trot(slope, offset, yaw_rate=0.0, rise_m_s=0.0, drift_m_s=0.0, seconds=12, g=None, pairs=TROT, tilt_rad=0.0):
     """The features after a trot at 0.8 m/s over a plane, with a wobble of the heading."""
     g, last_yaw = blank(plane.Plane) if g is None else g, 0.0
     for i, t in enumerate(np.arange(1, seconds / DT + 1) * DT):
@@ -26,7 +26,7 @@ def trot(slope, offset, yaw_rate=0.0, rise_m_s=0.0, drift_m_s=0.0, seconds=12, g
         stance.feet["position"] = np.column_stack([FEET_XY, FEET_XY @ (ahead + offset) - 0.2 - rise_m_s * t])
         stance.velocity = 0.8, 0.0, 0.8 * ahead[0] + rise_m_s + drift_m_s
         stance.turn_rad, stance.span_s = yaw - last_yaw, DT
-        update(g, stance)
+        update(g, stance, tilt_rad**2)
         last_yaw = yaw
     return dict(zip(plane.FEATURES, g.features, strict=True), drift=g["drift_m_s"], gentle=g["gentle"])
 
@@ -49,6 +49,11 @@ def test_a_straight_climb_is_neither_drift_nor_offset(slope_x):
 def test_a_ramp_is_kept_and_a_slight_tilt_of_the_robot_is_not_taken_for_one(slope_x, offset_x):
     found = trot(np.array([slope_x, 0]), np.array([offset_x, 0]), drift_m_s=0.02)
     assert found["drift"] == pytest.approx(-0.02, abs=5e-4) and found["gentle"] > 0.9
+
+
+def test_a_slope_that_the_filters_doubt_about_its_tilt_explains_is_taken_as_level():
+    sure, unsure = (trot(np.array([0.035, 0]), 0, tilt_rad=tilt_rad)["drift"] for tilt_rad in (0.0, 0.07))
+    assert sure == pytest.approx(0, abs=0.001) and unsure == pytest.approx(-0.8 * 0.035, abs=0.001)
 
 
 def test_steep_ground_is_left_to_the_network():
