@@ -14,7 +14,8 @@ from attennkf_ros.core.compensator.features import SIZE_POWERS
 from attennkf_ros.core.compiler.ahead import compiled
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.core.compiler.records import blank, first_of
-from attennkf_ros.core.filter import contact, inekf
+from attennkf_ros.core.filter import inekf
+from attennkf_ros.core.filter.contact_inputs import SOURCES
 from attennkf_ros.core.maths.kinematics import LEGS, bend
 from attennkf_ros.core.maths.lie import vec
 from attennkf_ros.core.maths.rotations import matrix_from_rpy
@@ -77,13 +78,12 @@ class Estimator:
         self.row = state.row  # a source may fill this and call step_row()
         self.out = state.output.row  # the latest estimate, which each step overwrites
         self._slots = self.row, *(self.row[sample.SLICES[name]] for name in _ARGUMENTS)
-        self._logit, self._answer = state.contact.logit, state.gate.answer
+        self._logit, self._answer = state.contact.logit, state.answer.values
 
         self._contact = contact_network(config, state.contact.window, self._logit, state.contact.slip)
-        buffers = state.frames.frame, self._answer, state.gate.calibration
-        self.compensator = CompensatorModel(network, config, *buffers) if network else None
-        state.gate.active = self.compensator is not None
-        self._logit[:] = state.contact.slip[:] = self._answer[:] = 0  # each network has run once
+        self.compensator = CompensatorModel(network, config, state.frames.frame, self._answer) if network else None
+        state.answer.active = self.compensator is not None
+        self._logit[:] = state.contact.slip[:] = 0  # the network has run once
         self._blank = self._states.copy()
         # Compile now, not in the first callback.
         entries = compiled([step.advance, step.sense, step.write], self._states)
@@ -95,7 +95,7 @@ class Estimator:
         self._states[:] = self._blank
         self.fusion = Fusion(self.state.outside)
         if self.compensator:
-            self.compensator.forget()
+            self.compensator.reset()
 
     def remount(self, config: Config) -> None:
         """Start afresh with settings that differ only in the IMU's mounting. `row` and `out` stay the same arrays."""
@@ -154,7 +154,7 @@ class Estimator:
         assert self.compensator
         if forget:
             self.compensator.forget()
-        self._run(self.compensator, self._answer)
+        self._run(self.compensator, self._answer[:1])
 
     @staticmethod
     def _run(network: Network | CompensatorModel, answer: Array) -> None:
@@ -254,7 +254,7 @@ class Estimator:
     def contact_source(self) -> str:
         """Which evidence decides contact, and which is present but not believed."""
         parts = ["learned"]
-        for kind, name in enumerate(contact.SOURCES if self.state.contact.decided else ()):
+        for kind, name in enumerate(SOURCES if self.state.contact.decided else ()):
             sources = [foot.sources[kind] for foot in self.state.contact.feet]
             doubted = " ".join(leg for leg, source in zip(LEGS, sources, strict=True) if not source.healthy)
             if not all(math.isnan(source.vote) for source in sources):

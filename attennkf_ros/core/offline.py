@@ -11,7 +11,7 @@ from attennkf_ros.core import output, sample, step
 from attennkf_ros.core.compensator import features
 from attennkf_ros.core.compiler.jit import entry, kernel
 from attennkf_ros.core.compiler.records import Floats, Floats32, Ints, Record
-from attennkf_ros.core.filter import contact
+from attennkf_ros.core.filter import contact, contact_inputs
 from attennkf_ros.core.intake import guard
 from attennkf_ros.core.maths.lie import put, vec
 from attennkf_ros.core.state import State, States
@@ -89,7 +89,7 @@ def find_legs(states: States, rows: Floats, logits: Floats32, found: Sequence[Le
         out.joint_age_s = state.body.joint_age_s if fresh else math.nan
         for leg in range(4):
             foot = state.contact.feet[leg]
-            out.down[leg], out.force_vote[leg] = foot.down, foot.sources[contact.FORCE].vote
+            out.down[leg], out.force_vote[leg] = foot.down, foot.sources[contact_inputs.FORCE].vote
             put(out.foot_body[leg], vec(state.body.legs[leg].foot_body))
             put(out.calf_turn_body[leg], vec(state.body.legs[leg].calf_turn_body))
             put(out.torque_force_n[leg], vec(state.body.legs[leg].torque_force_n))

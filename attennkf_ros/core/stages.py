@@ -1,7 +1,7 @@
 """The stages of step.py. Each hands parts of the state to the modules that own them."""
 
 from attennkf_ros.core import flags, output
-from attennkf_ros.core.compensator import features, gate, residual, vertical
+from attennkf_ros.core.compensator import answer, features, residual, vertical
 from attennkf_ros.core.compiler.jit import kernel
 from attennkf_ros.core.filter import body, contact, feet, give, inekf, recent, rest, ride, startup
 from attennkf_ros.core.ground import footing, plane
@@ -119,9 +119,9 @@ def correct(state: State) -> None:
 def read_network(state: State) -> None:
     """Take AttenNC's answer to the frame that the step before this one completed."""
     if state.frame_is_new:
-        if state.gate.active:
-            gate.apply(state.gate, state.frames.frame, state.params.geometry.relative_size)
-        vertical.update(state.vertical, state.plane, state.gate.correction.drift_m_s[2])
+        if state.answer.active:
+            answer.read(state.answer, state.params.geometry.relative_size)
+        vertical.update(state.vertical, state.plane, state.answer.correction.drift_m_s[2])
 
 
 @kernel
@@ -136,8 +136,8 @@ def _flags(state: State) -> int:
 @kernel
 def judge(state: State) -> int:
     """The flags, after this step's filtering."""
-    network_failed = state.contact.failed or state.gate.failed
-    health.count_time(state.health, state.feet, state.guard.clock.lag_s, network_failed, state.dt)
+    network_failed = state.contact.failed or state.answer.failed
+    health.count_time(state.health, state.feet, state.contact.unloaded, state.guard.clock.lag_s, network_failed, state.dt)
     health.watch_for_stuck(state.health, state.body, state.rest, state.row, state.dt)
     return _flags(state)
 
@@ -156,7 +156,8 @@ def compensate(state: State, found: int) -> bool:
         plane.hold(state.plane)
     held, heading = state.plane.hold_s > 0, lie.heading(lie.mat(state.ekf.rotation))
     usable, climb_m_s = state.params.compensate and not held, state.vertical.shortfall_m_s
-    residual.advance(state.residual, state.gate.correction, climb_m_s, heading, usable, state.rest.at_rest, state.dt)
+    correction, updated_m_s = state.answer.correction, vec(state.frames.velocity_update)
+    residual.advance(state.residual, correction, climb_m_s, updated_m_s, heading, usable, state.rest.at_rest, state.dt)
     if state.params.level_floor and state.params.compensate:
         origin_z = output.origin_odom(state.output, state.ekf)[2]
         residual.hold_to_floor(state.residual, state.feet, origin_z, state.params.geometry.foot_radius, state.dt)
@@ -164,13 +165,18 @@ def compensate(state: State, found: int) -> bool:
 
 
 @kernel
-def add_to_frame(state: State) -> bool:
-    """True if that completes one."""
+def add_to_frame(state: State) -> None:
     features.add_step(state.frames, state.ekf, state.body, state.feet, state.give, state.params, state.dt)
+
+
+@kernel
+def close_frame(state: State, held: bool) -> bool:
+    """Write the network's input, if a frame is due. True if it is."""
     complete = state.frame_is_new = features.is_due(state.frames, state.contact_due, state.dt)
     if complete:
         features.write_stance(state.frames, state.feet, state.stance)
         plane.update(state.plane, state.stance, inekf.tilt_variance(state.ekf))
+        features.write_hypotheses(state.frames, state.feet, state.contact, state.params, held)
         features.write_frame(state.frames, state.plane, state.body, state.contact, state.dt)
     return complete
 
@@ -185,7 +191,7 @@ def cross_examine(state: State, found: int) -> None:
         bound.rest(errors, state.params.gyro_noise, x[YAW_BIAS], stance.span_s)
         return
     bound.turn(errors, legs, stance, lie.heading(lie.mat(state.ekf.rotation)))
-    learned_m_s = vec(state.gate.correction.drift_sigma_m_s)
+    learned_m_s = vec(state.answer.correction.drift_sigma_m_s)
     bound.slip(errors, legs, stance, state.plane.drift_m_s, learned_m_s, state.residual.confidence)
     by_rad_s = witness.better_bias(legs, errors.bias_is_from_rest) - legs.bias_rad_s
     if by_rad_s:
@@ -215,6 +221,16 @@ def _write_controller_state(state: State) -> None:
 
 
 @kernel
+def _write_feet(state: State) -> None:
+    row, learned = state.output.row, state.answer.correction.slip_level
+    for leg in range(4):
+        down = state.contact.feet[leg].down and not state.contact.unloaded
+        is_learned = state.residual.confidence > 0 and learned[leg] != answer.NO_SLIP_LEVEL and not state.rest.at_rest
+        slip_level = learned[leg] if is_learned else state.feet[leg].slip_level
+        row[output.CONTACT + leg], row[output.SLIP + leg] = down, slip_level if down else 0.0
+
+
+@kernel
 def write_estimate(state: State) -> None:
     row, found, answered = state.output.row, _flags(state), state.verdict != guard.DROP and state.guard.stamp_is_new
     row[output.FLAGS], row[output.ACCEPTED] = found, answered
@@ -222,8 +238,7 @@ def write_estimate(state: State) -> None:
     if not (answered and state.startup.done):
         return
     row[output.T], row[output.CONFIDENCE] = state.guard.stamp_s, state.residual.confidence
-    for leg in range(4):
-        row[output.CONTACT + leg], row[output.SLIP + leg] = state.contact.feet[leg].down, state.feet[leg].slip_level
+    _write_feet(state)
     ahead_s = 0.0 if found >= flags.FIRST_INVALID else state.guard.clock.lag_s + state.guard.dt * (not is_fresh(state))
     _write_motion(state, ahead_s)
     _write_controller_state(state)

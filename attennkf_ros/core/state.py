@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from attennkf_ros.core import sample
+from attennkf_ros.core.compensator.answer import Answer
 from attennkf_ros.core.compensator.features import Frames
-from attennkf_ros.core.compensator.gate import Gate
 from attennkf_ros.core.compensator.residual import Residual
 from attennkf_ros.core.compensator.vertical import Vertical
 from attennkf_ros.core.compiler.records import Record
@@ -48,7 +48,7 @@ class State(Record):
     plane: Plane
     footing: Footing
     frame_is_new: bool  # the last step completed it
-    gate: Gate
+    answer: Answer
     vertical: Vertical
     residual: Residual
     witness: Witness

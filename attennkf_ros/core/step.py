@@ -36,8 +36,9 @@ def _track(state: State) -> int:
     stages.read_network(state)
     found = stages.judge(state)
     stages.limit_output(state, start_world, found)
+    stages.add_to_frame(state)
     held = stages.compensate(state, found)
-    if not stages.add_to_frame(state):
+    if not stages.close_frame(state, held):
         return NOTHING
     stages.cross_examine(state, found)
     return RESET_NETWORK if held else RUN_NETWORK

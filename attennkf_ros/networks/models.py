@@ -7,12 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from attennkf_ros.config import Config
-from attennkf_ros.core.compensator import features
-from attennkf_ros.core.compensator.gate import Calibration
+from attennkf_ros.core.compensator import answer, features
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.core.filter import contact
 from attennkf_ros.errors import ConfigError, ModelError
-from attennkf_ros.networks.gate_calibration import read_calibration
+from attennkf_ros.networks.decoder_gate import DecoderGate
 from attennkf_ros.networks.runtime import Network, Socket, shipped
 from attennkf_ros.networks.trained_filter import filter_differences, trained_settings
 
@@ -49,21 +48,38 @@ def as_trained(config: Config, network: Network) -> Config:
 class CompensatorModel:
     """AttenNC with its memory. `run` reads `frame` and writes `errors`."""
 
-    def __init__(self, network: Network, config: Config, frame: Array, errors: Array, calibration: Calibration) -> None:
-        """Fills in the gate's `calibration`."""
-        self.network, self.errors = network, errors
+    def __init__(self, network: Network, config: Config, frame: Array, errors: Array) -> None:
+        self.network, self._frame, self.errors = network, frame, errors
         self.notes = [
             f"{network.path} was trained {how}; compare /odom with /odom_raw, or fine-tune it"
             for how in filter_differences(network.metadata["filter"], config)
         ]
         for note in self.notes:
             log.warning(note)
-        read_calibration(network, calibration)
+        self._gate = DecoderGate(network) if "gate" in network.metadata else None
         self._memory, self._next_memory = np.zeros((2, *network.shape_of("memory")), "f4")
-        self.attention = np.zeros(network.shape_of("attention"), "f4")  # head by lag, oldest first
+        self._attention = np.zeros(network.shape_of("attention"), "f4")
         network.bind(
-            frame=frame, memory=self._memory, errors=errors, next_memory=self._next_memory, attention=self.attention
+            frame=frame,
+            memory=self._memory,
+            errors=errors[: answer.GAIN if self._gate else answer.CONFIDENCE],
+            next_memory=self._next_memory,
+            attention=self._attention,
         )
+        self.reset()
+
+    @property
+    def attention(self) -> Array:
+        """The latest weights, by lag (oldest first) and by foot, then the filter. An older model's are all the filter's."""
+        if self._gate:
+            return np.outer(self._attention.mean(axis=0), np.eye(5)[4])
+        return self._attention.reshape(2, -1, 5)[0]
+
+    def reset(self) -> None:
+        self.errors[:], self.errors[answer.SLIP :], self.errors[answer.CONFIDENCE] = 0, answer.NO_SLIP_LEVEL, 1
+        self.forget()
+        if self._gate:
+            self._gate.reset()
 
     def forget(self) -> None:
         self._next_memory[:] = 0
@@ -71,3 +87,5 @@ class CompensatorModel:
     def run(self) -> None:
         self._memory[...] = self._next_memory
         self.network.run()
+        if self._gate:
+            self._gate.apply(self._frame, self.errors)

@@ -1,5 +1,6 @@
 """Seeded episodes: a robot, a terrain, a gait and what the operator asks of them."""
 
+import copy
 import math
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -7,16 +8,21 @@ from pathlib import Path
 import numpy as np
 
 from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.maths.lie import GRAVITY_M_S2
 from attennkf_ros.errors import AttennkfError
+from attennkf_ros.sim.blind import BLIND_GAITS, draw_blind
 from attennkf_ros.sim.body import STEP_S, Body
 from attennkf_ros.sim.gait import add_quirks, draw_gait
+from attennkf_ros.sim.handling import Handler
 from attennkf_ros.sim.records import Record
 from attennkf_ros.sim.robots import ROBOTS
 from attennkf_ros.sim.simulation import Policy, Simulation
-from attennkf_ros.sim.terrain import draw_terrain, smooth_height
+from attennkf_ros.sim.terrain import ICE_FRICTION, draw_terrain, smooth_height
 
 COMMAND_STEPS = 100
+ALONG_X = ("stairs", "mixed", "slope", "ramp", "low_steps")  # terrains that change along x
 ATTEMPTS = 100
+REWIND_COMMANDS, REWINDS = 20, 6  # how far back each further try after a fall starts, and the tries at one place
 
 
 @dataclass(frozen=True)
@@ -25,7 +31,7 @@ class Episode:
 
     seed: int
     terrain: str = "flat"
-    gait: str = "trot"  # one of GAITS, or "policy"
+    gait: str = "trot"  # one of GAITS or BLIND_GAITS, or "policy"
     duration_s: float = 30.0
     severity: float = 1.0  # scales how far the robot is from its drawing
     antics: bool = False  # also stand, lean, lie down, and be pushed and carried
@@ -36,12 +42,18 @@ class Episode:
     policy: str = ""
     quirks: bool = field(default=False, repr=False)  # an untidy gait and a changing posture; never in the test split
     robot: str = field(default="go1", repr=False)  # one of ROBOTS
+    scene: str = field(default="", repr=False)  # one of handling.SCENES
+    friction: float | None = field(default=None, repr=False)  # of ice, which then covers all of the ground
+    pull: float = field(default=0.0, repr=False)  # a lasting sideways force, as a share of what friction can hold
+    rewind: bool = field(default=False, repr=False)  # after a fall, steer the last seconds otherwise
 
 
 def build(episode: Episode, rng: np.random.Generator) -> Simulation:
     terrain = draw_terrain(episode.terrain, rng, episode.unseen_soil)
     if episode.slope_deg is not None:
         terrain["slope"] = math.tan(math.radians(episode.slope_deg)), 0.0
+    if episode.friction is not None:
+        terrain["teflon_friction"], terrain["teflon_share"] = episode.friction, 1.0
     if episode.endless_stairs:
         terrain["rise_m"], terrain["flight_steps"] = abs(terrain["rise_m"]), 1000
     gait = draw_gait("trot" if episode.gait == "policy" else episode.gait, rng)
@@ -49,11 +61,15 @@ def build(episode: Episode, rng: np.random.Generator) -> Simulation:
         add_quirks(gait, rng)
         if episode.gait == "policy":
             gait["top_speed_m_s"] = rng.uniform(0.8, 1.6)
-    if terrain["run_m"]:
+    if episode.terrain in ("stairs", "mixed"):
         gait["top_speed_m_s"] = min(gait["top_speed_m_s"], 0.28 / gait["period_s"], 0.6)
         gait["harness"], gait["height_m"] = max(gait["harness"], 80), np.clip(gait["height_m"], 0.28, 0.3)
     policy = Policy(Path(episode.policy)) if episode.gait == "policy" else None
-    return Simulation(Body.draw(rng, episode.severity, ROBOTS[episode.robot]), terrain, gait, rng, policy)
+    blind = draw_blind(episode.gait, rng) if episode.gait in BLIND_GAITS else None
+    body = Body.draw(rng, episode.severity, ROBOTS[episode.robot])
+    simulation = Simulation(body, terrain, gait, rng, policy, blind)
+    simulation.world["handling"]["collides"] = bool(episode.scene or blind is not None)
+    return simulation
 
 
 class Operator:
@@ -64,10 +80,11 @@ class Operator:
         self._until_s = rng.uniform(0.8, 1.5)
         self._heading_rad = 0.0
         self._action = "stand"
+        self._handler = Handler(episode.scene, episode.duration_s, rng) if episode.scene else None
 
     def steer(self, w: Record, t: float) -> None:
         command, rng = w["command"], self._rng
-        along_x = self._episode.straight or self._episode.terrain in ("stairs", "mixed", "slope")
+        along_x = self._episode.straight or self._episode.terrain in ALONG_X
         if not command["carried"]:
             command["push_n"] = rng.normal(0, (70, 70, 30)) if self._episode.antics and rng.random() < 0.015 else 0
         if t >= self._until_s:
@@ -78,6 +95,16 @@ class Operator:
         if self._action == "walk" and along_x:
             yaw = math.atan2(w["rotation"][3], w["rotation"][0])
             command["velocity"][2] = np.clip(2 * (self._heading_rad - yaw), -0.8, 0.8)
+        if self._episode.pull and rng.random() < 0.025:
+            friction, angle = min(w["terrain"]["teflon_friction"], ICE_FRICTION[1]), rng.uniform(0, 2 * math.pi)
+            pull_n = rng.uniform(0.3, 1) * self._episode.pull * friction * w["geometry"]["mass"] * GRAVITY_M_S2
+            command["pull_n"] = pull_n * math.cos(angle), pull_n * math.sin(angle), 0
+        if self._handler:
+            self._handler.steer(w, t, rng)
+
+    def copy(self) -> "Operator":
+        """One that shares the random numbers, and so chooses otherwise from here on."""
+        return copy.deepcopy(self, {id(self._rng): self._rng})
 
     def _choose(self, w: Record, along_x: bool, ending: bool) -> None:
         command, rng = w["command"], self._rng
@@ -117,17 +144,33 @@ def has_fallen(w: Record) -> bool:
     return bool(collapsed or not w["rotation"][8] > 0.6)
 
 
+def _walk(episode: Episode, rng: np.random.Generator) -> Array | None:
+    """One robot's truth, or None if it falls."""
+    simulation, operator = build(episode, rng), Operator(episode, rng)
+    times = np.arange(0, episode.duration_s - 1e-9, COMMAND_STEPS * STEP_S)
+    parts: list[Array] = []
+    saved, furthest, tries = {}, 0, 0
+    while len(parts) < len(times):
+        if episode.rewind and len(parts) % REWIND_COMMANDS == 0:
+            saved[len(parts)] = simulation.snapshot(), operator.copy()
+            saved.pop(furthest // REWIND_COMMANDS * REWIND_COMMANDS - (REWINDS + 2) * REWIND_COMMANDS, None)
+        operator.steer(simulation.world, times[len(parts)])
+        parts.append(simulation.advance(COMMAND_STEPS))
+        if not has_fallen(simulation.world):
+            continue
+        tries = 1 if len(parts) > furthest + REWIND_COMMANDS else tries + 1
+        furthest = max(furthest, len(parts))
+        if not episode.rewind or tries > REWINDS or furthest < 2 * REWIND_COMMANDS:
+            return None
+        del parts[max(len(parts) // REWIND_COMMANDS * REWIND_COMMANDS - tries * REWIND_COMMANDS, min(saved)) :]
+        simulation.restore(saved[len(parts)][0])
+        operator = saved[len(parts)][1].copy()
+    return np.concatenate(parts)
+
+
 def run_episode(episode: Episode) -> Array:
     """The truth of the robot's model at 1 kHz. A robot that falls is replaced by another drawn from the same seed."""
     for attempt in range(ATTEMPTS):
-        rng = np.random.default_rng([episode.seed, attempt])
-        simulation, operator = build(episode, rng), Operator(episode, rng)
-        parts = []
-        for t in np.arange(0, episode.duration_s - 1e-9, COMMAND_STEPS * STEP_S):
-            operator.steer(simulation.world, t)
-            parts.append(simulation.advance(COMMAND_STEPS))
-            if has_fallen(simulation.world):
-                break
-        else:
-            return np.concatenate(parts)
+        if (truth := _walk(episode, np.random.default_rng([episode.seed, attempt]))) is not None:
+            return truth
     raise AttennkfError(f"the {episode.gait} gait fell on {episode.terrain} ground in all of {ATTEMPTS} attempts")

@@ -21,6 +21,7 @@ from attennkf_ros.core.maths.lie import (
     vec,
     vec_at,
 )
+from attennkf_ros.sim.blind import BLIND_GAITS
 from attennkf_ros.sim.body import STEP_S
 from attennkf_ros.sim.records import Record, layout, new_record
 from attennkf_ros.sim.terrain import height, smooth_height
@@ -59,12 +60,12 @@ GAIT = layout(
     velocity=3,  # commanded forward, left and yaw rate, after smoothing
     posture=4,  # height offset, roll, pitch and yaw, after smoothing
 )
-COMMAND = layout(velocity=3, posture=4, stepping=bool, push_n=3, carried=bool)
+COMMAND = layout(velocity=3, posture=4, stepping=bool, push_n=3, pull_n=3, carried=bool)
 
 
 def draw_gait(name: str, rng: np.random.Generator) -> Record:
     g = new_record(GAIT)
-    offset, duty, period_s, speed_m_s = GAITS[name]
+    offset, duty, period_s, speed_m_s = (GAITS | BLIND_GAITS)[name]
     g["offset"] = np.add(offset, rng.uniform(0, 0.03, 4))
     g["duty"], g["period_s"] = rng.uniform(*duty), rng.uniform(*period_s)
     g["top_speed_m_s"] = min(rng.uniform(*speed_m_s), 0.3 / (g["duty"] * g["period_s"]))
@@ -87,15 +88,18 @@ def add_quirks(g: Record, rng: np.random.Generator) -> None:
 
 
 @kernel
-def _advance_reference(w: Record) -> tuple[lie.Mat, Vec]:
-    """Move the trunk's wanted pose, on a leash so that slip is not fought for ever."""
-    g, command = w.gait, w.command
+def smooth_command(g: Record, command: Record) -> None:
     for k in range(3):
         limit = (1.5, 1.0, 3.0)[k] * STEP_S
         g.velocity[k] += clamp(command.velocity[k] - g.velocity[k], -limit, limit)
     for k in range(4):
         g.posture[k] += clamp((command.posture[k] - g.posture[k]) * 4, -0.3, 0.3) * STEP_S
-    rotation = lie.mat(w.rotation)
+
+
+@kernel
+def _advance_reference(w: Record) -> tuple[lie.Mat, Vec]:
+    """Move the trunk's wanted pose, on a leash so that slip is not fought for ever."""
+    g, rotation = w.gait, lie.mat(w.rotation)
     yaw = lie.yaw(rotation) - g.posture[3]
     lead = (g.reference_yaw + g.velocity[2] * STEP_S - yaw + math.pi) % (2 * math.pi) - math.pi
     g.reference_yaw = yaw + clamp(lead, -0.15, 0.15)

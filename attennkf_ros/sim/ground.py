@@ -12,7 +12,7 @@ from attennkf_ros.core.compiler.jit import kernel
 from attennkf_ros.core.maths.lie import ZERO, Vec, add_scaled, clamp, dot, norm, put, scale, sub, vec
 from attennkf_ros.sim.body import STEP_S
 from attennkf_ros.sim.records import Record, layout
-from attennkf_ros.sim.terrain import GRAVEL, SOIL, TEFLON, height, material_at
+from attennkf_ros.sim.terrain import GRAVEL, SOIL, TEFLON, height, incline, material_at, surface_normal
 
 FOOTHOLD = layout(
     touching=bool,
@@ -26,12 +26,6 @@ FOOTHOLD = layout(
     force_n=float,
 )
 RUBBER = layout(stiffness=float, damping=float, shear_stiffness=float, creep_per_s=float)
-
-
-@kernel
-def surface_normal(t: Record) -> Vec:
-    normal = (-t.slope[0], -t.slope[1], 1.0)
-    return scale(normal, 1 / norm(normal))
 
 
 @kernel
@@ -50,14 +44,14 @@ def _land(f: Record, t: Record, x: float, y: float) -> None:
 def yield_ground(f: Record, t: Record, centre: Vec, radius_m: float, slip_m_s: float) -> float:
     """Let the ground under one foot give way for a step, and return its height there."""
     x, y, z = centre
-    incline = t.slope[0] * x + t.slope[1] * y
-    sole = z - radius_m / surface_normal(t)[2] - incline
+    incline_m = incline(t, x, y)
+    sole = z - radius_m / surface_normal(t, x)[2] - incline_m
     if f.touching and sole > f.level_m + 0.002:
         f.touching = False
     if not f.touching:
-        f.level_m, f.sink_m = height(t, x, y) - incline, 0.0
+        f.level_m, f.sink_m = height(t, x, y) - incline_m, 0.0
         if sole < f.level_m - 0.004:  # beside a step's riser, not on its tread
-            f.level_m = max(sole - 0.05, min(height(t, x - 0.1, y), height(t, x + 0.1, y)) - incline - t.bump_m)
+            f.level_m = max(sole - 0.05, min(height(t, x - 0.1, y), height(t, x + 0.1, y)) - incline_m - t.bump_m)
             f.level_m = min(f.level_m, sole)
         if sole <= f.level_m:
             f.touching = True
@@ -72,7 +66,7 @@ def yield_ground(f: Record, t: Record, centre: Vec, radius_m: float, slip_m_s: f
     f.friction = t.gravel_friction if f.slide_m > 0 else t.friction
     if f.material == TEFLON:
         f.friction = t.teflon_friction
-    return f.level_m - f.sink_m + incline
+    return f.level_m - f.sink_m + incline_m
 
 
 @kernel

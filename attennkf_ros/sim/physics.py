@@ -6,17 +6,19 @@ from attennkf_ros.core.compiler.jit import Array, entry, kernel
 from attennkf_ros.core.maths import lie
 from attennkf_ros.core.maths.kinematics import Geometry, calf_rotation, foot_and_jacobian
 from attennkf_ros.core.maths.lie import add, add_scaled, clamp, cross, put, put_at, rotate, scale, unrotate, vec, vec_at
-from attennkf_ros.sim import ground
+from attennkf_ros.sim import blind, ground, handling
 from attennkf_ros.sim.body import STEP_S
-from attennkf_ros.sim.gait import COMMAND, GAIT, control
+from attennkf_ros.sim.gait import COMMAND, GAIT, control, smooth_command
 from attennkf_ros.sim.records import Record, layout
-from attennkf_ros.sim.terrain import TERRAIN, smooth_height
+from attennkf_ros.sim.terrain import TERRAIN, smooth_height, surface_normal
 
 WORLD = layout(
     geometry=Geometry.dtype,
     terrain=TERRAIN,
     gait=GAIT,
+    blind=blind.BLIND,
     command=COMMAND,
+    handling=handling.HANDLING,
     rubber=ground.RUBBER,
     footholds=np.dtype((ground.FOOTHOLD, 4)),
     joint_friction=float,
@@ -40,7 +42,7 @@ BELLY_M = 0.1  # the trunk's height when it lies on its folded legs
 @kernel
 def _trunk_force(w: Record) -> lie.Vec:
     """Pushes, the belly on the ground, and the hands that carry the robot."""
-    force = vec(w.command.push_n)
+    force = add(vec(w.command.push_n), vec(w.command.pull_n))
     depth = smooth_height(w.terrain, w.position[0], w.position[1]) + BELLY_M - w.position[2]
     if depth > 0:
         force = add_scaled(add_scaled(force, lie.UP, 3e4 * depth), vec(w.velocity), -600 * min(depth / 0.002, 1.0))
@@ -60,6 +62,7 @@ def before_step(
     joint_force: Array,
     body_force: Array,
     pads: Array,
+    pad_wxyz: Array,
     friction: Array,
 ) -> None:
     """Record the state, then set every force for the coming step."""
@@ -81,7 +84,11 @@ def before_step(
 
     torque = lie.ZERO
     if not w.use_targets:
-        torque = control(w)
+        smooth_command(w.gait, w.command)
+        if w.blind.family == blind.SIGHTED:
+            torque = control(w)
+        else:
+            blind.control(w)
     for j in range(12):
         if w.use_targets:
             w.tau[j] = 35 * (w.q_target[j] - w.q[j]) - 0.5 * w.dq[j]
@@ -91,14 +98,16 @@ def before_step(
         joint_force[6 + j] = row.tau[j] - loss * clamp(w.dq[j] / 0.2, -1.0, 1.0)
     if w.command.carried:
         torque = add_scaled(scale(cross(lie.transpose(rotation)[2], lie.UP), 20.0), rotate(rotation, gyro), -2.0)
-    put(body_force[1], _trunk_force(w))
-    put_at(body_force[1], 3, torque)
+    held_force, held_torque = handling.support(w, joint_force)
+    put(body_force[1], add(_trunk_force(w), held_force))
+    put_at(body_force[1], 3, add(torque, held_torque))
 
-    normal, radius = ground.surface_normal(w.terrain), w.geometry.foot_radius
+    radius = w.geometry.foot_radius
     for leg in range(4):
         f, dq = w.footholds[leg], vec_at(w.dq, 3 * leg)
         foot, jacobian, axes = foot_and_jacobian(w.geometry, leg, vec_at(w.q, 3 * leg))
         centre = add(position, rotate(rotation, foot))
+        normal = surface_normal(w.terrain, centre[0])
         centre_velocity = add(velocity, rotate(rotation, add(cross(gyro, foot), unrotate(jacobian, dq))))
         spin = rotate(rotation, add(gyro, calf_rotation(axes, dq)))
         sole = add_scaled(centre_velocity, cross(spin, normal), -radius)
@@ -106,6 +115,8 @@ def before_step(
         floor_z = ground.yield_ground(f, w.terrain, centre, radius, lie.norm((sole[0], sole[1], 0.0)))
         if w.use_pads:
             put(pads[leg], (centre[0], centre[1], floor_z))
+            if w.terrain.is_ramp:  # MuJoCo normalises it
+                pad_wxyz[leg, 0], pad_wxyz[leg, 1], pad_wxyz[leg, 2] = 1 + normal[2], -normal[1], normal[0]
             friction[leg, 0] = friction[leg, 1] = f.friction
         else:
             force = ground.rubber_force(f, w.rubber, normal, radius - (centre[2] - floor_z) * normal[2], sole)

@@ -104,6 +104,13 @@ def draw_sensors(
     return s
 
 
+def ideal_sensors(rng: np.random.Generator, rate_hz: float, robot: Robot = ROBOTS["go1"]) -> Record:
+    """Rigid legs and true timing, as most other simulators give. Only noise and a small bias remain."""
+    s = draw_sensors(rng, rate_hz, 0.0, robot=robot)
+    s["vibration"], s["joint_jitter_s"], s["accel_period_s"], s["imu_scale"] = 0, 0, 0, 1
+    return s
+
+
 def _roughen(s: Record, rng: np.random.Generator) -> None:
     s["vibration"] *= rng.random() < 0.85  # other people's simulators do not ring
     if rng.random() < 0.5:  # a consumer IMU as it left the factory
@@ -129,7 +136,7 @@ def _roughen(s: Record, rng: np.random.Generator) -> None:
         s["stamp_jitter_s"], s["drop_chance"] = rng.uniform(0, 0.15) * s["period_s"], rng.uniform(0, 0.03)
     if rng.random() < 0.7:  # feet like those of recorded robots
         s["creep"], s["extra_radius_m"] = rng.normal(0, (0.012, 0.005))
-        s["drag"] = max(rng.uniform(-0.2, 0.5), 0.0), rng.uniform(0.65, 0.95)
+        s["drag"] = rng.uniform(-0.45, 0.45) * (rng.random() < 0.7), rng.uniform(0.65, 0.95)
         s["force_lead_s"] = np.clip(rng.normal(0, 0.008), -0.015, 0.015)
 
 

@@ -1,7 +1,9 @@
 """One simulated robot on one terrain, stepped by MuJoCo."""
 
+import copy
 import math
 from pathlib import Path
+from typing import Any
 
 import mujoco
 import numpy as np
@@ -17,6 +19,7 @@ from attennkf_ros.sim.records import Record
 
 POLICY_STEPS = 20  # a learned policy runs at 50 Hz
 POLICY_HOME = np.array([[-0.1 * side, 0.9, -1.8] for side in LEFT]).ravel()
+Snapshot = tuple[Any, Any, Any]
 
 
 class Policy:
@@ -41,7 +44,13 @@ class Simulation:
     """Set `command`, then call `advance`."""
 
     def __init__(
-        self, body: Body, terrain: Record, gait: Record, rng: np.random.Generator, policy: Policy | None = None
+        self,
+        body: Body,
+        terrain: Record,
+        gait: Record,
+        rng: np.random.Generator,
+        policy: Policy | None = None,
+        blind: Record = None,
     ) -> None:
         self._worlds = np.zeros(1, physics.WORLD)
         self.world = w = self._worlds[0]
@@ -67,12 +76,22 @@ class Simulation:
         data.qpos[2] = w["gait"]["reference"][2] = 0.3 + 0.2 * (abs(slope_x) + abs(slope_y)) + terrain["bump_m"]
         feet = [(round(body.geometry["hip_x"], 3) * x, 0.15 * y) for x, y in zip(FRONT, LEFT, strict=True)]
         w["gait"]["target"] = np.ravel([(x, y, 0.02 + slope_x * x + slope_y * y) for x, y in feet])
+        if blind is not None:
+            w["blind"], w["use_pads"] = blind, rng.random() < 0.55
+            w["blind"]["q_target"] = w["q_target"]
         self.advance(700)  # settle on the ground
+
+    def snapshot(self) -> Snapshot:
+        return self._worlds.copy(), copy.copy(self._data), copy.copy(self._policy)
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self._worlds[:], self._data, self._policy = map(copy.copy, snapshot)
 
     def advance(self, steps: int) -> Array:
         """Run `steps` milliseconds, and return the truth at each."""
         worlds, model, data = self._worlds, self._model, self._data
-        arrays = data.qpos, data.qvel, data.qfrc_applied, data.xfrc_applied, data.mocap_pos, model.pair_friction
+        forces = data.qfrc_applied, data.xfrc_applied
+        arrays = data.qpos, data.qvel, *forces, data.mocap_pos, data.mocap_quat, model.pair_friction
         sensors = data.sensordata
         truth = np.zeros(steps, physics.TRUTH)
         for index in range(steps):

@@ -3,51 +3,85 @@
 The test split is frozen: changing it, or the simulator under it, makes old figures incomparable.
 """
 
+import math
 from dataclasses import replace
 from itertools import product
 
 import numpy as np
 
 from attennkf_ros.sim.episode import Episode
-from attennkf_ros.sim.terrain import TERRAINS
+from attennkf_ros.sim.handling import SCENES
+from attennkf_ros.sim.terrain import ICE_FRICTION, TERRAINS
 
-EPISODES = 900  # for training
+EPISODES = 1500  # for training
 USER_SEEDS = 3_000_000  # added to the seed of `attennkf simulate`, so that its logs are in no split
 TEST_SEEDS = 6
+DURATION_S = 20.0
 TEST_GAIT = "bound"  # never trained on or validated with
 VALIDATION_GAIT = "canter"  # never trained on
 TRAINING_ROBOTS = {"go1": 0.44, "go2": 0.2, "a1": 0.08, "b2": 0.12, "knees_inward": 0.11, "knees_forward": 0.05}
 TEST_ROBOTS = ("a1", "go2", "aliengo", "b2", "knees_inward")  # the Aliengo is never trained on or validated with
 ROBOT_TERRAINS = ("flat", "gravel", "soft", "teflon", "stairs")
+# Shares of the training episodes. No controller of the cpg family is trained on.
+TRAINING_TERRAINS = {
+    **{"flat": 0.17, "gravel": 0.07, "teflon": 0.05, "stairs": 0.08, "slope": 0.06, "soft": 0.08, "mixed": 0.06},
+    **{"ice": 0.31, "ramp": 0.07, "low_steps": 0.05},
+}
+TRAINING_GAITS = {
+    **{"trot": 0.23, "walk": 0.05, "pace": 0.04, "run": 0.05, "policy": 0.17},
+    **{"stiff_trot": 0.24, "stiff_crawl": 0.16, "stiff_pace": 0.03, "stiff_hop": 0.03},
+}
+HANDLED_SHARE = 0.08
+
+
+def _drawn(shares: dict[str, float], rng: np.random.Generator) -> str:
+    return str(rng.choice(list(shares), p=list(shares.values())))
+
+
+def _on_ice(episode: Episode, rng: np.random.Generator) -> Episode:
+    """Some on a slope that friction can just hold, and some under a pull."""
+    choice = rng.random()
+    if choice < 0.3:
+        friction = rng.uniform(0.12, ICE_FRICTION[1])
+        slope_deg = math.degrees(math.atan(friction * rng.uniform(0.15, 0.6))) * rng.choice([-1, 1])
+        return replace(episode, friction=friction, slope_deg=float(slope_deg), straight=bool(rng.random() < 0.6))
+    return replace(episode, pull=0.5 * (choice < 0.5), straight=bool(rng.random() < 0.35))
 
 
 def _varied(seed: int, policy: str) -> Episode:
     rng = np.random.default_rng([seed, 99])
-    terrain = str(rng.choice(TERRAINS, p=[0.25, 0.12, 0.16, 0.12, 0.08, 0.17, 0.10]))
-    gait = str(rng.choice(["trot", "walk", "pace", "run", "policy"], p=[0.52, 0.1, 0.1, 0.11, 0.17]))
+    terrain, gait, robot = (_drawn(shares, rng) for shares in (TRAINING_TERRAINS, TRAINING_GAITS, TRAINING_ROBOTS))
     stepped = terrain in ("stairs", "mixed")
-    if (stepped and gait != "walk") or (gait == "policy" and not policy):
+    if (stepped and gait != "walk") or (gait == "policy" and not policy) or (gait, terrain) == ("run", "ice"):
         gait = "trot"
-    robot = str(rng.choice(list(TRAINING_ROBOTS), p=list(TRAINING_ROBOTS.values())))
+    if gait == "stiff_hop" and terrain not in ("gravel", "soft"):
+        terrain = "flat"
     if (gait == "policy" and robot != "go2") or (gait == "run" and robot.startswith("knees")):  # these would fall
         robot = "go1"
-    # Gentle slopes teach the network that a small, steady climb can be real.
-    slope_deg = rng.normal(0, 3.5) if not stepped and terrain != "slope" and rng.random() < 0.3 else None
     episode = Episode(
         seed,
         terrain,
         gait,
-        duration_s=25.0,
-        severity=float(rng.choice([0.2, 0.6, 1.0, 1.6, 2.2], p=[0.15, 0.2, 0.35, 0.2, 0.1])),
-        antics=bool(rng.random() < 0.25),
+        DURATION_S,
+        severity=float(rng.choice([0.0, 0.2, 0.6, 1.0, 1.6, 2.2], p=[0.1, 0.12, 0.2, 0.35, 0.15, 0.08])),
+        antics=bool(rng.random() < 0.2 and terrain != "ice"),
         straight=bool(rng.random() < 0.12),
-        slope_deg=slope_deg,
         policy=policy if gait == "policy" else "",
         quirks=bool(rng.random() < 0.6),
         robot=robot,
+        rewind=True,
     )
+    if rng.random() < HANDLED_SHARE:
+        return replace(episode, terrain="flat", antics=False, scene=str(rng.choice(SCENES)))
+    if terrain == "ice":
+        return _on_ice(episode, rng)
+    if terrain not in ("flat", "gravel", "teflon", "soft") or gait == "stiff_hop":
+        return episode
+    # Gentle slopes teach the network that a small, steady climb can be real.
+    if rng.random() < 0.3:
+        return replace(episode, slope_deg=float(np.clip(rng.normal(0, 3.5), -6, 6)) / (1 + (terrain == "teflon")))
     # On a straight ramp no turn tells the slope from a tilted IMU, and the network must not guess that it is level.
-    if slope_deg is None and not stepped and terrain != "slope" and rng.random() < 0.3:
+    if rng.random() < 0.3 and terrain != "teflon":
         return replace(episode, slope_deg=float(rng.choice([-1, 1]) * rng.uniform(1.5, 6)), straight=True, antics=False)
     return episode
 
@@ -57,7 +91,7 @@ def training_split(count: int, policy: str) -> list[Episode]:
 
 
 def validation_split(training_count: int, policy: str) -> list[Episode]:
-    episodes = [_varied(500_000 + seed, policy) for seed in range(max(training_count // 8, 2))]
+    episodes = [_varied(500_000 + seed, policy) for seed in range(max(training_count // 12, 2))]
     return [
         replace(e, gait=VALIDATION_GAIT)
         if e.gait == "trot" and e.terrain not in ("stairs", "mixed") and i % 3 == 0
@@ -91,4 +125,24 @@ def robot_split(seeds: int = TEST_SEEDS) -> dict[tuple[str, str], list[Episode]]
             Episode(950_000 + 100 * index + k, terrain, unseen_soil=True, robot=robot) for k in range(seeds)
         ]
         for index, (robot, terrain) in enumerate(product(TEST_ROBOTS, ROBOT_TERRAINS))
+    }
+
+
+def controller_split(for_test: bool, seeds: int = TEST_SEEDS) -> dict[str, list[Episode]]:
+    """Walks of the cpg family, which is never trained on. Designs are chosen on one set of seeds, and tested on another."""
+    grounds = {
+        "flat": Episode(0),
+        "ramp": Episode(0, "ramp"),
+        "low_steps": Episode(0, "low_steps"),
+        "ice": Episode(0, "ice", friction=0.12),
+        "ice_patches": Episode(0, "teflon"),
+        "ice_slope": Episode(0, "ice", straight=True, friction=0.25, slope_deg=6),
+        "ice_pull": Episode(0, "ice", friction=0.2, pull=0.4),
+    }
+    first = 960_000 if for_test else 560_000
+    return {
+        f"{gait} {ground}": [
+            replace(grounds[ground], seed=first + 100 * index + k, gait=gait, rewind=True) for k in range(seeds)
+        ]
+        for index, (gait, ground) in enumerate(product(("cpg_trot", "cpg_crawl"), grounds))
     }

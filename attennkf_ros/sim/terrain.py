@@ -5,11 +5,13 @@ import math
 import numpy as np
 
 from attennkf_ros.core.compiler.jit import entry, kernel
+from attennkf_ros.core.maths.lie import Vec, norm, scale
 from attennkf_ros.sim.records import Record, layout, new_record
 
-TERRAINS = ("flat", "gravel", "teflon", "stairs", "slope", "soft", "mixed")
-FIRM_TERRAINS = ("flat", "stairs", "slope")
-LIVE_TERRAINS = (*TERRAINS, "course")
+TERRAINS = ("flat", "gravel", "teflon", "stairs", "slope", "soft", "mixed")  # those of the frozen test split
+FIRM_TERRAINS = ("flat", "stairs", "slope", "ramp", "low_steps")
+LIVE_TERRAINS = (*TERRAINS, "course", "ice", "ramp", "low_steps")
+ICE_FRICTION = 0.06, 0.4  # from wet ice to a wet, polished floor
 FIRM, GRAVEL, TEFLON, SOIL = 0, 1, 2, 3
 ZONE_M = 3.0  # length of each part of the mixed course
 START_M = 1.0  # every course starts level
@@ -20,6 +22,7 @@ TERRAIN = layout(
     rise_m=float,
     run_m=float,
     flight_steps=float,  # stairs turn round after this many
+    is_ramp=bool,  # the stairs' rise, without their steps
     bump_m=float,
     friction=float,
     teflon_friction=float,
@@ -38,7 +41,7 @@ TERRAIN = layout(
 def draw_terrain(name: str, rng: np.random.Generator, unseen_soil: bool = False) -> Record:
     """`unseen_soil` takes the soil's exponent from a band that is otherwise left out."""
     t = new_record(TERRAIN)
-    material = {"gravel": GRAVEL, "teflon": TEFLON, "soft": SOIL}.get(name, FIRM)
+    material = {"gravel": GRAVEL, "teflon": TEFLON, "ice": TEFLON, "soft": SOIL}.get(name, FIRM)
     t["zones"] = rng.permutation(4) if name == "mixed" else material
     if name == "course":
         t["zones"] = FIRM, TEFLON, SOIL, FIRM
@@ -56,6 +59,15 @@ def draw_terrain(name: str, rng: np.random.Generator, unseen_soil: bool = False)
         t["flight_steps"] = rng.integers(5, 14) if name == "stairs" else 3
     if name == "slope":
         t["slope"] = rng.choice([-1, 1]) * math.tan(math.radians(rng.uniform(2, 14))), 0.0
+    if name == "ice":
+        t["teflon_friction"] = math.exp(rng.uniform(*np.log(ICE_FRICTION)))
+        t["teflon_share"] = min(rng.uniform(0.4, 2.0), 1.0)
+    if name == "ramp":
+        t["is_ramp"], t["run_m"], t["flight_steps"] = True, 0.15, rng.integers(8, 30)
+        t["rise_m"] = rng.choice([-1, 1]) * t["run_m"] * math.tan(math.radians(rng.uniform(3, 13)))
+    if name == "low_steps":
+        t["rise_m"], t["run_m"] = rng.choice([-1, 1]) * rng.uniform(0.015, 0.05), rng.uniform(0.3, 0.9)
+        t["flight_steps"] = rng.integers(3, 10)
     return t
 
 
@@ -80,10 +92,22 @@ def smooth_height(t: Record, x: float, y: float) -> float:
 
 
 @kernel
+def incline(t: Record, x: float, y: float) -> float:
+    """The part of the height that has no steps."""
+    return t.slope[0] * x + t.slope[1] * y + (t.rise_m * _stair_position(t, x) if t.is_ramp else 0.0)
+
+
+@kernel
+def surface_normal(t: Record, x: float) -> Vec:
+    ramp = t.rise_m * (_stair_position(t, x + 0.01) - _stair_position(t, x - 0.01)) / 0.02 if t.is_ramp else 0.0
+    normal = (-t.slope[0] - ramp, -t.slope[1], 1.0)
+    return scale(normal, 1 / norm(normal))
+
+
+@kernel
 def height(t: Record, x: float, y: float) -> float:
-    stairs = t.rise_m * math.floor(_stair_position(t, x) + 0.5) if t.run_m else 0.0
-    bump = t.bump_m * (2 * _cell_noise(t, x, y, 0.2) - 1)
-    return stairs + t.slope[0] * x + t.slope[1] * y + bump
+    stairs = t.rise_m * math.floor(_stair_position(t, x) + 0.5) if t.run_m and not t.is_ramp else 0.0
+    return stairs + incline(t, x, y) + t.bump_m * (2 * _cell_noise(t, x, y, 0.2) - 1)
 
 
 @kernel

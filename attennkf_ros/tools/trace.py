@@ -15,6 +15,7 @@ from attennkf_ros.networks.models import contact_network
 from attennkf_ros.tools.trajectory import Trajectory
 
 VOTES_PER_LOGIT = 0.25
+LEAST_AGREEMENT = 0.65  # of a working force sensor with the estimator, in stance and in swing
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ def trace_legs(rows: Array, config: Config, logits: Array) -> Legs:
     decided, by_force = found["down"] > 0, votes > VOTES_PER_LOGIT * threshold
     # A dead, stuck or swapped sensor disagrees with the estimator in stance, in swing or in both.
     sides = np.array([~decided, decided]) & ~np.isnan(votes)
-    follows = ((sides & (by_force == decided)).sum(1) >= contact.AGREEMENT_TO_STAY * sides.sum(1)).all(0)
+    follows = ((sides & (by_force == decided)).sum(1) >= LEAST_AGREEMENT * sides.sum(1)).all(0)
     down = np.where(np.isnan(votes), decided, by_force)
     kinematics = found["foot_body"], found["calf_turn_body"], found["torque_force_n"]
     return Legs(*kinematics, down, np.where(follows, down, decided), found["joint_age_s"])

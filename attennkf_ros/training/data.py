@@ -10,7 +10,7 @@ from scipy.ndimage import uniform_filter1d
 
 from attennkf_ros.config import Config
 from attennkf_ros.core import sample
-from attennkf_ros.core.compensator import features, gate
+from attennkf_ros.core.compensator import answer, features
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.sim import delivery, sensors
 from attennkf_ros.sim.episode import Episode
@@ -21,12 +21,17 @@ from attennkf_ros.tools.trace import Trace, contact_windows, retimed, sole_paths
 from attennkf_ros.tools.trajectory import Trajectory, turned
 
 RATES_HZ = {50: 0.16, 100: 0.07, 200: 0.09, 250: 0.05, 400: 0.2, 500: 0.36, 1000: 0.07}
+IDEAL_SHARE = 0.2  # of views, whose sensors have noise and no other error
 LATE_SHARE = 0.15  # of views, which are stamped on arrival
 CONTACT_FORCE_N = 10.0
+CONTACT_WINDOWS, HANDLED_WEIGHT = 300, 3  # of each view; and how many times as many if the robot is lifted
+STIFF_M = 0.005  # of a foot's motion within a window
 MAX_OWN_SCALE = 0.1
 SLIP_SPAN_S = 0.025
+SLIP_INSTANTS = 15  # of the truth, over which a frame's slip is averaged
 TARGETS = 8  # tilt (2), velocity (3) and drift (3), as in the network's output
-SPAN = features.WIDTH + TARGETS  # an example's last column: the frame's length in s, or 0 to ignore it
+SLIPS = features.WIDTH + TARGETS  # where the four soles' true speeds start, m/s at size 1; negative if unknown
+SPAN = SLIPS + 4  # an example's last column: the frame's length in s, or 0 to ignore it
 _VELOCITY = features.FEATURES.index("velocity_x")
 _CONTACTS = [name.endswith("_contact") for name in features.FEATURES]
 
@@ -46,6 +51,7 @@ class View:
     rows: Array
     reference: Trajectory
     force_n: Array  # on each foot at each of the reference's instants, for a robot of the nominal mass
+    slip_m_s: Array  # of each sole, likewise, at size 1
     config: Config
 
 
@@ -60,13 +66,15 @@ def view(truth: Array, episode: Episode, index: int, config: Config) -> View:
     truth = mirrored(truth) if index % 2 else truth
     rate_hz = rng.choice(list(RATES_HZ), p=list(RATES_HZ.values()))
     drawn = sensors.draw_sensors(rng, rate_hz, episode.severity, True, robot)
-    if rng.random() < 0.15:
+    if rng.random() < IDEAL_SHARE:
+        drawn = sensors.ideal_sensors(rng, rate_hz, robot)
+    elif rng.random() < 0.15:
         sensors.calibrate(drawn)
     absent = draw_absent(rng)
     rows = sample.without(robot.enlarged(sensors.measure(drawn, truth, rng)), *absent)
     if rng.random() < LATE_SHARE:
         rows = retimed(delivery.deliver(rows, delivery.draw_link(rng), rng))
-    return View(rows, Trajectory.from_truth(truth, robot.size), truth["force"], robot.config(config))
+    return View(rows, Trajectory.from_truth(truth, robot.size), truth["force"], truth["slip"], robot.config(config))
 
 
 def views(job: Job) -> Iterator[View]:
@@ -91,34 +99,39 @@ def contact_examples(job: Job) -> tuple[Array, Array]:
     all_windows, all_labels = [], []
     for index, seen in enumerate(views(job)):
         windows, closed = contact_windows(seen.rows, seen.config)
-        keep = np.random.default_rng([job.episode.seed, index]).permutation(len(windows))[:300]
-        t = seen.rows[closed[keep], sample.T] + max(0.005 - np.median(np.diff(seen.rows[:, sample.T])) / 2, 0)
+        t = seen.rows[closed, sample.T] + max(0.005 - np.median(np.diff(seen.rows[:, sample.T])) / 2, 0)
         instants = np.minimum(np.searchsorted(seen.reference.t, t), len(seen.force_n) - 1)
         down = uniform_filter1d(seen.force_n, 9, axis=0)[instants] > CONTACT_FORCE_N
+        # Stiff legs look the same in the air as on the ground, so those windows would only teach doubt.
+        known = np.flatnonzero(down.any(1) | (np.ptp(windows[..., :3], axis=2).max((1, 2)) > STIFF_M))
+        count = CONTACT_WINDOWS * (HANDLED_WEIGHT if job.episode.scene else 1)
+        keep = np.random.default_rng([job.episode.seed, index]).permutation(known)[:count]
         all_windows.append(windows[keep].astype("f2"))
-        all_labels.append(np.hstack([down, _sole_speeds(seen, t)]).astype("f4"))
+        all_labels.append(np.hstack([down[keep], _sole_speeds(seen, t[keep])]).astype("f4"))
     return np.concatenate(all_windows), np.concatenate(all_labels)
 
 
-def label(traced: Trace, reference: Trajectory, size: float) -> Array:
-    """One row per frame: the features, the filter's true errors in the heading frame at size 1, and the span."""
+def label(traced: Trace, reference: Trajectory, size: float, slip_m_s: Array | None = None) -> Array:
+    """One row per frame: the features, the filter's true errors in the heading frame at size 1, slip, and the span."""
     raw, ticks = traced.raw, traced.frame_ticks
     true = reference.at(raw.t)
     raw_yaw, true_yaw = raw.yaw, true.yaw
-    # A frame's velocity correction serves the ticks that follow it.
-    velocity = turned(true.velocity_world, -true_yaw) - turned(raw.velocity_world, -raw_yaw)
-    velocity = np.diff(velocity.cumsum(axis=0)[ticks], axis=0)[1:] / np.diff(ticks)[1:, None]
     before, now = ticks[:-2], ticks[1:-1]
+    velocity = turned(true.velocity_world[now], -true_yaw[now]) - turned(raw.velocity_world[now], -raw_yaw[now])
     span_s = raw.t[now] - raw.t[before]
     drift = turned(true.position[now] - true.position[before], -true_yaw[now])
     drift -= turned(raw.position[now] - raw.position[before], -raw_yaw[now])
     true_up = true.at(raw.t[now]).rotation.apply([0, 0, 1], inverse=True)
     tilt = np.cross(turned(raw.at(raw.t[now]).rotation.apply(true_up), -raw_yaw[now]), [0, 0, 1])
     covered = reference.covers(raw.t[before], raw.t[now]) & (span_s < 0.15)
-    covered &= ~reference.has_hole(raw.t[now], raw.t[ticks[2:]])  # the velocity's ticks
+    covered &= ~reference.has_hole(raw.t[now], raw.t[ticks[2:]])
     covered &= uniform_filter1d(traced.frames[1:-1, _CONTACTS].sum(1), 25) > 0.01  # not while carried
     speeds = np.hstack([velocity, drift / span_s[:, None]]) / math.sqrt(size)
-    columns = traced.frames[1:-1], tilt[:, :2], speeds, span_s * covered
+    slips = np.full((len(now), 4), -1.0)
+    if slip_m_s is not None:
+        instants = np.minimum(np.searchsorted(reference.t, raw.t[now] - span_s / 2), len(slip_m_s) - 1)
+        slips = uniform_filter1d(slip_m_s, SLIP_INSTANTS, axis=0)[instants]
+    columns = traced.frames[1:-1], tilt[:, :2], speeds, slips, span_s * covered
     return np.column_stack(columns).astype("f4")
 
 
@@ -130,7 +143,7 @@ def own_scale(example: Array) -> complex:
     """The share of the velocity that best explains the horizontal drift: along it, and (imaginary) to its left."""
     velocity = _planar(example, _VELOCITY)
     weight = velocity.conj() * example[:, SPAN]
-    return (weight * _planar(example, features.WIDTH + gate.DRIFT)).sum() / ((weight * velocity).sum().real + 1e-9)
+    return (weight * _planar(example, features.WIDTH + answer.DRIFT)).sum() / ((weight * velocity).sum().real + 1e-9)
 
 
 def without_own_scale(example: Array) -> Array:
@@ -141,11 +154,11 @@ def without_own_scale(example: Array) -> Array:
     """
     example, share = example.copy(), own_scale(example)
     own = _planar(example, _VELOCITY) * share / max(abs(share) / MAX_OWN_SCALE, 1.0)
-    for column in features.WIDTH + np.array([gate.VELOCITY, gate.DRIFT]):
+    for column in features.WIDTH + np.array([answer.VELOCITY, answer.DRIFT]):
         example[:, column : column + 2] -= np.column_stack([own.real, own.imag])
     return example
 
 
 def compensator_examples(job: Job) -> list[Array]:
-    examples = [label(trace(seen.rows, seen.config), seen.reference, seen.config.size) for seen in views(job)]
+    examples = [label(trace(v.rows, v.config), v.reference, v.config.size, v.slip_m_s) for v in views(job)]
     return list(map(without_own_scale, examples)) if job.episode.terrain in FIRM_TERRAINS else examples

@@ -1,1 +1,1 @@
-"""The compiled parts around AttenNC: its features, the gate, and applying its residual."""
+"""The compiled parts around AttenNC: its features, its answer, and applying that."""

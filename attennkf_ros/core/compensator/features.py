@@ -10,17 +10,19 @@ from typing import Annotated
 
 import numpy as np
 
+from attennkf_ros.core.compensator import hypotheses
 from attennkf_ros.core.compiler.jit import kernel
 from attennkf_ros.core.compiler.records import Floats, Floats32, Record, Vec3
 from attennkf_ros.core.filter import inekf
 from attennkf_ros.core.filter.body import Body
-from attennkf_ros.core.filter.contact import FORCE, Contact
+from attennkf_ros.core.filter.contact import Contact
+from attennkf_ros.core.filter.contact_inputs import FORCE, TORQUE
 from attennkf_ros.core.filter.feet import Feet
 from attennkf_ros.core.filter.give import Give
 from attennkf_ros.core.ground import plane
 from attennkf_ros.core.ground.stance import Stance
 from attennkf_ros.core.maths import lie
-from attennkf_ros.core.maths.kinematics import LEGS
+from attennkf_ros.core.maths.kinematics import LEGS, NOMINAL_KG
 from attennkf_ros.core.maths.lie import accumulate, add, cross, rotate, scale, sub, unrotate, vec, vec_at
 from attennkf_ros.core.params import Params
 
@@ -40,8 +42,9 @@ FILTER_FEATURES = [
     *(f"{leg}_{name}" for leg in LEGS for name in ("contact", *_xyz("position"))),
 ]
 SLIP_NAMES = ("slip_level", "trust", *_xyz("velocity", "trusted_velocity", "give_velocity"))
-FEATURES = FILTER_FEATURES + [f"{leg}_{name}" for leg in LEGS for name in SLIP_NAMES]
-WIDTH = len(FEATURES)
+MEANS = FILTER_FEATURES + [f"{leg}_{name}" for leg in LEGS for name in SLIP_NAMES]
+FEATURES = MEANS + hypotheses.FEATURES
+MEANS_WIDTH, WIDTH = len(MEANS), len(FEATURES)
 _SIZE_POWERS = {  # by a part of the name; the first that fits counts
     ("angular_velocity", "rotation_update"): -0.5,
     ("velocity_update",): 0.0,
@@ -49,7 +52,7 @@ _SIZE_POWERS = {  # by a part of the name; the first that fits counts
     ("position",): 1.0,
 }
 SIZE_POWERS = np.array(
-    [next((power for parts, power in _SIZE_POWERS.items() if any(p in name for p in parts)), 0.0) for name in FEATURES]
+    [next((power for parts, power in _SIZE_POWERS.items() if any(p in name for p in parts)), 0.0) for name in MEANS]
 )
 RECENT_TIME_S, OLDER_TIME_S = 0.06, 0.3
 LEAST_ACCEL_CHANGE, LEAST_GYRO_CHANGE, LEAST_PERIOD_S, LONGEST_PERIOD_S = 0.01, 1e-4, 1e-3, 0.1
@@ -72,7 +75,7 @@ class LegSums(Record):
 
 class Frames(Record):
     frame: Frame  # the network's input
-    scales: Frame  # the robot's size to the power of -SIZE_POWERS
+    scales: Annotated[Floats32, MEANS_WIDTH]  # the robot's size to the power of -SIZE_POWERS
     summed_s: float
     due_s: float
     # Integrals over the frame.
@@ -88,6 +91,21 @@ class Frames(Record):
     # Fading sums of velocity_update.
     recent_update: Vec3
     older_update: Vec3
+    hypotheses: hypotheses.Hypotheses
+
+
+@kernel
+def _add_hypotheses(frames: Frames, body: Body, feet: Feet, give: Give, level: lie.Mat, tilt: lie.Mat) -> None:
+    """Take fresh joints, before this step's update is in the frame: the feet's velocities were measured before it."""
+    dt, weight_n = body.legs_dt, NOMINAL_KG * lie.GRAVITY_M_S2
+    for index in range(4):
+        sums, foot, leg_give = frames.hypotheses.feet[index].sums, feet[index], give.legs[index]
+        if foot.planted and foot.stance_s > 0:
+            force = scale(rotate(tilt, vec(leg_give.torque_force_n)), 1 / weight_n)
+            sums.stance_s += dt
+            sums.load += dt * (force[2] if frames.hypotheses.torque_in_use else leg_give.load_n / weight_n)
+            accumulate(sums.offset_m, sub(vec(frames.velocity_update), unrotate(level, vec(foot.velocity_world))), dt)
+            accumulate(sums.force, force, dt if frames.hypotheses.torque_in_use else 0.0)
 
 
 @kernel
@@ -95,6 +113,9 @@ def add_step(frames: Frames, ekf: inekf.Filter, body: Body, feet: Feet, give: Gi
     rotation = lie.mat(ekf.rotation)
     level = lie.heading(rotation)
     tilt = lie.compose(lie.transpose(level), rotation)
+    if body.legs_fresh:
+        _add_hypotheses(frames, body, feet, give, level, tilt)
+    accumulate(frames.hypotheses.update_integral_m, vec(frames.velocity_update), dt)
     velocity, turn, bias = inekf.velocity(ekf), vec_at(ekf.correction, inekf.ROTATION), vec_at(ekf.x, inekf.ACCEL_BIAS)
     accel = lie.add_scaled(rotate(tilt, sub(vec(body.mean_accel), bias)), lie.UP, -lie.GRAVITY_M_S2)
     velocity_update = add(vec_at(ekf.correction, inekf.VELOCITY), cross(turn, velocity))
@@ -152,6 +173,30 @@ def _write_mean(frames: Frames, at: int, total: Floats) -> int:
 
 
 @kernel
+def write_hypotheses(frames: Frames, feet: Feet, contact: Contact, params: Params, recovering: bool) -> None:
+    """Write the second part of the network's input. It reads the sums that `write_frame` then clears."""
+    state, mean = frames.hypotheses, 1 / frames.summed_s
+    state.torque_in_use = False
+    for index in range(4):
+        foot, expected = state.feet[index], contact.feet[index]
+        foot.stance_s, foot.sliding_m_s, foot.sinking_m_s = feet[index].stance_s, expected.sliding_m_s, expected.sinking_m_s
+        state.torque_in_use |= expected.sources[TORQUE].may_lift and params.remove_leg_give  # which smooths it
+    hypotheses.write(
+        state,
+        frames.frame,
+        MEANS_WIDTH,
+        vec(frames.velocity_update),
+        vec(frames.position_update),
+        scale(vec(frames.acceleration), mean),
+        scale(vec(frames.velocity), mean),
+        scale(vec(frames.angular_velocity), mean),
+        frames.summed_s,
+        math.sqrt(params.geometry.relative_size),
+        recovering,
+    )
+
+
+@kernel
 def write_frame(frames: Frames, ground: plane.Plane, body: Body, contact: Contact, dt: float) -> None:
     """Write the network's input, and begin the next frame."""
     frame, span_s, at, force_in_use = frames.frame, frames.summed_s, 0, 0.0
@@ -193,6 +238,6 @@ def write_frame(frames: Frames, ground: plane.Plane, body: Body, contact: Contac
         sums.slip_level = sums.trust = 0.0
         for total in (sums.velocity, sums.trusted_velocity, sums.give_velocity):
             at = _write_mean(frames, at, total)
-    for k in range(WIDTH):
+    for k in range(MEANS_WIDTH):
         frame[k] *= frames.scales[k]
     frames.summed_s, frames.due_s = 0.0, min(frames.due_s - 1 / RATE_HZ, 0.5 / RATE_HZ)

@@ -1,7 +1,9 @@
 """Applying AttenNC's output. It is kept beside the filter, which it never changes."""
 
+from typing import Annotated
+
 from attennkf_ros.core.compiler.jit import kernel
-from attennkf_ros.core.compiler.records import Record, Vec3
+from attennkf_ros.core.compiler.records import Floats, Record, Vec3
 from attennkf_ros.core.filter.feet import Feet
 from attennkf_ros.core.maths import lie
 from attennkf_ros.core.maths.lie import put, rotate, vec
@@ -11,7 +13,7 @@ FLOOR_TIME_S = 1.0  # for one planted foot
 
 
 class Correction(Record):
-    """What the gate makes of the network's answer: in the heading frame, and already faded by its confidence."""
+    """The network's answer for this robot: in the heading frame, and already faded by its confidence."""
 
     tilt_rad: Vec3  # with no yaw
     velocity_m_s: Vec3
@@ -19,6 +21,8 @@ class Correction(Record):
     velocity_sigma_m_s: Vec3
     drift_sigma_m_s: Vec3
     confidence: float
+    gain: float  # the weight of the attended feet, against the filter's own velocity
+    slip_level: Annotated[Floats, 4]
 
 
 class Residual(Record):
@@ -37,13 +41,19 @@ def advance(
     residual: Residual,
     correction: Correction,
     climb_m_s: float,
+    updated_m_s: lie.Vec,
     heading: lie.Mat,
     usable: bool,
     at_rest: bool,
     dt: float,
 ) -> None:
-    """Integrate the drift and a further climb. If they are not usable, /odom carries on with the filter's motion."""
+    """Integrate the drift and a further climb. If they are not usable, /odom carries on with the filter's motion.
+
+    `updated_m_s` is how far the legs have moved the filter's velocity since the frame that was answered. The network
+    has not judged those feet yet, so its share of the horizontal velocity follows the IMU alone.
+    """
     applied, velocity = usable and not at_rest, lie.add_scaled(vec(correction.velocity_m_s), lie.UP, climb_m_s)
+    velocity = lie.add_scaled(velocity, (updated_m_s[0], updated_m_s[1], 0.0), -correction.gain)
     residual.confidence = correction.confidence if usable else 0.0
     put(residual.velocity_sigma_heading, vec(correction.velocity_sigma_m_s) if usable else lie.ZERO)
     put(residual.velocity_world, rotate(heading, velocity) if applied else lie.ZERO)

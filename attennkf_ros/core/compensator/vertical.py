@@ -1,7 +1,7 @@
 """The one estimate of vertical drift: the network's, made up over seconds to what the plane of the feet shows.
 
 Slip shows the drift at once, but with a bias for each robot that would add up. The plane is slow and has almost none.
-With no network, or one that the gate has faded, the plane supplies all of it. On stairs and steep slopes it supplies
+With a network that gives no correction, the plane supplies all of it. On stairs and steep slopes it supplies
 nothing.
 """
 

@@ -1,4 +1,4 @@
-"""Which feet are down: a learned estimate, sharpened by force, torque and flags that prove healthy."""
+"""Which feet are down: a learned estimate, which force, torque and flags sharpen or overrule once they prove healthy."""
 
 import math
 from collections.abc import Sequence
@@ -7,10 +7,12 @@ from typing import Annotated
 from attennkf_ros.core import sample
 from attennkf_ros.core.compiler.jit import kernel
 from attennkf_ros.core.compiler.records import Floats, Floats32, Record
+from attennkf_ros.core.filter import contact_inputs as inputs
 from attennkf_ros.core.filter.body import Body
+from attennkf_ros.core.filter.contact_inputs import FLAGS, FORCE, SOURCES, TORQUE, ForceRange, Source
 from attennkf_ros.core.filter.rest import Rest
 from attennkf_ros.core.maths.kinematics import LEFT
-from attennkf_ros.core.maths.lie import GRAVITY_M_S2, clamp, follow
+from attennkf_ros.core.maths.lie import GRAVITY_M_S2, clamp
 from attennkf_ros.core.params import Params
 
 RATE_HZ = 100
@@ -21,34 +23,17 @@ _FOOT, _FOOT_VELOCITY, _ACCEL, _GYRO = range(0, WIDTH, 3)
 MAX_FOOT_SPEED_M_S = 8.0
 BLIND_S = 0.06  # of fresh input that the network needs after a gap
 
-SOURCES = ("force", "torque", "flags")
-FORCE, TORQUE, FLAGS = range(3)
-# Evidence in logits. A sure network outweighs any one sensor, so one that sticks does little harm.
-NETWORK_LIMIT, NETWORK_SURE, NETWORK_FAILED = 7.0, 3.0, 1.0
-FOR_CONTACT = (5.0, 1.5, 1.0)  # controllers' flags come early
-AGAINST_CONTACT = (6.0, 1.5, 4.0)
-AGREEMENT_TIME_S, AGREEMENT_TO_JOIN, AGREEMENT_TO_STAY = 0.3, 0.8, 0.65
-
-MAX_COUNTS = 1e5
-FORCE_THRESHOLD, FORCE_BAND = 0.18, 0.7  # of a foot's usual stance reading; and of that, for a full vote
-UNLOADED_FALL_S, UNLOADED_RISE_S, LOADED_TIME_S = 0.02, 0.5, 0.4
-TORQUE_THRESHOLD = 0.1  # of the robot's weight
-
-
-class Source(Record):
-    """What one sensor says of one foot."""
-
-    vote: float  # from -1 for up to 1 for down, before clamping; NaN if there is no such sensor
-    agreement: Annotated[Floats, 2]  # with the network, when that says up and when it says down
-    healthy: bool
+NETWORK_LIMIT, NETWORK_SURE, NETWORK_FAILED = 7.0, 3.0, 1.0  # logits
+STEPPING_S = 1.0  # for how long after a swing the robot is stepping: the stance of a slow crawl
+FOLDED_M = 0.16  # at size 1. With its feet nearer than this, a robot may be lying on its belly.
 
 
 class FootContact(Record):
     sums: Annotated[Floats, WIDTH]  # of the window's next frame
-    unloaded_counts: float  # force readings in swing and in stance
-    loaded_counts: float
+    force_range: ForceRange
     sources: Annotated[Sequence[Source], len(SOURCES)]
     down: bool
+    logit: float  # of its being on the ground, from all the evidence
     sliding_m_s: float  # what the network expects of the sole
     sinking_m_s: float
 
@@ -62,6 +47,8 @@ class Contact(Record):
     due_s: float
     frames: int
     blind_s: float
+    stepping_s: float
+    unloaded: bool  # force or torque shows that the legs hang free
     decided: bool
     failed: bool  # the network's last output was unusable
 
@@ -115,51 +102,52 @@ def forget(contact: Contact) -> None:
 
 
 @kernel
-def _force_vote(foot: FootContact, counts: float, learned: float, dt: float) -> float:
-    """Track this foot's own unloaded and loaded readings, so that no threshold needs setting."""
-    if not abs(counts) < MAX_COUNTS:
-        return math.nan
-    if foot.unloaded_counts == 0 and foot.loaded_counts == 0:
-        foot.unloaded_counts = foot.loaded_counts = counts
-    if learned < -NETWORK_SURE:
-        time_s = UNLOADED_FALL_S if counts < foot.unloaded_counts else UNLOADED_RISE_S
-        foot.unloaded_counts = follow(foot.unloaded_counts, counts, dt, time_s)
-    elif learned > NETWORK_SURE:
-        foot.loaded_counts = follow(foot.loaded_counts, counts, dt, LOADED_TIME_S)
-    span = foot.loaded_counts - foot.unloaded_counts
-    if not span > 1e-6:
-        return 0.0
-    return ((counts - foot.unloaded_counts) / span - FORCE_THRESHOLD) / (FORCE_BAND * FORCE_THRESHOLD)
-
-
-@kernel
-def _evidence(source: Source, kind: int, learned: float, dt: float) -> float:
-    """A sensor counts only while it has been seen to follow the steps."""
-    if math.isnan(source.vote):
-        source.healthy = False
-        return 0.0
-    vote, agreement, side = clamp(source.vote, -1.0, 1.0), source.agreement, int(learned > 0)
-    if abs(learned) > NETWORK_SURE:
-        agreement[side] = follow(agreement[side], 1.0 * (vote * learned > 0), dt, AGREEMENT_TIME_S)
-    source.healthy = min(agreement[0], agreement[1]) > (AGREEMENT_TO_STAY if source.healthy else AGREEMENT_TO_JOIN)
-    return vote * (FOR_CONTACT[kind] if vote > 0 else AGAINST_CONTACT[kind]) * source.healthy
+def _watch_load(contact: Contact, body: Body, rest: Rest, size: float) -> None:
+    """The legs hang free if one input finds all four unloaded, and none finds a load."""
+    all_up, any_down, drop_m = False, False, 0.0
+    for kind in (FORCE, TORQUE):
+        ups = 0
+        for index in range(4):
+            source = contact.feet[index].sources[kind]
+            ups += source.may_lift and source.vote < 0
+            any_down |= source.may_lift and source.vote > 0
+        all_up |= ups == 4
+    for index in range(4):
+        drop_m -= 0.25 * body.legs[index].foot_body[2]
+    # Nothing lifts a robot without moving it, so a load that vanishes at rest is a sensor that has died.
+    may_begin = contact.unloaded or not rest.at_rest
+    contact.unloaded = all_up and not any_down and may_begin and drop_m > FOLDED_M * size
 
 
 @kernel
 def decide(contact: Contact, body: Body, rest: Rest, params: Params, row: sample.Row, dt: float) -> None:
-    """Set `down` for each foot."""
+    """Set `down` for each foot. At rest all are down, even hanging ones, since they hold the filter still."""
     contact.decided, contact.failed, contact.blind_s = True, False, max(contact.blind_s - dt, 0.0)
-    threshold_n, root = TORQUE_THRESHOLD * params.geometry.mass * GRAVITY_M_S2, math.sqrt(params.geometry.relative_size)
+    size, stepping = params.geometry.relative_size, contact.stepping_s > 0
+    threshold_n, root = inputs.TORQUE_THRESHOLD * params.geometry.mass * GRAVITY_M_S2, math.sqrt(size)
+    contact.stepping_s = max(contact.stepping_s - dt, 0.0)
     for index in range(4):
         foot, learned = contact.feet[index], clamp(contact.logit[index], -NETWORK_LIMIT, NETWORK_LIMIT)
         foot.sliding_m_s, foot.sinking_m_s = root * contact.slip[0, index], root * contact.slip[1, index]
         if not math.isfinite(contact.logit[index] + foot.sliding_m_s + foot.sinking_m_s):
             learned, contact.failed = NETWORK_FAILED, True  # slip rejection must then find the swinging feet
             foot.sliding_m_s = foot.sinking_m_s = 0.0
-        foot.sources[FORCE].vote = _force_vote(foot, row[sample.FORCE + index], learned, dt)
+        phase = inputs.UNSURE
+        if rest.at_rest or learned > NETWORK_SURE:
+            phase = inputs.UNSURE if contact.unloaded and rest.at_rest else inputs.STANCE
+        elif learned < -NETWORK_SURE:
+            phase, contact.stepping_s = inputs.SWING, STEPPING_S
+        foot.sources[FORCE].vote = inputs.force_vote(foot.force_range, row[sample.FORCE + index], phase, stepping, dt)
         foot.sources[TORQUE].vote = body.legs[index].torque_force_n[2] / threshold_n - 1
         foot.sources[FLAGS].vote = 2 * row[sample.CONTACT + index] - 1
-        evidence = learned
+        foot.logit = learned
         for kind in range(len(SOURCES)):
-            evidence += _evidence(foot.sources[kind], kind, learned, dt)
-        foot.down = rest.at_rest or (evidence > params.contact_logit and not (rest.carried or contact.blind_s))
+            foot.logit += inputs.evidence(foot.sources[kind], kind, phase, stepping, dt)
+    _watch_load(contact, body, rest, size)
+    for index in range(4):
+        foot = contact.feet[index]
+        if contact.unloaded or rest.carried or contact.blind_s:
+            foot.logit = -NETWORK_LIMIT
+        if rest.at_rest and not contact.unloaded:
+            foot.logit = NETWORK_LIMIT
+        foot.down = rest.at_rest or foot.logit > params.contact_logit

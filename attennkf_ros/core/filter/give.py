@@ -13,7 +13,8 @@ from attennkf_ros.core import sample
 from attennkf_ros.core.compiler.jit import kernel
 from attennkf_ros.core.compiler.records import Floats, Record, Vec3
 from attennkf_ros.core.filter.body import Body
-from attennkf_ros.core.filter.contact import FORCE, Contact, FootContact
+from attennkf_ros.core.filter.contact import Contact, FootContact
+from attennkf_ros.core.filter.contact_inputs import FORCE
 from attennkf_ros.core.maths import lie
 from attennkf_ros.core.maths.kinematics import NOMINAL_KG
 from attennkf_ros.core.maths.lie import Vec, add_scaled, clamp, dot, follow, put, scale, sub, vec
@@ -72,7 +73,8 @@ def follow_imu(give: Give, before_world: Vec, after_world: Vec, dt: float) -> No
 def _read_sensor(leg: LegGive, foot: FootContact, counts: float, at_rest: bool, dt: float) -> None:
     """In any gait a foot bears a quarter of the weight on average, which gives the sensor's unit."""
     if foot.sources[FORCE].healthy:
-        counts, prior = counts - foot.unloaded_counts, 0.5 * (foot.loaded_counts - foot.unloaded_counts)
+        seen = foot.force_range
+        counts, prior = counts - seen.unloaded_counts, 0.5 * (seen.loaded_counts - seen.unloaded_counts)
         mean = follow(leg.mean_counts, counts, dt * (not at_rest), leg.counted_s + 1)
         leg.mean_counts, leg.counted_s = mean if leg.counted_s else prior, min(leg.counted_s + dt, UNIT_MEMORY_S)
         load_n = counts * NOMINAL_KG * lie.GRAVITY_M_S2 / (4 * max(leg.mean_counts, 0.5 * prior, 1e-9))

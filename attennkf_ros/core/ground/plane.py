@@ -20,6 +20,7 @@ FEATURES = [
     *("slope_climb", "offset_climb"),  # what each part implies at the present velocity
     *("climb_fast", "climb_slow"),  # of the ground, according to the filter
     *("climb_gap_fast", "climb_gap_slow"),  # the plane's climb, less that
+    *("climb_drift", "plane_gentle"),  # `drift_m_s` and `gentle`
 ]
 SLOPE_SIGMA, FORWARD_OFFSET_SIGMA, LEFT_OFFSET_SIGMA = 0.3, 0.015, 0.025
 LEVEL_SLOPE = 0.008  # a smaller one is more likely the sensors' than the ground's, even after many turns
@@ -140,6 +141,8 @@ def update(plane: Plane, stance: Stance, tilt_rad2: float) -> None:
         plane.climb.slow_m_s,
         plane.gap.fast_m_s,
         plane.gap.slow_m_s,
+        plane.drift_m_s,
+        plane.gentle,
     )
     for k in range(len(values)):
         plane.features[k] = values[k]

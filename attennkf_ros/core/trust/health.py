@@ -17,6 +17,8 @@ from attennkf_ros.core.maths.lie import vec
 SETTLE_S = 0.5
 LATE_S, CAUGHT_UP_S = 0.4, 0.1
 NO_CONTACT_S, LOST_CONTACT_S = 0.3, 2.0
+LONGEST_AIRBORNE_S = 2.5  # that is remembered, so that the status is OK about 0.7 s after landing
+LANDING_RATE = 3.0  # how much faster contact undoes it: no gait flies for three quarters of the time
 MAX_VELOCITY_SIGMA_M_S = 0.5
 NETWORK_FAILED_S = 1.0
 MAX_DROP_SHARE, MAX_DROPS_IN_A_ROW = 0.2, 25
@@ -68,9 +70,11 @@ def watch_for_stuck(health: Health, body: Body, rest: Rest, row: sample.Row, dt:
 
 
 @kernel
-def count_time(health: Health, feet: Feet, lag_s: float, network_failed: bool, dt: float) -> None:
-    planted = feet[0].planted or feet[1].planted or feet[2].planted or feet[3].planted
-    health.airborne_s = 0.0 if planted else health.airborne_s + dt
+def count_time(health: Health, feet: Feet, unloaded: bool, lag_s: float, network_failed: bool, dt: float) -> None:
+    if unloaded or not (feet[0].planted or feet[1].planted or feet[2].planted or feet[3].planted):
+        health.airborne_s = min(health.airborne_s + dt, LONGEST_AIRBORNE_S)
+    else:  # a foot that is wrongly down for a moment must not clear it
+        health.airborne_s = max(health.airborne_s - LANDING_RATE * dt, 0.0)
     health.late = lag_s > (CAUGHT_UP_S if health.late else LATE_S)
     health.settle_s = max(health.settle_s - dt, 0.0)
     health.network_failed_s = NETWORK_FAILED_S if network_failed else max(health.network_failed_s - dt, 0.0)

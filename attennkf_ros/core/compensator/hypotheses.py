@@ -1,0 +1,188 @@
+"""The values that AttenNC attends over: what each stance foot says of the filter's velocity error.
+
+A foot that is stuck has no velocity, so its apparent velocity a[s] in frame s is the filter's velocity error then.
+The IMU carries that measurement to any nearby frame t, because the error changes only by the filter's updates:
+
+    correction[t] = h[s] - U[t],    h[s] = U[s] - a[s]
+
+U is the running sum of the velocity updates, less their slow mean, which undoes the IMU's own error. Stuck feet agree
+on h, at any instant, and sliding feet do not. Vectors are in a level frame that does not turn with the robot. The keys
+are scalars that no rotation about gravity changes.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Annotated
+
+from attennkf_ros.core.compiler.jit import kernel
+from attennkf_ros.core.compiler.records import Floats32, Record, Vec3
+from attennkf_ros.core.maths import lie
+from attennkf_ros.core.maths.kinematics import LEGS
+from attennkf_ros.core.maths.lie import Vec, add, add_scaled, put, rotate, scale, sub, vec
+
+FOOT_KEYS = (
+    *("share", "log_stance", "log_speed", "rise", "log_change", "change_up", "log_wander", "log_nearest"),
+    *("speed_along_thrust", "change_along_acceleration", "nearest_along_thrust", "wander_along_thrust"),
+    *("load", "shear", "speed_along_shear", "nearest_along_shear", "log_expected_sliding", "log_expected_sinking"),
+)
+TRUNK_KEYS = ("thrust", "log_acceleration", "log_speed", "log_velocity_update", "log_spin", "torque_in_use")
+FEATURES = [
+    *(f"{owner}_hypothesis_{axis}" for owner in (*LEGS, "filter") for axis in "xyz"),
+    *(f"{name}_{axis}" for name in ("update_sum", "drift_origin") for axis in "xyz"),
+    *(f"to_heading_{row}{column}" for row in "xy" for column in "xy"),
+    *(f"key_{name}" for name in TRUNK_KEYS),
+    *(f"{leg}_key_{name}" for leg in LEGS for name in FOOT_KEYS),
+]
+BIAS_TIME_S = 2.0  # of each of two low-pass stages: several strides, yet faster than the filter's tilt drifts
+WANDER_TIME_S = 0.05  # a few frames, which averages the encoders' jitter
+# Below these, a quantity is lost in the best sensors' noise. They keep logarithms and cosines smooth.
+LEAST_M_S, LEAST_M_S2, LEAST_RAD_S, LEAST_STANCE_S, LEAST_LOAD = 0.003, 0.1, 0.05, 0.02, 0.02
+FAR_M_S = 1.0  # the distance to another foot, when there is none
+
+
+class FootSums(Record):
+    """Over the frame, in the heading frame."""
+
+    stance_s: float
+    offset_m: Vec3  # the integral of the frame's velocity updates so far, less the apparent velocity
+    force: Vec3  # the integral of the ground's force according to the torques, in weights of the robot
+    load: float  # its vertical part, or else the foot sensor's
+
+
+class FootHypothesis(Record):
+    sums: FootSums
+    share: float  # of the frame for which the foot was tracked
+    value_m_s: Vec3  # h
+    change_m_s: Vec3  # of h since the last frame
+    mean_m_s: Vec3  # of h over the last frames of this stance
+    stance_s: float
+    sliding_m_s: float  # what the contact network expects
+    sinking_m_s: float
+
+
+class Hypotheses(Record):
+    feet: Annotated[Sequence[FootHypothesis], 4]
+    yaw_rad: float  # of the heading frame. It is summed here, so that setting the pose does not change it.
+    update_sum_m_s: Vec3  # U at the end of the last frame
+    update_integral_m: Vec3  # over this frame, of its velocity updates so far
+    mean_update_m_s2: Annotated[Sequence[Vec3], 2]  # after each low-pass stage
+    torque_in_use: bool
+
+
+@kernel
+def _planar(a: Vec) -> float:
+    return math.sqrt(a[0] ** 2 + a[1] ** 2)
+
+
+@kernel
+def _cosine(a: Vec, least_a: float, b: Vec, least_b: float) -> float:
+    """Of the angle between the horizontal parts. It fades to zero for a vector that is mostly noise."""
+    return (a[0] * b[0] + a[1] * b[1]) / ((_planar(a) + least_a) * (_planar(b) + least_b))
+
+
+@kernel
+def _write(frame: Floats32, at: int, value: Vec) -> int:
+    frame[at], frame[at + 1], frame[at + 2] = value
+    return at + 3
+
+
+@kernel
+def _close_foot(foot: FootHypothesis, origin_m_s: Vec, to_level: lie.Mat, span_s: float) -> None:
+    sums, was_down = foot.sums, foot.share > 0
+    foot.share = min(sums.stance_s / span_s, 1.0)
+    value = add_scaled(origin_m_s, rotate(to_level, vec(sums.offset_m)), 1 / (sums.stance_s + 1e-12))
+    put(foot.change_m_s, sub(value, vec(foot.value_m_s)) if was_down else lie.ZERO)
+    put(foot.value_m_s, value)
+    lie.follow_vec(foot.mean_m_s, value, span_s, WANDER_TIME_S * was_down)
+
+
+@kernel
+def _from_nearest(state: Hypotheses, index: int) -> Vec:
+    """A foot's h, less that of the stance foot which agrees with it best."""
+    nearest = (0.0, 0.0, math.inf)
+    for other in range(4):
+        apart = sub(vec(state.feet[index].value_m_s), vec(state.feet[other].value_m_s))
+        if other != index and state.feet[other].share > 0 and lie.dot(apart, apart) < lie.dot(nearest, nearest):
+            nearest = apart
+    return nearest
+
+
+@kernel
+def write(
+    state: Hypotheses,
+    frame: Floats32,
+    at: int,
+    velocity_update: Vec,
+    position_update: Vec,
+    acceleration: Vec,
+    velocity: Vec,
+    spin: Vec,
+    span_s: float,
+    root_size: float,
+    recovering: bool,
+) -> None:
+    """Write FEATURES from `at` on, for a robot of size 1, and begin the next frame.
+
+    The updates are the frame's sums, and the other vectors its means, in the heading frame. While the filter is
+    `recovering` from trouble, its updates say nothing of the IMU's error.
+    """
+    to_level = lie.exp((0.0, 0.0, state.yaw_rad + 0.5 * spin[2] * span_s))
+    state.yaw_rad = (state.yaw_rad + spin[2] * span_s) % (2 * math.pi)
+    update, bias_m_s2, unit = rotate(to_level, velocity_update), vec(state.mean_update_m_s2[1]), 1 / root_size
+    origin = add_scaled(vec(state.update_sum_m_s), bias_m_s2, -0.5 * span_s)
+    own = add_scaled(origin, rotate(to_level, vec(state.update_integral_m)), 1 / span_s)  # the frame's mean of U
+    put(state.update_sum_m_s, lie.ZERO if recovering else add(add_scaled(origin, bias_m_s2, -0.5 * span_s), update))
+    put(state.update_integral_m, lie.ZERO)
+    lie.follow_vec(state.mean_update_m_s2[0], lie.ZERO if recovering else scale(update, 1 / span_s), span_s, BIAS_TIME_S)
+    lie.follow_vec(state.mean_update_m_s2[1], vec(state.mean_update_m_s2[0]), span_s, BIAS_TIME_S)
+
+    for index in range(4):
+        _close_foot(state.feet[index], origin, to_level, span_s)
+        at = _write(frame, at, scale(vec(state.feet[index].value_m_s), unit))
+    at = _write(frame, at, scale(own, unit))
+    at = _write(frame, at, scale(vec(state.update_sum_m_s), unit))
+    at = _write(frame, at, scale(add_scaled(own, rotate(to_level, position_update), 1 / span_s), unit))
+    acceleration, support_m_s2 = rotate(to_level, acceleration), max(acceleration[2] + lie.GRAVITY_M_S2, 2.0)
+    for value in (
+        to_level[0][0],
+        to_level[0][1],
+        to_level[1][0],
+        to_level[1][1],
+        min(_planar(acceleration) / support_m_s2, 1.0),  # the friction that the feet use between them
+        math.log(_planar(acceleration) + LEAST_M_S2),
+        math.log(unit * _planar(velocity) + 10 * LEAST_M_S),
+        math.log(unit * _planar(update) + 0.1 * LEAST_M_S),
+        math.log(root_size * lie.norm(spin) + LEAST_RAD_S),
+        1.0 * state.torque_in_use,
+    ):
+        frame[at], at = value, at + 1
+    for index in range(4):
+        foot, sums = state.feet[index], state.feet[index].sums
+        apparent, change = scale(sub(own, vec(foot.value_m_s)), unit), scale(vec(foot.change_m_s), unit)
+        wander = scale(sub(vec(foot.value_m_s), vec(foot.mean_m_s)), unit)
+        nearest = scale(_from_nearest(state, index), unit)
+        force = scale(rotate(to_level, vec(sums.force)), 1 / (sums.stance_s + 1e-12))
+        for value in (
+            foot.share,
+            math.log(unit * min(foot.stance_s, 1.0) + LEAST_STANCE_S),
+            math.log(_planar(apparent) + LEAST_M_S),
+            math.asinh(apparent[2] / (10 * LEAST_M_S)),
+            math.log(_planar(change) + LEAST_M_S),
+            math.asinh(change[2] / (10 * LEAST_M_S)),
+            math.log(_planar(wander) + LEAST_M_S),
+            math.log(min(lie.norm(nearest), FAR_M_S) + LEAST_M_S),
+            _cosine(apparent, LEAST_M_S, acceleration, LEAST_M_S2),
+            _cosine(change, LEAST_M_S, acceleration, LEAST_M_S2),
+            _cosine(nearest, LEAST_M_S, acceleration, LEAST_M_S2),
+            _cosine(wander, LEAST_M_S, acceleration, LEAST_M_S2),
+            sums.load / (sums.stance_s + 1e-12),
+            min(_planar(force) / (max(force[2], 0.0) + LEAST_LOAD), 1.0),
+            _cosine(apparent, LEAST_M_S, force, 0.1 * LEAST_LOAD),
+            _cosine(nearest, LEAST_M_S, force, 0.1 * LEAST_LOAD),
+            math.log(unit * foot.sliding_m_s + LEAST_M_S),
+            math.log(unit * foot.sinking_m_s + LEAST_M_S),
+        ):
+            frame[at], at = value if foot.share > 0 else 0.0, at + 1
+        sums.stance_s = sums.load = 0.0
+        put(sums.offset_m, lie.ZERO)
+        put(sums.force, lie.ZERO)
