@@ -12,9 +12,12 @@ from attennkf_ros.cli.logs import add_walks, conclude, walks_of
 from attennkf_ros.cli.options import Args, add_out, add_settings, check_out, command, log_of, within
 from attennkf_ros.config import make_configs
 from attennkf_ros.errors import ConfigError
+from attennkf_ros.sim.blind import BLIND_GAITS
 from attennkf_ros.sim.delivery import LINKS
 from attennkf_ros.sim.gait import GAITS
+from attennkf_ros.sim.handling import SCENES
 from attennkf_ros.sim.terrain import LIVE_TERRAINS
+from attennkf_ros.study.ablation_names import ABLATIONS, SEEDS
 from attennkf_ros.support.files import replacing, write_text
 from attennkf_ros.support.loopback import loopback_environment
 from attennkf_ros.support.parallel import parallel_map
@@ -39,6 +42,8 @@ def simulate(args: Args) -> None:
     from attennkf_ros.sim.splits import USER_SEEDS
 
     check_out(args, "log.csv", "truth.tum")
+    if args.friction and args.terrain not in ("ice", "teflon", "mixed", "course"):
+        raise ConfigError(f"--friction is that of ice or Teflon, and --terrain {args.terrain} has none")
     gait = "policy" if args.policy else args.gait
     episode = Episode(
         USER_SEEDS + args.seed,
@@ -48,6 +53,9 @@ def simulate(args: Args) -> None:
         antics=args.antics,
         slope_deg=args.slope,
         policy=args.policy,
+        scene=args.scene,
+        friction=args.friction,
+        rewind=True,
     )
     logs.write_logs(args.out, *logs.simulate(episode, args.rate, args.calibrated, args.timing), args.without)
     say(f"wrote {args.out / 'log.csv'} and {args.out / 'truth.tum'}")
@@ -57,8 +65,8 @@ def generate(args: Args) -> None:
     """Simulate the training, validation and test episodes. A rerun resumes."""
     from attennkf_ros.sim import splits, store
 
-    scenarios = *splits.test_split(args.policy).values(), *splits.robot_split().values()
-    tests = [episode for episodes in scenarios for episode in episodes]
+    test_splits = splits.test_split(args.policy), splits.robot_split(), splits.controller_split(for_test=True)
+    tests = [episode for split in test_splits for episodes in split.values() for episode in episodes]
     episodes = splits.training_split(splits.EPISODES, args.policy) + splits.validation_split(
         splits.EPISODES, args.policy
     )
@@ -70,18 +78,19 @@ def train(args: Args) -> None:
     from attennkf_ros.training import pipeline
 
     sizes = {name: getattr(args, name) for name in SIZES if getattr(args, name)}
-    if args.logs and (args.study or args.fine_tune):
-        raise ConfigError("logs to mix in go with neither --study nor --fine-tune")
-    if args.study:
+    if args.logs and (args.study or args.ablation or args.fine_tune):
+        raise ConfigError("logs to mix in go with none of --study, --ablation and --fine-tune")
+    if args.study or args.ablation:
         from attennkf_ros.study.ablations import make_study
 
-        return make_study(pipeline.Recipe(args.data, None, args.policy, **sizes))
+        seeds = SEEDS if args.seed is None else [args.seed]
+        return make_study(pipeline.Recipe(args.data, None, args.policy, **sizes), args.ablation, seeds)
     if not args.out:
         raise ConfigError("train needs --out DIR")
     if args.fine_tune:
         return _fine_tune(args)
     check_out(args, "contact.onnx", "attennc.onnx")
-    recipe = pipeline.Recipe(args.data, None, args.policy, walks=_walks(args), **sizes)
+    recipe = pipeline.Recipe(args.data, None, args.policy, seed=args.seed or 0, walks=_walks(args), **sizes)
     agreement = pipeline.make_models(recipe, args.out)
     say(f"contact agrees with the truth on {100 * agreement:.1f} % of validation samples")
     say(f"wrote {args.out / 'contact.onnx'} and {args.out / 'attennc.onnx'}")
@@ -197,7 +206,9 @@ def add_commands(commands: Any) -> None:
     add_settings(timing)
 
     simulating.add_argument("--terrain", type=str.lower, choices=LIVE_TERRAINS, default="flat")
-    simulating.add_argument("--gait", type=str.lower, choices=GAITS, default="trot")
+    simulating.add_argument("--gait", type=str.lower, choices=GAITS | BLIND_GAITS, default="trot")
+    simulating.add_argument("--friction", type=within(float, 0.03, 1), help="of the ice or Teflon")
+    simulating.add_argument("--scene", type=str.lower, choices=SCENES, default="", help="lift the robot for a while")
     simulating.add_argument("--duration", type=within(float, 1, 3600), default=30.0, help="seconds (default 30)")
     simulating.add_argument("--rate", type=within(float, 50, 1000), default=500.0, help="Hz (default 500)")
     simulating.add_argument("--slope", type=within(float, -20, 20), help="degrees uphill along x")
@@ -216,6 +227,10 @@ def add_commands(commands: Any) -> None:
         "--fine-tune", type=Path, nargs="+", metavar="LOG", help="adapt the model in use to these logs"
     )
     training.add_argument("--study", action="store_true", help="train InNKF and the ablations, for `table`")
+    training.add_argument(
+        "--ablation", nargs="+", type=str.lower, choices=ABLATIONS, default=[], help="train only these of the study"
+    )
+    training.add_argument("--seed", type=within(int, 0, 2**31), help="default: 0, or 0, 1 and 2 for the study")
     for name in SIZES:
         training.add_argument(f"--{name.replace('_', '-')}", type=within(int, 1, 400_000), help="default: as shipped")
     tuning.add_argument("filter", choices=("raw", "sr", "lc", "gtsam"))

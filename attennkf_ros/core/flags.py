@@ -9,7 +9,8 @@ JOINT_STUCK, FROZEN, NO_JOINTS, NO_SAMPLES, IMU_STUCK = (1 << k for k in range(1
 UPSIDE_DOWN, ACCEL_IN_G, NO_GRAVITY = (1 << k for k in range(22, 25))
 
 FIRST_INVALID = STARTING
-STEADY = BAD_SAMPLES | LEGS_DISAGREE | LATE_SAMPLES | GYRO_BIAS | GYRO_SCALE | IMU_TILTED  # the filter is not upset
+# These do not upset the filter.
+STEADY = BAD_SAMPLES | NO_CONTACT | LEGS_DISAGREE | LATE_SAMPLES | GYRO_BIAS | GYRO_SCALE | IMU_TILTED
 LOST = UNCERTAIN | FALLEN | IMU_STUCK  # there is nothing to move the pose by
 NO_WITNESS = SETTLING | NO_JOINTS | FALLEN | JOINT_STUCK | IMU_STUCK  # the legs and the IMU cannot be compared
 DISPLACED = NO_CONTACT | RIDING  # the robot may have been put on other ground

@@ -121,7 +121,8 @@ def read_network(state: State) -> None:
     if state.frame_is_new:
         if state.answer.active:
             answer.read(state.answer, state.params.geometry.relative_size)
-        vertical.update(state.vertical, state.plane, state.answer.correction.drift_m_s[2])
+        if not state.rest.at_rest:
+            vertical.update(state.vertical, state.plane, state.answer.correction.drift_m_s[2])
 
 
 @kernel
@@ -137,7 +138,9 @@ def _flags(state: State) -> int:
 def judge(state: State) -> int:
     """The flags, after this step's filtering."""
     network_failed = state.contact.failed or state.answer.failed
-    health.count_time(state.health, state.feet, state.contact.unloaded, state.guard.clock.lag_s, network_failed, state.dt)
+    health.count_time(
+        state.health, state.feet, state.contact.unloaded, state.guard.clock.lag_s, network_failed, state.dt
+    )
     health.watch_for_stuck(state.health, state.body, state.rest, state.row, state.dt)
     return _flags(state)
 
@@ -152,7 +155,7 @@ def limit_output(state: State, start_world: Vec, found: int) -> None:
 @kernel
 def compensate(state: State, found: int) -> bool:
     """Apply the latest correction. True if it is held back, because the filter is recovering from trouble."""
-    if found & ~flags.STEADY:
+    if found & ~flags.STEADY or state.health.airborne_s > health.LONGEST_FLIGHT_S:
         plane.hold(state.plane)
     held, heading = state.plane.hold_s > 0, lie.heading(lie.mat(state.ekf.rotation))
     usable, climb_m_s = state.params.compensate and not held, state.vertical.shortfall_m_s
@@ -175,7 +178,7 @@ def close_frame(state: State, held: bool) -> bool:
     complete = state.frame_is_new = features.is_due(state.frames, state.contact_due, state.dt)
     if complete:
         features.write_stance(state.frames, state.feet, state.stance)
-        plane.update(state.plane, state.stance, inekf.tilt_variance(state.ekf))
+        plane.update(state.plane, state.stance, inekf.tilt_variance(state.ekf), state.rest.at_rest)
         features.write_hypotheses(state.frames, state.feet, state.contact, state.params, held)
         features.write_frame(state.frames, state.plane, state.body, state.contact, state.dt)
     return complete

@@ -5,7 +5,7 @@ from typing import Any
 
 from attennkf_ros.errors import ModelError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 Metadata = dict[str, Any]
 
 # What format 1 left unsaid, as it was in the release that wrote it (commit ea8b3a0). These never change.
@@ -70,6 +70,8 @@ def up_to_date(metadata: Metadata, path: Path) -> Metadata:
             metadata = _from_format_1(metadata)
         except (AttributeError, KeyError, TypeError, ValueError):
             raise ModelError(f"{path} is damaged: its features or its variant cannot be read") from None
+    if metadata.get("format_version") == 2:  # a compensator keeps its `gate`, by which it is run as it was
+        metadata = metadata | {"format_version": 3} | ({"gate": metadata.get("gate")} if "robot" in metadata else {})
     if metadata.get("format_version") != FORMAT_VERSION:
         raise ModelError(
             f"{path} has format_version {metadata.get('format_version')!r}, and this release reads 1 to "

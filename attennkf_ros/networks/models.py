@@ -1,6 +1,7 @@
 """The two networks, bound to the estimator's own memory."""
 
 import logging
+import math
 from dataclasses import replace
 from pathlib import Path
 
@@ -57,15 +58,16 @@ class CompensatorModel:
         for note in self.notes:
             log.warning(note)
         self._gate = DecoderGate(network) if "gate" in network.metadata else None
-        self._memory, self._next_memory = np.zeros((2, *network.shape_of("memory")), "f4")
+        sizes = {name: math.prod(network.shape_of(name)) for name in network.inputs if name.startswith("memory")}
+        self._memory, self._next_memory = np.zeros((2, sum(sizes.values())), "f4")
+        parts = {
+            prefix + name: part
+            for prefix, memory in (("", self._memory), ("next_", self._next_memory))
+            for name, part in zip(sizes, np.split(memory, np.cumsum([*sizes.values()])), strict=False)
+        }
         self._attention = np.zeros(network.shape_of("attention"), "f4")
-        network.bind(
-            frame=frame,
-            memory=self._memory,
-            errors=errors[: answer.GAIN if self._gate else answer.CONFIDENCE],
-            next_memory=self._next_memory,
-            attention=self._attention,
-        )
+        answered = errors[: answer.GAIN if self._gate else answer.CONFIDENCE]
+        network.bind(frame=frame, errors=answered, attention=self._attention, **parts)
         self.reset()
 
     @property

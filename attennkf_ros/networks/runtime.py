@@ -101,6 +101,10 @@ class Network:
         except (KeyError, TypeError, ValueError, EOFError, zipfile.BadZipFile):
             raise ModelError(f"{self.path} is damaged: its {key} cannot be read") from None
 
+    @property
+    def inputs(self) -> list[str]:
+        return [port.name for port in self._session.get_inputs()]
+
     def shape_of(self, name: str) -> list[int]:
         """Of an input or output. One that is absent or of no fixed shape is left for `bind` to refuse."""
         ports = self._session.get_inputs() + self._session.get_outputs()

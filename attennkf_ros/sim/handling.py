@@ -71,7 +71,9 @@ def support(w: Record, joint_force: Record) -> tuple[Vec, Vec]:
     for leg in range(4 * h.collides):
         _, (hip, thigh, knee), axes = bend(w.geometry.legs[leg], vec_at(w.q, 3 * leg))
         for is_knee in range(2):
-            arm = rotate(rotation, knee if is_knee else (FRONT[leg] * CORNER_M[0], LEFT[leg] * CORNER_M[1], CORNER_M[2]))
+            arm = rotate(
+                rotation, knee if is_knee else (FRONT[leg] * CORNER_M[0], LEFT[leg] * CORNER_M[1], CORNER_M[2])
+            )
             x, y, z = add(vec(w.position), arm)
             floor_z = height(w.terrain, x, y) + KNEE_RADIUS_M * is_knee
             if h.kind == STAND and not is_knee:

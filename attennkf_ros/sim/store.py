@@ -1,21 +1,37 @@
 """Simulated episodes on disk, so that generation can stop and resume."""
 
 import hashlib
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
+from typing import Any
 
+import mujoco
 import numpy as np
 
 from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.compiler.sources import source_digest
+from attennkf_ros.errors import AttennkfError
 from attennkf_ros.sim.episode import Episode, run_episode
 from attennkf_ros.sim.physics import TRUTH
 from attennkf_ros.support.files import replacing
 
 
+@cache
+def code_digest(function: Callable[..., Any]) -> str:
+    """Of a function's module and all that it imports from this package. Stored results are kept under it."""
+    if not (digest := source_digest(function)):
+        raise AttennkfError(f"the code of {function.__module__} changed while it ran; start again")
+    return digest[:10]
+
+
 def truth_path(folder: Path, episode: Episode) -> Path:
     """Simulate the episode unless it is there already."""
-    recipe = {**vars(episode), "policy": Path(episode.policy).name}
+    recipe = {**vars(episode), "policy": Path(episode.policy).name, "mujoco": mujoco.__version__}
     digest = hashlib.sha256(repr(recipe).encode()).hexdigest()[:8]
-    path = folder / "episodes" / f"{episode.seed}-{episode.terrain}-{episode.gait}-{digest}.npy"
+    path = (
+        folder / "episodes" / code_digest(run_episode) / f"{episode.seed}-{episode.terrain}-{episode.gait}-{digest}.npy"
+    )
     if not path.exists():
         truth = run_episode(episode)
         with replacing(path) as partial, partial.open("wb") as file:

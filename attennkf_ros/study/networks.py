@@ -1,57 +1,63 @@
 """The networks that AttenNC is compared with, built from its parts."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from attennkf_ros.core.compensator import answer
 from attennkf_ros.core.compensator.features import FEATURES, FILTER_FEATURES
-from attennkf_ros.training.architecture import POSTURE, Architecture
-from attennkf_ros.training.fast_layers import Dense
-from attennkf_ros.training.layers import extended, newest
-from attennkf_ros.training.networks import HEAD, AttenNC, Compensator, Prediction
-
-WEIGHTS_SHAPE = Architecture.heads, Architecture.history  # a network with no attention reports zeros
-
-
-class Concatenation(AttenNC):
-    """The two latents side by side, with no cross-attention."""
-
-    def context_size(self) -> int:
-        return self.architecture.filter_latent
-
-    def context(self, query: Tensor, latent: Tensor, history: Tensor) -> tuple[list[Tensor], Tensor]:
-        return [latent], torch.zeros(WEIGHTS_SHAPE)
+from attennkf_ros.core.compensator.hypotheses import TOKEN_VALUES
+from attennkf_ros.training.architecture import Architecture
+from attennkf_ros.training.attention import TOKENS
+from attennkf_ros.training.compensator import UNIT_M_S, Compensator, Prediction, linear
+from attennkf_ros.training.networks import AttenNC, Encoded
 
 
-class SelfAttention(AttenNC):
-    """The filter's latent is the query, so slip is not seen."""
-
-    def query_size(self) -> int:
-        return self.architecture.filter_latent
-
-    def query(self, latent: Tensor, slip_input: Tensor, slip_state: Tensor) -> tuple[Tensor, Tensor]:
-        return latent, slip_state
+def _xy(*names: str) -> tuple[str, ...]:
+    return tuple(f"{name}_{axis}" for name in names for axis in "xy")
 
 
-class RawVelocity(AttenNC):
-    """The feet's velocities are the query, with no slip encoder."""
+class Uniform(AttenNC):
+    """Every stance foot weighs the same, but for its lag. The gain and the decoder are still learnt."""
+
+    def queries(self, encoded: Encoded) -> Tensor:
+        presence = self.architecture.key_size + TOKEN_VALUES.index("presence")
+        return torch.eye(self.token_size)[presence].repeat(2 * len(encoded.slip), 1)
+
+
+class FixedQuery(AttenNC):
+    """The slip encoding is not the query, which is learnt but never changes."""
+
+    def queries(self, encoded: Encoded) -> Tensor:
+        return super().queries(encoded._replace(slip=0 * encoded.slip))
+
+
+class NoHindsight(AttenNC):
+    def settled(self, drift: Tensor, in_hindsight: Tensor, drift_then: Tensor) -> Tensor:
+        return drift
+
+
+class LiteralDecoder(AttenNC):
+    """As in the paper: the encoders read vectors, and a decoder turns what was attended to into any correction."""
+
+    free_axes = (1.0, 1.0, 1.0)
 
     def __init__(self) -> None:
-        velocities = tuple(name for name in Architecture.leg_inputs if name not in POSTURE)
-        super().__init__(Architecture(leg_inputs=velocities, trunk_inputs=()))
+        usual, motion = Architecture(), _xy("velocity", "acceleration", "velocity_update")
+        legs = usual.leg_inputs + _xy("velocity", "trusted_velocity", "position")
+        decoder = usual.decoder_inputs + motion + _xy("position_update", "recent_update", "older_update")
+        super().__init__(Architecture(legs, usual.trunk_inputs + motion, decoder))
 
-    def query_size(self) -> int:
-        return 4 * len(self.architecture.leg_inputs)
-
-    def query(self, latent: Tensor, slip_input: Tensor, slip_state: Tensor) -> tuple[Tensor, Tensor]:
-        return slip_input.reshape(*map(int, latent.shape[:-1]), -1), slip_state
+    def gains(self, judged: Tensor) -> Tensor:
+        return 0 * super().gains(judged)
 
 
 def on_slip_level() -> AttenNC:
-    """The slip encoder reads the hand-made slip level, and no foot velocity."""
-    return AttenNC(Architecture(leg_inputs=("slip_level", *POSTURE)))
+    """The encoders read the hand-made slip level, and no other measure of a foot's motion."""
+    return AttenNC(Architecture(leg_inputs=("slip_level", "key_share", "key_log_stance", "key_load")))
 
 
 class InNKF(Compensator):
@@ -60,21 +66,24 @@ class InNKF(Compensator):
     DILATIONS, CHANNELS = (1, 2, 4, 8, 16, 32), 96
 
     def __init__(self) -> None:
-        super().__init__(FEATURES, [dilation * self.CHANNELS for dilation in self.DILATIONS])
+        super().__init__(FEATURES, [(dilation, 1, self.CHANNELS) for dilation in self.DILATIONS])
         self._filter_columns = self.columns_of(FILTER_FEATURES)
-        self.embed, self.head = (
-            Dense(len(FILTER_FEATURES), self.CHANNELS),
-            Dense(self.CHANNELS, HEAD),
-        )
-        self.layers = nn.ModuleList(Dense(2 * self.CHANNELS, self.CHANNELS) for _ in self.DILATIONS)
+        self.embed = nn.Linear(len(FILTER_FEATURES), self.CHANNELS)
+        self.layers = nn.ModuleList(nn.Linear(2 * self.CHANNELS, self.CHANNELS) for _ in self.DILATIONS)
+        self.head = nn.Linear(self.CHANNELS, answer.CONFIDENCE)
+        self.head.weight.data *= 0.1
 
     def description(self) -> dict[str, Any]:
         return {"filter_inputs": FILTER_FEATURES, "dilations": self.DILATIONS, "channels": self.CHANNELS}
 
-    def predict(self, x: Tensor, memory: Sequence[Tensor]) -> Prediction:
-        x, next_memory = self.embed(x.index_select(-1, self._filter_columns)), []
+    def forward(self, frames: Tensor, memory: Sequence[Tensor], batch: int) -> Prediction:
+        x, next_memory = self.embed(self.normalised(frames).index_select(1, self._filter_columns)), []
         for layer, dilation, past in zip(self.layers, self.DILATIONS, memory, strict=True):
-            history = extended(past, x)
-            next_memory.append(newest(history, dilation))
-            x = x + layer(torch.cat([history[:-dilation], x], -1)).relu()
-        return self.head(x), next_memory, torch.zeros(WEIGHTS_SHAPE), x
+            history = torch.cat([past, x])
+            next_memory.append(history[-dilation * batch :])
+            x = x + layer(torch.cat([history[: -dilation * batch], x], 1)).relu()
+        scale, offset = torch.zeros(2, answer.CONFIDENCE)
+        scale[answer.VELOCITY : answer.VELOCITY_SIGMA], scale[answer.VELOCITY_SIGMA : answer.GAIN] = UNIT_M_S, 1.0
+        offset[answer.VELOCITY_SIGMA : answer.GAIN] = math.log(UNIT_M_S) + self.get_buffer("log_sigma_scale")
+        offset[answer.SLIP :] = answer.NO_SLIP_LEVEL
+        return Prediction(linear(x, self.head, scale, offset), next_memory, 0 * x[:, : 2 * TOKENS], x)

@@ -40,7 +40,7 @@ def record(replay: Replay, chunks: Iterable[Array]) -> Recording:
     def pieces() -> Iterator[Array]:
         for estimates in replay.run(samples()):
             if replay.estimator.compensator and len(estimates):
-                attention.append((estimates[-1, output.T], replay.estimator.compensator.attention.sum(axis=0)))
+                attention.append((estimates[-1, output.T], replay.estimator.compensator.attention.sum(axis=1)))
             yield estimates
 
     kept, count, period_s = np.empty((MAX_ROWS + PIECE * PIECES, output.WIDTH)), 0, PERIOD_S

@@ -38,8 +38,8 @@ class ContactNet(nn.Module):
         return self.head(x), self.slip(x).sigmoid()
 
 
-def train_contact(windows: Array, labels: Array, steps: int, checkpoint: Checkpoint) -> ContactNet:
-    torch.manual_seed(0)
+def train_contact(windows: Array, labels: Array, steps: int, seed: int, checkpoint: Checkpoint) -> ContactNet:
+    torch.manual_seed(seed)
     net, x, y = ContactNet(), torch.from_numpy(windows), torch.from_numpy(labels)
     some = x[:: max(len(x) // 20_000, 1)].float().reshape(-1, WIDTH)
     net.get_buffer("mean").copy_(some.mean(0))

@@ -29,7 +29,9 @@ STIFF_M = 0.005  # of a foot's motion within a window
 MAX_OWN_SCALE = 0.1
 SLIP_SPAN_S = 0.025
 SLIP_INSTANTS = 15  # of the truth, over which a frame's slip is averaged
-TARGETS = 8  # tilt (2), velocity (3) and drift (3), as in the network's output
+TARGETS = (
+    answer.VELOCITY_SIGMA
+)  # the errors, as in an answer. Tilt is not taught: a decoder gains nothing on other gaits.
 SLIPS = features.WIDTH + TARGETS  # where the four soles' true speeds start, m/s at size 1; negative if unknown
 SPAN = SLIPS + 4  # an example's last column: the frame's length in s, or 0 to ignore it
 _VELOCITY = features.FEATURES.index("velocity_x")
@@ -121,8 +123,6 @@ def label(traced: Trace, reference: Trajectory, size: float, slip_m_s: Array | N
     span_s = raw.t[now] - raw.t[before]
     drift = turned(true.position[now] - true.position[before], -true_yaw[now])
     drift -= turned(raw.position[now] - raw.position[before], -raw_yaw[now])
-    true_up = true.at(raw.t[now]).rotation.apply([0, 0, 1], inverse=True)
-    tilt = np.cross(turned(raw.at(raw.t[now]).rotation.apply(true_up), -raw_yaw[now]), [0, 0, 1])
     covered = reference.covers(raw.t[before], raw.t[now]) & (span_s < 0.15)
     covered &= ~reference.has_hole(raw.t[now], raw.t[ticks[2:]])
     covered &= uniform_filter1d(traced.frames[1:-1, _CONTACTS].sum(1), 25) > 0.01  # not while carried
@@ -131,7 +131,7 @@ def label(traced: Trace, reference: Trajectory, size: float, slip_m_s: Array | N
     if slip_m_s is not None:
         instants = np.minimum(np.searchsorted(reference.t, raw.t[now] - span_s / 2), len(slip_m_s) - 1)
         slips = uniform_filter1d(slip_m_s, SLIP_INSTANTS, axis=0)[instants]
-    columns = traced.frames[1:-1], tilt[:, :2], speeds, slips, span_s * covered
+    columns = traced.frames[1:-1], np.zeros((len(now), answer.VELOCITY)), speeds, slips, span_s * covered
     return np.column_stack(columns).astype("f4")
 
 
@@ -149,8 +149,8 @@ def own_scale(example: Array) -> complex:
 def without_own_scale(example: Array) -> Array:
     """For a walk on firm ground: leave out of the labels the error that is a fixed share of the velocity.
 
-    That comes from the robot's feet and mounting, and no sensor shows it. A network that is asked for it learns the
-    simulator's tells instead, and corrects real robots the wrong way.
+    That comes from the robot's feet and mounting, and no sensor shows it. A network that is asked for it favours the
+    phases of stance that happen to cancel it in the simulator, and changes the scale of real robots at random.
     """
     example, share = example.copy(), own_scale(example)
     own = _planar(example, _VELOCITY) * share / max(abs(share) / MAX_OWN_SCALE, 1.0)

@@ -13,18 +13,16 @@ import torch
 from torch import Tensor, nn
 
 from attennkf_ros.config import Config
-from attennkf_ros.core.compensator import gate
-from attennkf_ros.core.compiler.records import blank
 from attennkf_ros.core.filter import contact
 from attennkf_ros.errors import ModelError
-from attennkf_ros.networks.gate_calibration import read_calibration, stored_calibration
 from attennkf_ros.networks.models import ANY_ROBOT, COMPENSATOR_MODEL, CONTACT_MODEL
 from attennkf_ros.networks.runtime import Network
 from attennkf_ros.networks.trained_filter import describe_filter
 from attennkf_ros.support.files import replacing
 from attennkf_ros.training.architecture import Architecture
+from attennkf_ros.training.compensator import Compensator
 from attennkf_ros.training.contact_net import ContactNet
-from attennkf_ros.training.networks import AttenNC, Compensator
+from attennkf_ros.training.networks import AttenNC
 
 
 def _export(
@@ -61,16 +59,15 @@ def export_contact(net: ContactNet, path: Path) -> None:
 
 
 class _Streaming(nn.Module):
-    """One frame and a flat memory in; the errors in SI units, the next memory and the attention out."""
+    """One frame and the memory in; the answer, the attention and the next memory out."""
 
     def __init__(self, net: Compensator) -> None:
         super().__init__()
         self.net = net
 
-    def forward(self, frame: Tensor, memory: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        net = self.net
-        errors, parts, attention, _ = net(net.scaled(frame), memory.split(net.memory_sizes, -1), si_units=True)
-        return errors, torch.cat(parts, -1), attention
+    def forward(self, frame: Tensor, *memory: Tensor) -> tuple[Tensor, ...]:
+        predicted = self.net(frame, memory, 1)
+        return predicted.errors, predicted.attention, *predicted.memory
 
 
 def _packed(arrays: dict[str, Any]) -> str:
@@ -79,9 +76,7 @@ def _packed(arrays: dict[str, Any]) -> str:
     return base64.b64encode(buffer.getvalue()).decode()
 
 
-def export_compensator(
-    net: Compensator, calibration: gate.Calibration, path: Path, config: Config, robot: str = ANY_ROBOT
-) -> None:
+def export_compensator(net: Compensator, path: Path, config: Config, robot: str = ANY_ROBOT) -> None:
     """`config` gives the filter that it was trained on."""
     metadata = {
         **COMPENSATOR_MODEL.metadata(net.features),
@@ -89,17 +84,20 @@ def export_compensator(
         "filter": describe_filter(config),
         "network": type(net).__name__,
         "architecture": net.description(),
-        "gate": _packed(stored_calibration(calibration, net.frame_columns.numpy())),
         # The graph's weights are folded and reordered, so fine-tuning needs its own copy.
         "weights": _packed({name: value.numpy() for name, value in net.state_dict().items()}),
     }
-    inputs = {"frame": torch.zeros(1, len(net.features)), "memory": torch.zeros(1, sum(net.memory_sizes))}
-    _export(_Streaming(net), inputs, ["errors", "next_memory", "attention"], metadata, path)
+    memory = {f"memory_{k}": part for k, part in enumerate(net.blank_memory(1))}
+    outputs = ["errors", "attention", *(f"next_{name}" for name in memory)]
+    _export(_Streaming(net), {"frame": torch.zeros(1, len(net.features)), **memory}, outputs, metadata, path)
 
 
-def load_compensator(path: Path) -> tuple[AttenNC, gate.Calibration]:
-    """The network and its gate's calibration."""
-    file, calibration = Network(path, COMPENSATOR_MODEL), blank(gate.Calibration)
+def load_compensator(path: Path) -> AttenNC:
+    file = Network(path, COMPENSATOR_MODEL)
+    if "gate" in file.metadata:
+        raise ModelError(
+            f"{path} is of model format 1 or 2, which runs but cannot be fine-tuned; start from the shipped one"
+        )
     if file.metadata.get("network") != AttenNC.__name__:
         raise ModelError(f"{path} holds the network {file.metadata.get('network')!r}; only AttenNC can be fine-tuned")
     try:
@@ -107,5 +105,4 @@ def load_compensator(path: Path) -> tuple[AttenNC, gate.Calibration]:
         net.load_state_dict({name: torch.from_numpy(value) for name, value in file.arrays("weights").items()})
     except (KeyError, TypeError, ValueError, RuntimeError):
         raise ModelError(f"{path} is damaged: its architecture does not fit its features and weights") from None
-    read_calibration(file, calibration)
-    return net, calibration
+    return net

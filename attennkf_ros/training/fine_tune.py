@@ -15,19 +15,18 @@ from attennkf_ros.tools.trace import retimed, trace
 from attennkf_ros.tools.trajectory import Trajectory
 from attennkf_ros.training.data import label
 from attennkf_ros.training.export import export_compensator, load_compensator
-from attennkf_ros.training.gate import shift_familiar
 from attennkf_ros.training.loop import Checkpoint
-from attennkf_ros.training.stages import Stream, fit
+from attennkf_ros.training.stages import Stream, fit, uncalibrated
 
 STEPS = 400
 MIN_FRAMES = 480
-LEARNING_RATE = 7e-4  # low, because minutes of data are soon learned by heart
+LEARNING_RATE = 1.5e-3  # low, because minutes of data are soon learned by heart
 
 
 def fine_tune(walks: list[tuple[Array, Trajectory]], config: Config, path: Path, steps: int = STEPS) -> Verdict:
     """Train on the first part of each walk, write the model to `path`, and judge it on the rest."""
     network = compensator_network(config)
-    config = as_trained(config, network)
+    config, net = as_trained(config, network), load_compensator(network.path)
     walks = [
         (rows, calibrate(rows, reference, config, FIT_SHARE, f"log {number}").base)
         for number, (rows, reference) in enumerate(walks, 1)
@@ -41,9 +40,7 @@ def fine_tune(walks: list[tuple[Array, Trajectory]], config: Config, path: Path,
     if min(map(len, examples)) < MIN_FRAMES:
         raise LogError("each log must be at least 15 s long; three minutes in all is a good start")
     torch.manual_seed(0)
-    net, calibration = load_compensator(network.path)
-    fit(net, Stream(net, examples), steps, Checkpoint(name="fine-tuning"), rate=LEARNING_RATE)
-    # It now knows this robot and this ground, so it must step aside elsewhere; its sigmas keep their scale.
-    shift_familiar(net, calibration, examples)
-    export_compensator(net, calibration, path, config, config.robot)
+    with uncalibrated(net):
+        fit(net, Stream(net, examples), steps, Checkpoint(name="fine-tuning"), rate=LEARNING_RATE)
+    export_compensator(net, path, config, config.robot)
     return compare(walks, config, replace(config, compensator_model=str(path), compensate=True))

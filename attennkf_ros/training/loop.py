@@ -54,6 +54,7 @@ def optimise(module: nn.Module, loss: Callable[[], Tensor], steps: int, checkpoi
     # The matrices are too small for threads to pay, and NumPy's spin: two jobs at once ran 15 times slower.
     torch.set_num_threads(1)
     threadpool_limits(1)
+    torch.set_flush_denormal(True)  # attention's tiny weights would take the processor's slow path
     parameters = [p for p in module.parameters() if p.requires_grad]
     # Muon reaches a given loss in far fewer steps than Adam, which matters on two cores.
     matrices = [p for p in parameters if p.ndim == 2 and min(p.shape) >= 16]
@@ -81,3 +82,4 @@ def optimise(module: nn.Module, loss: Callable[[], Tensor], steps: int, checkpoi
             with replacing(file) as partial:
                 states = [module.state_dict(), *(optimiser.state_dict() for optimiser in optimisers)]
                 torch.save({"step": step + 1, "states": states}, partial)
+    torch.set_flush_denormal(False)

@@ -1,163 +1,216 @@
-"""AttenNC, and what it shares with any compensator.
+"""AttenNC: attention chooses which foot, at which instant, to believe. core/compensator/hypotheses.py has the physics.
 
-It maps features and a memory to outputs and the next memory. The same code trains on chunks shaped
-(time, batch, feature), and streams one frame shaped (1, feature), which exports with few operators.
+1. The history encoder, which all legs share, reads each foot's last 60 ms of the filter's history, and gives its key.
+2. The slip encoder, an LSTM over all four feet, gives two queries: one for now, and one for half a second ago.
+3. Each query takes a weighted mean of the hypotheses. A gain from 0 to 1 weighs that against no correction.
+4. The first corrects the velocity. The second settles the drift that was added to the position back then.
+5. A decoder adds to the vertical part, where all feet sink alike. It also gives the sigmas.
 """
 
 import math
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from attennkf_ros.core.compensator.features import FEATURES, RATE_HZ
-from attennkf_ros.core.compensator.gate import CLIP
-from attennkf_ros.core.maths.kinematics import LEFT, LEGS
-from attennkf_ros.networks.models import COMPENSATOR_MODEL
+from attennkf_ros.core.compensator import answer
+from attennkf_ros.core.compensator.features import FEATURES
+from attennkf_ros.core.compensator.hypotheses import TOKEN_VALUES
+from attennkf_ros.core.maths.kinematics import LEGS
 from attennkf_ros.training.architecture import Architecture
-from attennkf_ros.training.data import TARGETS
-from attennkf_ros.training.fast_layers import Dense
-from attennkf_ros.training.layers import Attention, Decoder, Gated, Recurrent, affine, extended, last, newest
+from attennkf_ros.training.attention import TOKENS, attend, shaped
+from attennkf_ros.training.compensator import UNIT_M_S, Compensator, Prediction, gathered, linear, repeated
 
-SIGMAS = 6
-HEAD = TARGETS + SIGMAS + 2
-PLANE_TIME_S = 1.5
-UNIT = 0.03  # m/s; errors are handled in this unit so that they are of order one
-ERROR_UNITS = torch.tensor([0.01] * 2 + [UNIT] * 6)  # tilt is in rad
-Prediction = tuple[Tensor, list[Tensor], Tensor, Tensor]
-
-
-class Compensator(nn.Module):
-    """Outputs, in ERROR_UNITS: the TARGETS errors, then the log Laplace scales of velocity and of drift."""
-
-    def __init__(self, features: Sequence[str], memory_sizes: list[int]) -> None:
-        """`features` are those that it asks the estimator for, in its own order."""
-        super().__init__()
-        self.features, self.memory_sizes = list(features), [*memory_sizes, 1]
-        self.frame_columns = torch.from_numpy(COMPENSATOR_MODEL.columns(features))
-        self._gap = self.features.index("climb_gap_fast")
-        self.register_buffer("mean", torch.zeros(len(features)))
-        self.register_buffer("spread", torch.ones(len(features)))
-
-    def description(self) -> dict[str, Any]:
-        """The architecture, for the model's file."""
-        raise NotImplementedError
-
-    def columns_of(self, names: Sequence[str]) -> Tensor:
-        """Where these are among its own features."""
-        return torch.tensor([self.features.index(name) for name in names])
-
-    def normalised(self, frames: Tensor) -> Tensor:
-        """Its input, from frames of all the estimator's features."""
-        return self.scaled(frames.index_select(-1, self.frame_columns))
-
-    def scaled(self, own_features: Tensor) -> Tensor:
-        return ((own_features - self.get_buffer("mean")) / self.get_buffer("spread")).clamp(-CLIP, CLIP)
-
-    def predict(self, x: Tensor, memory: Sequence[Tensor]) -> Prediction:
-        """The outputs and two more for `forward`, the next memory, the attention weights and the error latent."""
-        raise NotImplementedError
-
-    def forward(self, x: Tensor, memory: Sequence[Tensor], si_units: bool = False) -> Prediction:
-        """Pull the predicted vertical drift, over seconds, towards what the plane of the feet shows.
-
-        Slip shows the drift at once, but with a bias for each robot that would add up. The plane is slow and has
-        almost none. The network says how far to trust it, and by how much it errs.
-        """
-        outputs, next_memory, weights, latent = self.predict(x, memory[:-1])
-        spread, mean = (float(self.get_buffer(name)[self._gap]) / UNIT for name in ("spread", "mean"))
-
-        def missed(outputs: Tensor, gap: Tensor, state: Tensor) -> Tensor:
-            return _low_pass(gap * spread + mean - outputs[..., TARGETS - 1 : TARGETS], state)
-
-        def pulled(outputs: Tensor, pull: Tensor) -> Tensor:
-            others, drift_z, log_scales, _, plane_error = outputs.split([TARGETS - 1, 1, SIGMAS, 1, 1], -1)
-            errors = torch.cat([others, drift_z + pull + 0.1 * plane_error, log_scales], -1)
-            return in_si_units(errors) if si_units else errors
-
-        miss = affine(missed, outputs, x[..., self._gap : self._gap + 1], memory[-1])
-        trust = affine(lambda outputs: outputs[..., -2:-1] + 3, outputs).sigmoid()
-        return affine(pulled, outputs, trust * miss), [*next_memory, last(miss)], weights, latent
+TAPS = (0, 1, 3)  # the lags, in frames, of the history encoder's convolution
+HELD_GAIN = 0.7  # early in training; a gain that is free from the start falls to zero before attention has learnt
+LEAST_M2_S2 = 1e-5  # keeps the logarithm of a squared speed finite
+# A query starts out trusting the first learned key, and distrusting the second, which is taught the token's error.
+FIRST_QUERY = (4.0, -2.4)
+LOG_ERROR = 1
+# The decoder's outputs: the velocity and the drift, four sigmas, and the weight of the plane of the feet.
+DECODED, SIGMAS, PLANE = 0, 6, 10
+# Which of them each value of an answer takes, from its velocity to its last sigma. Horizontal sigmas are alike.
+DECODER_ROWS = torch.tensor([0, 1, 2, 3, 4, 5, 6, 6, 7, 8, 8, 9])
 
 
-def _low_pass(x: Tensor, state: Tensor) -> Tensor:
-    share = 1 / (PLANE_TIME_S * RATE_HZ)
-    if x.ndim == 2:
-        return state + share * (x - state)
-    decay, parts = (1 - share) ** torch.arange(1, 257)[:, None, None], [state[None]]
-    for part in x.split(len(decay)):  # longer, and dividing by the decay would lose precision
-        parts.append(decay[: len(part)] * (parts[-1][-1] + share * (part / decay[: len(part)]).cumsum(0)))
-    return torch.cat(parts[1:])
+class Encoded(NamedTuple):
+    inputs: Tensor  # four rows for each frame
+    feet: Tensor  # likewise
+    slip: Tensor
+    memory: list[Tensor]
 
 
-def in_si_units(outputs: Tensor) -> Tensor:
-    scale = torch.cat([ERROR_UNITS, torch.ones(SIGMAS)])
-    return outputs * scale + torch.tensor([0.0] * TARGETS + [math.log(UNIT)] * SIGMAS)
+def _xyz(name: str) -> list[str]:
+    return [f"{name}_{axis}" for axis in "xyz"]
+
+
+def _small(layer: nn.Linear, share: float) -> nn.Linear:
+    layer.weight.data *= share
+    return layer
 
 
 class AttenNC(Compensator):
-    """Every leg runs the same slip encoder, so what one learns serves all, whatever the gait."""
+    free_axes = (0.0, 0.0, 1.0)  # along which the decoder may add to the correction
 
     def __init__(self, architecture: Architecture | None = None, features: Sequence[str] = FEATURES) -> None:
         self.architecture = sizes = architecture or Architecture()
-        past_size = (sizes.history - 1) * sizes.filter_latent
-        super().__init__(features, [past_size, sizes.filter_latent, 4 * sizes.leg_latent, sizes.decoder])
-        self._filter_columns = self.columns_of(sizes.filter_inputs)
+        foot, slip, latent = sizes.foot_latent, sizes.slip_latent, sizes.error_latent
+        self.token_size = sizes.key_size + len(TOKEN_VALUES)
+        encoders = [(max(TAPS), 4, foot), (1, 1, slip), (1, 1, slip)]
+        super().__init__(features, [*encoders, (sizes.history - 1, TOKENS, self.token_size), (sizes.hindsight, 1, 6)])
         legs = [[*(f"{leg}_{name}" for name in sizes.leg_inputs), *sizes.trunk_inputs] for leg in LEGS]
-        self._leg_columns = self.columns_of([name for names in legs for name in names])
-        self._leg_signs = torch.tensor(  # these mirror the left legs
-            [-side if name.endswith("_y") else 1.0 for names, side in zip(legs, LEFT, strict=True) for name in names]
+        values = [[f"{owner}_hypothesis_{name}" for name in TOKEN_VALUES] for owner in (*LEGS, "filter")]
+        self._leg_columns, self._value_columns, self._rotation_columns = (
+            torch.stack([self.columns_of(row) for row in rows])
+            for rows in (legs, values, [_xyz(f"to_heading_{row}") for row in "xyz"])
         )
-        self.filter_encoder = Recurrent(len(sizes.filter_inputs), sizes.filter_latent)
-        self.slip_encoder = Recurrent(len(legs[0]), sizes.leg_latent)
-        self.attention = Attention(self.query_size(), sizes.filter_latent, sizes.heads, sizes.history)
-        fused_inputs = self.query_size() + self.context_size()
-        self.fuse = nn.Sequential(Gated(fused_inputs, sizes.fused), Dense(sizes.fused, sizes.error_latent))
-        self.decoder = Decoder(sizes.error_latent, sizes.decoder, HEAD)
-        # Much of the velocity error is linear in the filter's recent updates, which gates would only distort.
-        self.linear = Dense(len(sizes.filter_inputs), HEAD)
-        nn.init.zeros_(self.linear.weight)
+        self._decoder_columns, self._plane_column = map(self.columns_of, (sizes.decoder_inputs, ["climb_gap_fast"]))
+        self._origin_columns, self._sum_columns = (self.columns_of(_xyz(n)) for n in ("drift_origin", "update_sum"))
+        self.hold_gain = False
+
+        self.embed, self.convolve = nn.Linear(len(legs[0]), foot), nn.Linear(len(TAPS) * foot, foot)
+        self.pool, self.slip_encoder = nn.Linear(foot, slip), nn.LSTM(slip, slip)
+        self.key_of_foot, self.key_of_slip = nn.Linear(foot, foot), nn.Linear(slip, foot)
+        self.foot_key, self.filter_key = nn.Linear(foot, sizes.key_size), nn.Linear(slip, sizes.key_size)
+        self.query = _small(nn.Linear(slip, 2 * sizes.key_size), 0.3)
+        self.judge_attended, self.judge_slip = nn.Linear(sizes.key_size + 3, latent), nn.Linear(slip, 2 * latent)
+        self.gain = nn.Linear(latent, 2)
+        self.fuse = nn.Linear(len(sizes.decoder_inputs) + slip + latent, latent)
+        self.decoder = _small(nn.Linear(latent, PLANE + 1), 0.1)
+        self.slip_of_foot, self.slip_of_spread = nn.Linear(foot, 1), nn.Linear(latent, 1)
+        self.slip_of_speed = nn.Parameter(torch.tensor(0.5))
 
     def description(self) -> dict[str, Any]:
         return asdict(self.architecture)
 
-    def streams(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """The inputs of the two encoders. The slip encoder's has four rows for each of x's."""
-        *steps, batch, _ = map(int, x.shape)
-        legs = x.index_select(-1, self._leg_columns) * self._leg_signs
-        return x.index_select(-1, self._filter_columns), legs.reshape(*steps, 4 * batch, -1)
+    def encoders(self) -> nn.ModuleList:
+        return nn.ModuleList([self.embed, self.convolve, self.pool, self.slip_encoder])
 
-    def query_size(self) -> int:
-        return 4 * self.architecture.leg_latent
+    def encode(self, scaled: Tensor, memory: Sequence[Tensor], batch: int) -> Encoded:
+        inputs, rows, size = gathered(scaled, self._leg_columns), 4 * batch, self.architecture.slip_latent
+        now = self.embed(inputs).relu()
+        history, first = torch.cat([memory[0], now]), int(memory[0].shape[0])
+        taps = [history[first - lag * rows : -lag * rows] if lag else now for lag in TAPS]
+        feet = now + self.convolve(torch.cat(taps, 1)).relu()
+        pooled = self.pool(feet).relu().view(-1, batch, 4, size).mean(2)
+        slip, state = self.slip_encoder(pooled, (memory[1][None], memory[2][None]))
+        hidden = state[0].view(-1, size)
+        return Encoded(
+            inputs, feet, hidden if len(now) == 4 else slip.view(-1, size), [history[-first:], hidden, state[1][0]]
+        )
 
-    def query(self, latent: Tensor, slip_input: Tensor, slip_state: Tensor) -> tuple[Tensor, Tensor]:
-        """The four legs' slip latents side by side, and the slip encoder's next state."""
-        legs = self.slip_encoder(slip_input, slip_state.reshape(-1, self.architecture.leg_latent))
-        query = legs.reshape(*map(int, latent.shape[:-1]), -1)
-        return query, last(query)
+    def queries(self, encoded: Encoded) -> Tensor:
+        """Two rows for each frame. They weigh a token's log share by one, and its other physical values by nothing."""
+        keys, width = self.architecture.key_size, self.token_size
+        learned, fixed = torch.arange(width) < keys, torch.zeros(width)
+        fixed[: len(FIRST_QUERY)], fixed[keys + TOKEN_VALUES.index("presence")] = torch.tensor(FIRST_QUERY), 1.0
+        rows = torch.arange(width).clamp(max=keys - 1)
+        both = linear(
+            encoded.slip, self.query, 1.0 * learned.repeat(2), fixed.repeat(2), torch.cat([rows, keys + rows])
+        )
+        return both.view(-1, width)
 
-    def context_size(self) -> int:
-        return (1 + self.architecture.heads) * self.architecture.filter_latent
+    def gains(self, judged: Tensor) -> Tensor:
+        """For x, y and z. The first two are one number."""
+        gains = linear(judged, self.gain, torch.ones(3), torch.tensor([0.0, 0.0, -1.0]), torch.tensor([0, 0, 1]))
+        return (
+            torch.cat([torch.full_like(gains[:, :2], HELD_GAIN), gains[:, 2:].sigmoid()], 1)
+            if self.hold_gain
+            else gains.sigmoid()
+        )
 
-    def context(self, query: Tensor, latent: Tensor, history: Tensor) -> tuple[list[Tensor], Tensor]:
-        """The filter's latent and what the query attends to in its history; and the attention weights."""
-        attended, weights = self.attention(query, history)
-        return [latent, attended], weights
+    def settled(self, drift: Tensor, in_hindsight: Tensor, drift_then: Tensor) -> Tensor:
+        """The drift to add now: the present guess, and what hindsight changes in an earlier one."""
+        return drift + in_hindsight - drift_then
 
-    def predict(self, x: Tensor, memory: Sequence[Tensor]) -> Prediction:
-        past, filter_state, slip_state, decoder_state = memory
-        filter_input, slip_input = self.streams(x)
-        latent = self.filter_encoder(filter_input, filter_state)
-        query, slip_state = self.query(latent, slip_input, slip_state)
-        history = extended(past, latent)
-        context, weights = self.context(query, latent, history)
-        error_latent = self.fuse(torch.cat([query, *context], -1))
-        outputs, hidden = self.decoder(error_latent, decoder_state)
-        next_memory = [newest(history, self.architecture.history - 1), last(latent), slip_state, last(hidden)]
-        return outputs + self.linear(filter_input), next_memory, weights, error_latent
+    def decode(self, latent: Tensor, free_axes: tuple[float, ...]) -> Tensor:
+        """The decoder's part of an answer, from its velocity to its last sigma."""
+        scale = torch.cat([UNIT_M_S * torch.tensor(free_axes).repeat(2), torch.ones(6)])
+        offset = torch.cat([torch.zeros(6), (math.log(UNIT_M_S) + self.get_buffer("log_sigma_scale")).repeat(6)])
+        return linear(latent, self.decoder, scale, offset, DECODER_ROWS)
+
+    def forward(self, frames: Tensor, memory: Sequence[Tensor], batch: int) -> Prediction:
+        sizes, count, scaled = self.architecture, int(frames.shape[0]), self.normalised(frames)
+        encoded = self.encode(scaled, memory, batch)
+
+        feet = (self.key_of_foot(encoded.feet) + repeated(self.key_of_slip(encoded.slip), 4)).relu()
+        foot_keys, values = self.foot_key(feet), gathered(frames, self._value_columns)
+        keys = _interleaved(foot_keys, self.filter_key(encoded.slip))
+        tokens = torch.cat([memory[3], torch.cat([keys, values], 1)])
+        attended, weights = attend(self.queries(encoded), tokens, batch, sizes.history, sizes.hindsight)
+        attended_keys, mean, mean_square, _ = attended.split([sizes.key_size, 3, 1, 1], 1)
+
+        origin = frames.index_select(1, self._origin_columns)
+        origins, drifts = memory[4].split(3, 1)
+        origins = torch.cat([origins, origin])
+        change = mean - _interleaved(origin, origins[:count])
+        # The variance of the attended values, and the squared size of the change: horizontal, then vertical.
+        squares = torch.cat([mean * mean, change * change, mean_square], 1)
+        sizes_m2_s2 = torch.addmm(torch.tensor(LEAST_M2_S2), squares, _SQUARES).clamp(min=LEAST_M2_S2)
+        summary = torch.cat([attended_keys, 0.4 * sizes_m2_s2.log() + 2.0], 1)
+        judged = (self.judge_attended(summary) + self.judge_slip(encoded.slip).view(2 * count, -1)).relu()
+        gains = self.gains(judged)
+
+        drift, in_hindsight = _pair(gains * change)
+        gain, now, judged_now = _pair(gains)[0], _pair(mean)[0], _pair(judged)[0]
+        drifts = torch.cat([drifts, drift])
+        velocity = gain * (now - frames.index_select(1, self._sum_columns))
+        level = _interleaved(velocity, self.settled(drift, in_hindsight, drifts[:count]))
+        rotation = gathered(frames, self._rotation_columns)
+        heading = (level @ rotation if count == 1 else level.view(-1, 2, 3) @ rotation.view(-1, 3, 3)).view(count, 6)
+
+        latent = self.fuse(
+            torch.cat([scaled.index_select(1, self._decoder_columns), encoded.slip, judged_now], 1)
+        ).relu()
+        plane = linear(latent, self.decoder, torch.ones(1), -torch.ones(1), torch.tensor([PLANE])).sigmoid()
+        towards_plane = plane * (frames.index_select(1, self._plane_column) - heading[:, 5:])
+
+        # Each foot's speed over the ground, once the correction is applied.
+        sliding = _feet_of(values)[:, :3] - repeated(now, 4)
+        log_speed = ((sliding * sliding) @ torch.tensor([[1.0], [1.0], [0.0]]) + LEAST_M2_S2).log()
+        slip_logit = shaped(self.slip_of_foot(feet) + self.slip_of_speed * (log_speed + 7.0), count, 4)
+        slip_level = (slip_logit + self.slip_of_spread(judged_now)).sigmoid()
+
+        parts = torch.cat([heading, towards_plane, self.decode(latent, self.free_axes), gain, slip_level], 1)
+        recent = -sizes.hindsight * batch
+        next_memory = [*encoded.memory, tokens[TOKENS * count :], torch.cat([origins, drifts], 1)[recent:]]
+        return Prediction(parts @ _ANSWER, next_memory, weights, latent, foot_keys[:, LOG_ERROR].view(count, 4))
 
 
-def blank_memory(net: Compensator, batch: int) -> list[Tensor]:
-    return [torch.zeros(batch, size) for size in net.memory_sizes]
+def _interleaved(first: Tensor, second: Tensor) -> Tensor:
+    """For each frame, its rows of `first` and then its one row of `second`."""
+    count, width = map(int, second.shape)
+    if count == 1:
+        return torch.cat([first, second])
+    return torch.cat([first.view(count, -1, width), second[:, None]], 1).view(-1, width)
+
+
+def _pair(rows: Tensor) -> tuple[Tensor, ...]:
+    """Each frame's row for the present, and its row in hindsight."""
+    return (rows[:1], rows[1:]) if len(rows) == 2 else rows.view(-1, 2, rows.shape[1]).unbind(1)
+
+
+def _feet_of(tokens: Tensor) -> Tensor:
+    return tokens[:4] if len(tokens) == TOKENS else tokens.view(-1, TOKENS, tokens.shape[1])[:, :4].flatten(0, 1)
+
+
+def _sums(shape: tuple[int, int], ones: Sequence[tuple[int, int]]) -> Tensor:
+    """A matrix that adds each of these columns into its place: one operator, where slices and sums would be many."""
+    matrix = torch.zeros(shape)
+    matrix[tuple(zip(*ones, strict=True))] = 1.0
+    return matrix
+
+
+_SQUARES = _sums((7, 3), [(6, 0), (3, 1), (4, 1), (5, 2)]) - _sums((7, 3), [(0, 0), (1, 0)])
+_ANSWER = _sums(
+    (6 + 1 + 12 + 3 + 4, answer.CONFIDENCE),
+    [
+        *((k, answer.VELOCITY + k) for k in range(6)),
+        (6, answer.DRIFT + 2),
+        *((7 + k, answer.VELOCITY + k) for k in range(12)),
+        (19, answer.GAIN),
+        *((22 + leg, answer.SLIP + leg) for leg in range(4)),
+    ],
+)

@@ -3,20 +3,17 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
 
 from attennkf_ros.config import Config
 from attennkf_ros.core import sample
-from attennkf_ros.core.compensator import gate
-from attennkf_ros.core.compensator.features import WIDTH
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.tools.metrics import fit_marker
 from attennkf_ros.tools.scoreboard import SEGMENT_M, Walk
 from attennkf_ros.tools.trace import retimed, trace
-from attennkf_ros.training.data import SPAN, draw_absent, label, without_own_scale
+from attennkf_ros.training.data import draw_absent, label, without_own_scale
 
 VIEWS = 16
-VELOCITY_FRAMES = 5  # motion capture cannot show a faster change of the velocity's error
+VELOCITY_SPAN_S = 0.03  # motion capture is too noisy to differentiate over less
 
 
 def _varied(rows: Array, config: Config, rng: np.random.Generator) -> tuple[Array, Config]:
@@ -32,11 +29,8 @@ def recorded_examples(walk: Walk) -> list[Array]:
     rows, reference, rng, examples = retimed(walk.rows, walk.config), walk.reference, np.random.default_rng(0), []
     if walk.fit_mount:
         reference = fit_marker(reference, trace(rows, walk.config).raw, SEGMENT_M)
+    reference = reference.smoothed(VELOCITY_SPAN_S)
     for _ in range(VIEWS):
         example = label(trace(*_varied(rows, walk.config, rng)), reference, walk.config.size)
-        errors, covered = example[:, WIDTH:SPAN], example[:, SPAN] > 0
-        tilt, velocity = errors[:, : gate.VELOCITY], errors[:, gate.VELOCITY : gate.DRIFT]
-        tilt -= tilt[covered].mean(0)  # that is the marker's
-        velocity[:] = uniform_filter1d(velocity * covered[:, None], VELOCITY_FRAMES, axis=0)
         examples.append(without_own_scale(example))
     return examples

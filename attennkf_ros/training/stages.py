@@ -1,97 +1,86 @@
 """Training a compensator: three autoencoders, then teacher and student, then everything together."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from attennkf_ros.core.compensator.features import FEATURES, RATE_HZ, WIDTH
+from attennkf_ros.core.compensator import answer
+from attennkf_ros.core.compensator.features import WIDTH
 from attennkf_ros.core.compiler.jit import Array
-from attennkf_ros.training import networks
+from attennkf_ros.tools.metrics import CHI2_95_3D
+from attennkf_ros.training.compensator import UNIT_M_S, Compensator
 from attennkf_ros.training.data import SPAN, TARGETS
-from attennkf_ros.training.layers import Decoder, Recurrent
 from attennkf_ros.training.loop import Checkpoint, optimise
-from attennkf_ros.training.networks import ERROR_UNITS, AttenNC, Compensator
+from attennkf_ros.training.losses import CHUNK, VELOCITY, Chunk, foot_loss, importance_of, state_loss
+from attennkf_ros.training.networks import TAPS, AttenNC
 
-BATCH, CHUNK = 32, 192
-LEARNING_RATE, GENTLE_RATE = 2e-3, 5e-4
+BATCH = 16
+LEARNING_RATE, GENTLE_RATE = 4e-3, 5e-4
 RECORDED_SHARE = 0.15  # of the simulated frames
-RECALL = 4  # frames; an autoencoder must also give back the input from this long ago
-HORIZONTAL_HARM, VERTICAL_HARM = 3.0, 1.5
-STAGE_SHARES = 0.05, 0.1  # of the steps; the rest go to stage 3
-# Each sequence gets a constant offset on these features, in units of their spread. In simulation their small
-# means betray the drift; on another robot they would mislead.
-OFFSETS = torch.tensor(
-    [0.1 * any(w in name for w in ("update", "accel", "_change", "_velocity_")) for name in FEATURES]
-)
+STAGE_SHARES = 0.04, 0.1  # of the steps; the rest go to stage 3
+HELD_GAIN_SHARE = 0.08  # of the steps after stage 2, for which the gain is still held
+SIGMA_MARGIN = 1.1  # for the error's variation within a frame
 
 
 class Stream:
     """Successive chunks of many sequences, with the network's memory carried from chunk to chunk."""
 
-    def __init__(self, net: Compensator, examples: list[Array]) -> None:
-        self._net, self._rng = net, np.random.default_rng(0)
+    def __init__(self, net: Compensator, examples: list[Array], seed: int = 0) -> None:
+        self._net, self._rng = net, np.random.default_rng(seed)
         self._examples = [example for example in examples if len(example) >= CHUNK]
-        self._rest = [self._examples[0][:0]] * BATCH
-        self._offsets = torch.zeros(BATCH, len(net.features))
-        self.memory = networks.blank_memory(net, BATCH)
+        self._rest, self._importance = [self._examples[0][:0]] * BATCH, torch.zeros(BATCH, 3)
+        self.memory = net.blank_memory(BATCH)
 
-    def next(self) -> tuple[Tensor, Tensor, Tensor]:
-        """Normalised features, errors in the network's units, and each frame's weight."""
-        keep = torch.ones(len(self._rest), 1)
+    def next(self) -> tuple[Tensor, Chunk]:
+        """The network's input, and the examples that it is from."""
+        keep = torch.ones(BATCH)
         for row, rest in enumerate(self._rest):
             if len(rest) < CHUNK:
                 example = self._examples[self._rng.integers(len(self._examples))]
                 # Begin anywhere now and then, so that rows do not all start together.
                 latest = len(example) - CHUNK if self._rng.random() < 0.3 else len(example) % CHUNK
                 self._rest[row], keep[row] = example[self._rng.integers(latest + 1) :], 0
-        chunk = torch.from_numpy(np.stack([rest[:CHUNK] for rest in self._rest], 1))
+                self._importance[row] = importance_of(example)
+        rows = torch.from_numpy(np.stack([rest[:CHUNK] for rest in self._rest], 1))
         self._rest = [rest[CHUNK:] for rest in self._rest]
-        self.memory = [part.detach() * keep for part in self.memory]
-        fresh = OFFSETS[self._net.frame_columns] * torch.randn(self._offsets.shape)
-        self._offsets = torch.where(keep > 0, self._offsets, fresh)
-        errors = (chunk[..., WIDTH:SPAN] / ERROR_UNITS).clamp(-60, 60)
-        return self._net.normalised(chunk[..., :WIDTH]) + self._offsets, errors, chunk[..., SPAN:] * RATE_HZ
+        self.memory = self._net.forgotten(self.memory, keep)
+        return self._net.own(rows.flatten(0, 1)), Chunk(rows, self._importance.clone())
 
 
-def _length(vectors: Tensor) -> Tensor:
-    return (vectors.square().sum(-1) + 1e-3).sqrt()
+class Teacher(nn.Module):
+    """The encoder of the true error."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.lstm, self.out = nn.LSTM(TARGETS, size), nn.Linear(size, size)
+
+    def forward(self, chunk: Chunk) -> Tensor:
+        return self.out(self.lstm((chunk.errors / UNIT_M_S).asinh())[0]).relu().flatten(0, 1)
 
 
-def state_loss(outputs: Tensor, errors: Tensor, weight: Tensor) -> Tensor:
-    """Lengths, not squares, as the metrics are. Drift is judged over windows: only its sum matters."""
-    tilt, velocity, drift = ((outputs[..., :TARGETS] - errors) * weight).split([2, 3, 3], -1)
-    loss = 0.3 * _length(tilt).mean() + _length(velocity).mean() + 0.1 * _length(drift).mean()
-    for frames, importance in ((24, 0.7), (CHUNK, 2.0)):
-        mean_drift = drift.unflatten(0, (-1, frames)).mean(1)
-        loss = loss + importance * (_length(mean_drift).mean() + 0.5 * _length(mean_drift[..., 2:]).mean())
-    # Making things worse costs extra, so the network holds back where it is unsure of the sign.
-    uncorrected = (errors[..., 5:] * weight).mean(0)
-    for axes, cost in ((slice(0, 2), HORIZONTAL_HARM), (slice(2, 3), VERTICAL_HARM)):
-        loss = loss + cost * (_length(mean_drift[0, :, axes]) - _length(uncorrected[:, axes])).relu().mean()
-    misses = torch.cat([velocity, drift.mean(0, keepdim=True).expand_as(drift)], -1).detach()
-    log_sigma = outputs[..., TARGETS : TARGETS + networks.SIGMAS]
-    # Laplace likelihood: slip is heavy-tailed. The gate rescales these to calibrated sigmas.
-    return loss + 0.15 * ((log_sigma + (misses.abs() + 0.01) * (-log_sigma).exp()) * weight).mean()
-
-
-def _autoencode(net: AttenNC, stream: Stream, steps: int, checkpoint: Checkpoint) -> Recurrent:
+def _autoencode(net: AttenNC, stream: Stream, steps: int, checkpoint: Checkpoint) -> Teacher:
     """Stage 1. Trains both encoders and the error decoder, and returns the error encoder."""
-    teacher = Recurrent(TARGETS, net.architecture.error_latent)
-    encoders = [net.filter_encoder, net.slip_encoder]
-    decoders = [Decoder(e.gru.hidden_size, net.architecture.decoder, 2 * e.dense.inputs) for e in encoders]
+    sizes, inputs, recall = net.architecture, net.embed.in_features, 4 * BATCH * max(TAPS)
+    teacher = Teacher(sizes.error_latent)
+    decoders = nn.Linear(sizes.foot_latent, 2 * inputs), nn.Linear(sizes.slip_latent, 2 * inputs)
 
     def loss() -> Tensor:
-        x, errors, weight = stream.next()
-        total = state_loss(net.decoder(teacher(errors))[0], errors, weight)
-        for encoder, decoder, inputs in zip(encoders, decoders, net.streams(x), strict=True):
-            wanted = torch.cat([inputs[RECALL:], inputs[:-RECALL]], -1)
-            total = total + nn.functional.smooth_l1_loss(decoder(encoder(inputs))[0][RECALL:], wanted)
-        return total
+        frames, chunk = stream.next()
+        errors = nn.functional.pad(net.decode(teacher(chunk), (1.0, 1.0, 1.0)), (answer.VELOCITY, 0))
+        encoded = net.encode(net.normalised(frames), stream.memory, BATCH)
+        # Each must give back the present input and an earlier one; the slip encoder, their mean over the feet.
+        wanted = torch.cat([encoded.inputs[recall:], encoded.inputs[:-recall]], 1)
+        history = nn.functional.smooth_l1_loss(decoders[0](encoded.feet[recall:]), wanted)
+        slip = nn.functional.smooth_l1_loss(
+            decoders[1](encoded.slip[recall // 4 :]), wanted.unflatten(0, (-1, 4)).mean(1)
+        )
+        return state_loss(errors.unflatten(0, (CHUNK, BATCH)), chunk) + history + slip
 
-    optimise(nn.ModuleList([teacher, net.decoder, *encoders, *decoders]), loss, steps, checkpoint, LEARNING_RATE)
+    optimise(nn.ModuleList([teacher, net.decoder, net.encoders(), *decoders]), loss, steps, checkpoint, LEARNING_RATE)
     return teacher
 
 
@@ -100,16 +89,19 @@ def fit(
     stream: Stream,
     steps: int,
     checkpoint: Checkpoint,
-    teacher: Recurrent | None = None,
+    teacher: Teacher | None = None,
     rate: float = LEARNING_RATE,
 ) -> None:
     """Match the true error and, in stage 2, the teacher's latent."""
 
     def loss() -> Tensor:
-        x, errors, weight = stream.next()
-        outputs, stream.memory, _, latent = net(x, stream.memory)
-        total = state_loss(outputs, errors, weight)
-        return total + nn.functional.mse_loss(latent, teacher(errors).detach()) if teacher else total
+        frames, chunk = stream.next()
+        predicted = net(frames, stream.memory, BATCH)
+        stream.memory, errors = predicted.memory, predicted.errors.unflatten(0, (CHUNK, BATCH))
+        total = state_loss(errors, chunk)
+        if predicted.log_foot_error is not None:
+            total = total + foot_loss(errors, predicted.log_foot_error.unflatten(0, (CHUNK, BATCH)), chunk)
+        return total + nn.functional.mse_loss(predicted.latent, teacher(chunk).detach()) if teacher else total
 
     optimise(net, loss, steps, checkpoint, rate)
 
@@ -117,31 +109,71 @@ def fit(
 def mix_in(net: Compensator, simulated: list[Array], recorded: list[Array], steps: int) -> None:
     """Carry on with a share of recorded walks, briefly and gently, because seconds of them are soon learnt by heart."""
     copies = math.ceil(RECORDED_SHARE * sum(map(len, simulated)) / sum(map(len, recorded)))
-    fit(
-        net, Stream(net, simulated + recorded * copies), steps, Checkpoint(name="with recorded walks"), rate=GENTLE_RATE
-    )
+    stream = Stream(net, simulated + recorded * copies)
+    fit(net, stream, steps, Checkpoint(name="with recorded walks"), rate=GENTLE_RATE)
 
 
 def normalise_for(net: Compensator, examples: list[Array]) -> None:
     """Give a new network the centre and spread of each of its features."""
-    frames = torch.from_numpy(np.concatenate([example[::23, :WIDTH] for example in examples]))[:, net.frame_columns]
+    frames = net.own(torch.from_numpy(np.concatenate([example[::97, :WIDTH] for example in examples])))
     centre = frames.mean(0)
     net.get_buffer("mean").copy_(centre)
     net.get_buffer("spread").copy_(1.5 * (frames - centre).abs().mean(0) + 1e-4)  # robust to slip's long tails
 
 
+@torch.no_grad()
+def answers(net: Compensator, frames: Array) -> Array:
+    """To each frame of one sequence."""
+    memory, parts = net.blank_memory(1), []
+    for part in net.own(torch.tensor(frames)).split(CHUNK):
+        errors, memory, *_ = net(part, memory, 1)
+        parts.append(errors)
+    return torch.cat(parts).numpy()
+
+
+def calibrate_sigmas(net: Compensator, held_out: list[Array]) -> None:
+    """Make the velocity's 95 % bound true on data not trained on."""
+    rows, found = np.concatenate(held_out), np.concatenate([answers(net, example) for example in held_out])
+    misses = (found[:, VELOCITY] - rows[:, WIDTH:][:, VELOCITY]) / np.exp(found[:, answer.VELOCITY_SIGMA :][:, :3])
+    squared = np.square(misses[rows[:, SPAN] > 0]).sum(1)
+    net.get_buffer("log_sigma_scale").add_(math.log(SIGMA_MARGIN * math.sqrt(np.quantile(squared, 0.95) / CHI2_95_3D)))
+
+
+@contextmanager
+def uncalibrated(net: Compensator) -> Iterator[None]:
+    """While it is trained further, its sigmas are again the likelihood's own scales."""
+    scale = net.get_buffer("log_sigma_scale")
+    calibrated = scale.clone()
+    scale.zero_()
+    yield
+    scale.copy_(calibrated)
+
+
+def started(make: Callable[[], Compensator], examples: list[Array], seed: int) -> tuple[Compensator, Stream]:
+    torch.manual_seed(seed)
+    normalise_for(net := make(), examples)
+    return net, Stream(net, examples, seed)
+
+
+def fit_whole(net: Compensator, stream: Stream, held_steps: int, steps: int, checkpoint: Checkpoint) -> None:
+    """Stage 3."""
+    if isinstance(net, AttenNC):
+        net.hold_gain = True
+        fit(net, stream, held_steps, checkpoint.named("stage3-held"))
+        net.hold_gain, steps = False, max(steps - held_steps, 1)
+    fit(net, stream, steps, checkpoint.named("stage3"))
+
+
 def train_in_stages(
-    examples: list[Array], steps: int, checkpoint: Checkpoint, make: Callable[[], AttenNC] = AttenNC
+    examples: list[Array], steps: int, seed: int, checkpoint: Checkpoint, make: Callable[[], AttenNC] = AttenNC
 ) -> Compensator:
-    torch.manual_seed(0)
-    net = make()
-    normalise_for(net, examples)
-    stream = Stream(net, examples)
-    first, second = (max(round(share * steps), 1) for share in STAGE_SHARES)
+    net, stream = started(make, examples, seed)
+    assert isinstance(net, AttenNC)
+    first, second, held = (max(round(share * steps), 1) for share in (*STAGE_SHARES, HELD_GAIN_SHARE))
     teacher = _autoencode(net, stream, first, checkpoint.named("stage1"))
-    for encoder in (net.filter_encoder, net.slip_encoder):
-        encoder.requires_grad_(False)
+    net.encoders().requires_grad_(False)
+    net.hold_gain = True
     fit(net, stream, second, checkpoint.named("stage2"), teacher)
     net.requires_grad_(True)
-    fit(net, stream, steps - first - second, checkpoint.named("stage3"))
+    fit_whole(net, stream, held, steps - first - second, checkpoint)
     return net

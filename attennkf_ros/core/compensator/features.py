@@ -179,7 +179,11 @@ def write_hypotheses(frames: Frames, feet: Feet, contact: Contact, params: Param
     state.torque_in_use = False
     for index in range(4):
         foot, expected = state.feet[index], contact.feet[index]
-        foot.stance_s, foot.sliding_m_s, foot.sinking_m_s = feet[index].stance_s, expected.sliding_m_s, expected.sinking_m_s
+        foot.stance_s, foot.sliding_m_s, foot.sinking_m_s = (
+            feet[index].stance_s,
+            expected.sliding_m_s,
+            expected.sinking_m_s,
+        )
         state.torque_in_use |= expected.sources[TORQUE].may_lift and params.remove_leg_give  # which smooths it
     hypotheses.write(
         state,

@@ -26,10 +26,13 @@ FOOT_KEYS = (
     *("load", "shear", "speed_along_shear", "nearest_along_shear", "log_expected_sliding", "log_expected_sinking"),
 )
 TRUNK_KEYS = ("thrust", "log_acceleration", "log_speed", "log_velocity_update", "log_spin", "torque_in_use")
+# `square` is that of x and y, from which attention finds their spread. `presence` is the logarithm of the share.
+TOKEN_VALUES = ("x", "y", "z", "square", "presence")
+PRESENT = 30.0  # added to that, so that a foot in swing, and a blank memory, have zero and get no weight
 FEATURES = [
-    *(f"{owner}_hypothesis_{axis}" for owner in (*LEGS, "filter") for axis in "xyz"),
+    *(f"{owner}_hypothesis_{name}" for owner in (*LEGS, "filter") for name in TOKEN_VALUES),
     *(f"{name}_{axis}" for name in ("update_sum", "drift_origin") for axis in "xyz"),
-    *(f"to_heading_{row}{column}" for row in "xy" for column in "xy"),
+    *(f"to_heading_{row}_{column}" for row in "xyz" for column in "xyz"),
     *(f"key_{name}" for name in TRUNK_KEYS),
     *(f"{leg}_key_{name}" for leg in LEGS for name in FOOT_KEYS),
 ]
@@ -87,6 +90,13 @@ def _write(frame: Floats32, at: int, value: Vec) -> int:
 
 
 @kernel
+def _write_token(frame: Floats32, at: int, value: Vec, share: float) -> int:
+    at = _write(frame, at, value)
+    frame[at], frame[at + 1] = value[0] ** 2 + value[1] ** 2, PRESENT + math.log(share) if share > 0 else 0.0
+    return at + 2
+
+
+@kernel
 def _close_foot(foot: FootHypothesis, origin_m_s: Vec, to_level: lie.Mat, span_s: float) -> None:
     sums, was_down = foot.sums, foot.share > 0
     foot.share = min(sums.stance_s / span_s, 1.0)
@@ -133,21 +143,21 @@ def write(
     own = add_scaled(origin, rotate(to_level, vec(state.update_integral_m)), 1 / span_s)  # the frame's mean of U
     put(state.update_sum_m_s, lie.ZERO if recovering else add(add_scaled(origin, bias_m_s2, -0.5 * span_s), update))
     put(state.update_integral_m, lie.ZERO)
-    lie.follow_vec(state.mean_update_m_s2[0], lie.ZERO if recovering else scale(update, 1 / span_s), span_s, BIAS_TIME_S)
+    lie.follow_vec(
+        state.mean_update_m_s2[0], lie.ZERO if recovering else scale(update, 1 / span_s), span_s, BIAS_TIME_S
+    )
     lie.follow_vec(state.mean_update_m_s2[1], vec(state.mean_update_m_s2[0]), span_s, BIAS_TIME_S)
 
     for index in range(4):
         _close_foot(state.feet[index], origin, to_level, span_s)
-        at = _write(frame, at, scale(vec(state.feet[index].value_m_s), unit))
-    at = _write(frame, at, scale(own, unit))
+        at = _write_token(frame, at, scale(vec(state.feet[index].value_m_s), unit), state.feet[index].share)
+    at = _write_token(frame, at, scale(own, unit), 1.0)
     at = _write(frame, at, scale(vec(state.update_sum_m_s), unit))
     at = _write(frame, at, scale(add_scaled(own, rotate(to_level, position_update), 1 / span_s), unit))
+    for row in to_level:  # a row vector times this is in the heading frame
+        at = _write(frame, at, row)
     acceleration, support_m_s2 = rotate(to_level, acceleration), max(acceleration[2] + lie.GRAVITY_M_S2, 2.0)
     for value in (
-        to_level[0][0],
-        to_level[0][1],
-        to_level[1][0],
-        to_level[1][1],
         min(_planar(acceleration) / support_m_s2, 1.0),  # the friction that the feet use between them
         math.log(_planar(acceleration) + LEAST_M_S2),
         math.log(unit * _planar(velocity) + 10 * LEAST_M_S),

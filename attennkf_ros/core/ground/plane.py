@@ -20,7 +20,6 @@ FEATURES = [
     *("slope_climb", "offset_climb"),  # what each part implies at the present velocity
     *("climb_fast", "climb_slow"),  # of the ground, according to the filter
     *("climb_gap_fast", "climb_gap_slow"),  # the plane's climb, less that
-    *("climb_drift", "plane_gentle"),  # `drift_m_s` and `gentle`
 ]
 SLOPE_SIGMA, FORWARD_OFFSET_SIGMA, LEFT_OFFSET_SIGMA = 0.3, 0.015, 0.025
 LEVEL_SLOPE = 0.008  # a smaller one is more likely the sensors' than the ground's, even after many turns
@@ -80,7 +79,9 @@ def _fit(plane: Plane, stance: Stance) -> Fit:
         moments[4],
     )
     slope_x, slope_y = (yy * xz - xy * yz) / (xx * yy - xy * xy), (xx * yz - xy * xz) / (xx * yy - xy * xy)
-    floor_z = centre[2] - slope_x * centre[0] - slope_y * centre[1] if weight > ENOUGH_FEET else plane.floor_z
+    floor_z = centre[2] - slope_x * centre[0] - slope_y * centre[1]
+    if weight <= ENOUGH_FEET:  # in flight the ground stays where it was, and the trunk moves
+        floor_z = plane.floor_z - stance.velocity[2] * dt if plane.started else 0.0
     x, y, _ = vec(plane.velocity)
     narrowness = (yy * x * x - 2 * xy * x * y + xx * y * y) / (xx * yy - xy * xy) / (x * x + y * y + STANDING_M_S**2)
     return Fit(slope_x, slope_y, floor_z, 1 / (1 + (MIN_SPREAD_M2_S * narrowness) ** 2))
@@ -110,7 +111,7 @@ def hold(plane: Plane) -> None:
 
 
 @kernel
-def update(plane: Plane, stance: Stance, tilt_rad2: float) -> None:
+def update(plane: Plane, stance: Stance, tilt_rad2: float, at_rest: bool) -> None:
     """Take one frame and the variance of the filter's tilt, and write `features`."""
     velocity, dt, state, fit = vec(stance.velocity), stance.span_s, plane.slope.x, _fit(plane, stance)
     if not plane.started:
@@ -120,8 +121,10 @@ def update(plane: Plane, stance: Stance, tilt_rad2: float) -> None:
     slope.update(plane.slope, stance, SLOPE_SIGMA * held)
     # Neither the trunk's bounce nor a change of ride height moves the ground.
     climb_m_s, plane.floor_z = velocity[2] + (fit.floor_z - plane.floor_z) / dt, fit.floor_z
-    _follow_climb(plane.climb, climb_m_s, held, dt)
-    _follow_climb(plane.gap, fit.seen * (fit.slope_x * velocity[0] + fit.slope_y * velocity[1] - climb_m_s), held, dt)
+    if not at_rest:  # no correction is applied at rest, so what is still owed must wait
+        gap_m_s = fit.seen * (fit.slope_x * velocity[0] + fit.slope_y * velocity[1] - climb_m_s)
+        _follow_climb(plane.climb, climb_m_s, held, dt)
+        _follow_climb(plane.gap, gap_m_s, held, dt)
     lie.follow_vec(plane.velocity, velocity, dt, VELOCITY_TIME_S)
     slope_climb_m_s = state[SLOPE] * plane.velocity[0] + state[SLOPE + 1] * plane.velocity[1]
     offset_climb_m_s = state[OFFSET] * plane.velocity[0] + state[OFFSET + 1] * plane.velocity[1]
@@ -141,8 +144,6 @@ def update(plane: Plane, stance: Stance, tilt_rad2: float) -> None:
         plane.climb.slow_m_s,
         plane.gap.fast_m_s,
         plane.gap.slow_m_s,
-        plane.drift_m_s,
-        plane.gentle,
     )
     for k in range(len(values)):
         plane.features[k] = values[k]

@@ -17,6 +17,7 @@ from attennkf_ros.core.maths.lie import vec
 SETTLE_S = 0.5
 LATE_S, CAUGHT_UP_S = 0.4, 0.1
 NO_CONTACT_S, LOST_CONTACT_S = 0.3, 2.0
+LONGEST_FLIGHT_S = 0.7  # a jump of 0.6 m. After longer, the robot has been carried.
 LONGEST_AIRBORNE_S = 2.5  # that is remembered, so that the status is OK about 0.7 s after landing
 LANDING_RATE = 3.0  # how much faster contact undoes it: no gait flies for three quarters of the time
 MAX_VELOCITY_SIGMA_M_S = 0.5
