@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 FIXTURES = Path(__file__).parent / "fixtures"
+RELEASED_2 = Path(__file__).parent / "fixtures" / "8896473"
 RELEASED = FIXTURES / "ea8b3a0"
 
 

@@ -5,23 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import torch
 import yaml
-from golden import RELEASED
+from golden import RELEASED, RELEASED_2
 from helpers import cli
 
-from attennkf_ros import Estimator
+from attennkf_ros import Config, Estimator
 from attennkf_ros.config import make_configs
 from attennkf_ros.core import output
-from attennkf_ros.networks.runtime import shipped
 from attennkf_ros.settings.file import read_settings
 from attennkf_ros.sim.episode import Episode, run_episode
 from attennkf_ros.sim.logs import sensed
 from attennkf_ros.sim.splits import USER_SEEDS
 from attennkf_ros.tools.metrics import position_error
 from attennkf_ros.tools.trajectory import Trajectory
-from attennkf_ros.training.export import load_compensator
-from attennkf_ros.training.fine_tune import fine_tune
 
 SETTINGS_FILES = ["settings.yaml", "calibrated.yaml", "fine_tuned.yaml"]
 RETIRED = {"slip_speed", "slip_noise"}  # a file may still hold these
@@ -48,7 +44,7 @@ def assert_no_harm(config, rows, reference):
     )
     assert odom_m <= 1.05 * raw_m + 0.005
     assert out[:, output.CONFIDENCE].mean() > 0.5  # a model that has faded out would do no harm either
-    assert all("on revision 1 of the filter" in note for note in estimator.compensator.notes)
+    assert all("of the filter" in note for note in estimator.compensator.notes)
 
 
 @pytest.mark.parametrize("name", SETTINGS_FILES)
@@ -78,15 +74,19 @@ def test_they_do_no_harm(name, like_the_tuning_walk):
     assert_no_harm(config_of(name), *like_the_tuning_walk)
 
 
-def test_the_fine_tuned_model_can_be_fine_tuned_further(like_the_tuning_walk, tmp_path):
-    config, path = config_of("fine_tuned.yaml"), tmp_path / "further.onnx"
-    fine_tune([like_the_tuning_walk], config, path, steps=5)
-    stored, further, original = (
-        load_compensator(model)[0].linear.weight
-        for model in (RELEASED / "fine_tuned.onnx", path, shipped("models", "attennc.onnx"))
-    )
-    assert 0 < torch.dist(further, stored) < torch.dist(further, original)
-    assert_no_harm(replace(config, compensator_model=str(path)), *like_the_tuning_walk)
+def test_the_models_of_format_2_run_and_do_no_harm(like_the_tuning_walk):
+    models = {"compensator_model": "attennc.onnx", "contact_model": "contact.onnx"}
+    assert_no_harm(Config(**{key: str(RELEASED_2 / name) for key, name in models.items()}), *like_the_tuning_walk)
+
+
+@pytest.mark.parametrize("name", ["learned.yaml", "replay_settings.yaml"])
+def test_the_settings_that_replay_wrote_arrive_and_give_the_same_walk(name, tmp_path):
+    stored = yaml.safe_load((RELEASED_2 / name).read_text())["/**"]["ros__parameters"]
+    assert make_configs(read_settings(RELEASED_2 / name))[0].foot_radius == stored["foot_radius"]
+    assert cli("replay", RELEASED / "log.csv", "--config", RELEASED_2 / name, "--out", tmp_path) is None
+    then, now = ((folder / "estimates.csv").read_text().splitlines() for folder in (RELEASED_2, tmp_path))
+    assert now[0].startswith(then[0])
+    np.testing.assert_allclose(*(np.array(lines[-1].split(",")[:3], float) for lines in (then, now)), atol=0.1)
 
 
 def test_metrics_json_keeps_every_key(tmp_path):

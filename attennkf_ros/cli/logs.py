@@ -1,6 +1,7 @@
 """Commands that read a user's log. Heavy modules are imported only by the command that needs them."""
 
 import sys
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,7 @@ from attennkf_ros.config import make_configs
 from attennkf_ros.errors import ConfigError
 from attennkf_ros.logs.log import Log
 from attennkf_ros.settings.file import gather_settings, settings_text
+from attennkf_ros.study.baseline_names import BASELINES
 from attennkf_ros.support.files import write_text
 from attennkf_ros.tools.replay_files import OUTPUTS, POSE_OUTPUTS, replay_to_files
 
@@ -59,22 +61,28 @@ def evaluate(args: Args) -> None:
 
 def score(args: Args) -> None:
     """Score logs against their references, or compare settings and other estimators on them, in one table."""
+    from attennkf_ros.study.baselines import run_baseline
     from attennkf_ros.tools import comparison
     from attennkf_ros.tools.reference import load_reference
     from attennkf_ros.tools.scoreboard import SEGMENT_M, score_table
 
-    if not (args.variant or args.trajectory or args.out or args.segment):
+    if not (args.variant or args.trajectory or args.baseline or args.out or args.segment):
         print(score_table(walks_of(args)), end="")
         return
     if args.out:
         check_out(args, "scores.md", "scores.csv")
-    names = [*comparison.OWN, *(name for name, *_ in args.variant + args.trajectory)]
+    names = [
+        *comparison.OWN,
+        *(BASELINES[name] for name in dict.fromkeys(args.baseline)),
+        *(name for name, *_ in args.variant + args.trajectory),
+    ]
     if len(set(names)) < len(names):
         raise ConfigError(f"each --variant and --trajectory needs a name of its own, but they are {', '.join(names)}")
     if any(len(files) != len(args.logs) for _, *files in args.trajectory):
         raise ConfigError("--trajectory takes a name, and then one file for each log, in the same order")
     rivals = [
-        {name: _variant(log, parts) for name, *parts in args.variant}
+        {BASELINES[name]: partial(run_baseline, name) for name in args.baseline}
+        | {name: _variant(log, parts) for name, *parts in args.variant}
         | {name: load_reference(files[k], log) for name, *files in args.trajectory}
         for k, log in enumerate(_logs_of(args))
     ]
@@ -176,6 +184,9 @@ def add_commands(commands: Any) -> None:
     add_walks(scoring := command(commands, score), "+")
     add_out(scoring, required=False)
     scoring.add_argument("--segment", type=within(float, 0.1, 1000), help="metres (default 2)")
+    scoring.add_argument(
+        "--baseline", nargs="+", type=str.lower, choices=BASELINES, default=[], help="other filters to run on each log"
+    )
     for flag, what, meaning in (
         ("--variant", "SETTING", "other settings to compare, as files or KEY=VALUE"),
         ("--trajectory", "FILE", "another estimator's poses of the base, one file for each log"),

@@ -10,14 +10,16 @@ from typing import TYPE_CHECKING, Any
 
 from attennkf_ros.cli.logs import add_walks, conclude, walks_of
 from attennkf_ros.cli.options import Args, add_out, add_settings, check_out, command, log_of, within
-from attennkf_ros.config import make_configs
+from attennkf_ros.config import Config, make_configs
 from attennkf_ros.errors import ConfigError
+from attennkf_ros.estimator import Estimator
 from attennkf_ros.sim.blind import BLIND_GAITS
 from attennkf_ros.sim.delivery import LINKS
 from attennkf_ros.sim.gait import GAITS
 from attennkf_ros.sim.handling import SCENES
 from attennkf_ros.sim.terrain import LIVE_TERRAINS
 from attennkf_ros.study.ablation_names import ABLATIONS, SEEDS
+from attennkf_ros.study.baseline_names import BASELINES
 from attennkf_ros.support.files import replacing, write_text
 from attennkf_ros.support.loopback import loopback_environment
 from attennkf_ros.support.parallel import parallel_map
@@ -137,7 +139,11 @@ def table(args: Args) -> None:
     from attennkf_ros.study import scores, tables
 
     check_out(args, "tables.md")
-    write_text(args.out / "tables.md", tables.page(scores.run_study(args.data, args.policy, args.seeds)))
+    config = Config(compensator_model=args.model, contact_model=args.contact_model)
+    Estimator(config)  # a model that does not fit is refused before any simulation
+    controllers = scores.run_controllers(args.data, args.seeds, config)
+    results = scores.run_study(args.data, args.policy, args.seeds, config)
+    write_text(args.out / "tables.md", tables.page(results, controllers))
     say(f"wrote {args.out / 'tables.md'}")
 
 
@@ -233,11 +239,15 @@ def add_commands(commands: Any) -> None:
     training.add_argument("--seed", type=within(int, 0, 2**31), help="default: 0, or 0, 1 and 2 for the study")
     for name in SIZES:
         training.add_argument(f"--{name.replace('_', '-')}", type=within(int, 1, 400_000), help="default: as shipped")
-    tuning.add_argument("filter", choices=("raw", "sr", "lc", "gtsam"))
+    tuning.add_argument("filter", choices=("raw", *BASELINES))
     for parser in (training, tuning, command(commands, faults)):
         add_walks(parser, "*")
     add_walks(comparing, "+")
     tabling.add_argument("--seeds", type=within(int, 2, 100), default=6)
+    tabling.add_argument(
+        "--model", default="", metavar="FILE", help="a compensator to score, in the shipped one's place"
+    )
+    tabling.add_argument("--contact-model", default="", metavar="FILE", help="likewise, a contact estimator")
     timing.add_argument("--log", type=Path, help="input to use; by default a new simulated walk")
     timing.add_argument("--full", action="store_true", help="ten-minute runs; takes about 20 minutes")
     timing.add_argument("--only", choices=("step", "replay", "node"))

@@ -72,7 +72,7 @@ class CompensatorModel:
 
     @property
     def attention(self) -> Array:
-        """The latest weights, by lag (oldest first) and by foot, then the filter. An older model's are all the filter's."""
+        """The latest weights by lag, oldest first, and by foot and then the filter. An older model has no feet."""
         if self._gate:
             return np.outer(self._attention.mean(axis=0), np.eye(5)[4])
         return self._attention.reshape(2, -1, 5)[0]

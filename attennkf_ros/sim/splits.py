@@ -129,7 +129,7 @@ def robot_split(seeds: int = TEST_SEEDS) -> dict[tuple[str, str], list[Episode]]
 
 
 def controller_split(for_test: bool, seeds: int = TEST_SEEDS) -> dict[str, list[Episode]]:
-    """Walks of the cpg family, which is never trained on. Designs are chosen on one set of seeds, and tested on another."""
+    """Walks of the cpg family, which is never trained on. One set of seeds chooses designs, and another tests them."""
     grounds = {
         "flat": Episode(0),
         "ramp": Episode(0, "ramp"),

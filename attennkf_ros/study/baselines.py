@@ -1,7 +1,7 @@
 """The filters that ours is compared with, and the settings that `attennkf tune` searches for each."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +12,17 @@ from attennkf_ros.config import Config
 from attennkf_ros.core import offline, sample
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.core.maths.kinematics import LEGS
+from attennkf_ros.core.maths.lie import GRAVITY_M_S2
+from attennkf_ros.core.maths.rotations import matrix_from_rpy
 from attennkf_ros.estimator import new_states
-from attennkf_ros.study import published_filter
+from attennkf_ros.networks.trained_filter import FILTER_SETTINGS
+from attennkf_ros.study import linear_filter, published_filter
 from attennkf_ros.support.fields import setting
-from attennkf_ros.tools.trace import contact_logits, motion_trajectory, trace, trace_legs
+from attennkf_ros.tools.trace import contact_logits, motion_trajectory, retimed, trace, trace_legs
 from attennkf_ros.tools.trajectory import Trajectory
 
 _SHARED = ("accel_noise", "accel_roughness", "gyro_roughness", "kinematics_noise", "foot_noise", "contact_threshold")
+_LINEAR = ("velocity_noise", "height_noise", "swing_factor")
 SEARCHED = {
     "raw": (
         *_SHARED,
@@ -30,7 +34,9 @@ SEARCHED = {
         "slip_time",
     ),
     "sr": (*_SHARED, "slip_time", "slip_speed", "slip_noise"),
+    "sr_rolling": (*_SHARED, "slip_time", "slip_speed", "slip_noise"),
     "lc": _SHARED,
+    "linear_kf": (*("accel_noise", "kinematics_noise", "foot_noise", "contact_threshold"), *_LINEAR),
     "gtsam": ("accel_noise", "gyro_noise", "kinematics_noise", "foot_noise", "contact_threshold"),
 }
 _AS_PUBLISHED = {
@@ -38,7 +44,11 @@ _AS_PUBLISHED = {
     "remove_leg_give": False,
     "accel_bias_sigma": 0.05,  # suits the test split's IMUs; ours must allow for worse ones
 }
-FIXED = {"raw": {}, "sr": _AS_PUBLISHED, "lc": _AS_PUBLISHED, "gtsam": {}}
+FIXED = {
+    "sr": _AS_PUBLISHED,
+    "sr_rolling": {key: value for key, value in _AS_PUBLISHED.items() if key != "foot_radius"},
+    "lc": _AS_PUBLISHED,
+}
 TUNED: dict[str, dict[str, float]] = yaml.safe_load(Path(__file__).with_name("baselines.yaml").read_bytes())
 
 
@@ -46,11 +56,50 @@ TUNED: dict[str, dict[str, float]] = yaml.safe_load(Path(__file__).with_name("ba
 class BaselineConfig(Config):
     slip_speed: float = setting(0.447, "Foot speed above which SR rejects a foot as slipping, m/s.", 1e-3, 100)
     slip_noise: float = setting(0.0, "Wander of a rejected foot, m/sqrt(s).", 0, 100)
+    velocity_noise: float = setting(0.3, "Error of one leg's velocity in the linear filter, m/s.", 1e-3, 100)
+    height_noise: float = setting(0.1, "Error of a stance foot's height above its level floor, m.", 1e-3, 1000)
+    swing_factor: float = setting(1e4, "Multiplies a swinging foot's variances there.", 10, 1e8)
 
 
-def config_for(name: str, settings: dict[str, float] | None = None) -> BaselineConfig:
-    values: dict[str, Any] = {**FIXED[name], **(TUNED.get(name, {}) if settings is None else settings)}
+def config_for(name: str, settings: dict[str, float] | None = None, robot: Config | None = None) -> BaselineConfig:
+    """A baseline's tuned settings, or these, with the geometry and calibration of `robot`."""
+    own = {
+        item.name: getattr(robot, item.name) for item in fields(Config) if robot and item.name not in FILTER_SETTINGS
+    }
+    values: dict[str, Any] = own | FIXED.get(name, {}) | (TUNED.get(name, {}) if settings is None else settings)
     return BaselineConfig(**values)
+
+
+def _at_base(imu: Trajectory, config: Config) -> Trajectory:
+    arm = imu.rotation.apply(np.array(config.imu_position))
+    return Trajectory(imu.t, imu.position - arm, imu.xyzw, imu.velocity_world - np.gradient(arm, imu.t, axis=0))
+
+
+def _calibrated_imu(rows: Array, config: Config) -> tuple[Array, Array]:
+    """The gyro's and the accelerometer's readings, in the base's axes."""
+    mount = matrix_from_rpy(*config.imu_rpy)
+    return (rows[:, sample.SLICES["gyro"]] * config.gyro_scale) @ mount.T, rows[:, sample.SLICES["accel"]] @ mount.T
+
+
+def _run_linear(rows: Array, config: BaselineConfig, logits: Array) -> Trajectory:
+    """A controller takes orientation from its IMU's own filter. Here it is given that of /odom_raw."""
+    ours = replace(config, **{name: getattr(Config, name) for name in FILTER_SETTINGS})
+    raw, legs = trace(rows, ours, logits).raw, trace_legs(rows, config, logits)
+    used = _accepted(rows, raw.t)
+    to_world = raw.rotation.as_matrix().transpose(0, 2, 1)
+    accel = (_calibrated_imu(rows[used], config)[1][:, None] @ to_world)[:, 0] - (0, 0, GRAVITY_M_S2)
+    feet = np.where(np.isnan(legs.joint_age_s[used, None, None]), np.nan, legs.foot_body[used] @ to_world)
+    sigmas = config.accel_noise, config.foot_noise, config.kinematics_noise, config.velocity_noise, config.height_noise
+    noise = linear_filter.Noise(*(sigma**2 for sigma in sigmas), swing_factor=config.swing_factor)  # type: ignore[misc]
+    position, velocity = linear_filter.run(raw.t, accel, feet, legs.down[used].astype(float), noise)
+    return _at_base(Trajectory(raw.t, position, raw.xyzw, velocity), config)
+
+
+def _accepted(rows: Array, stamps_s: Array) -> Array:
+    """The rows that gave the estimates with these stamps, which leaves out any that are not usable."""
+    usable = np.flatnonzero(np.isfinite(rows[:, : sample.Q]).all(axis=1))
+    order = usable[np.argsort(rows[usable, sample.T], kind="stable")]
+    return order[np.searchsorted(rows[order, sample.T], stamps_s).clip(max=len(order) - 1)]
 
 
 def run_filter(name: str, rows: Array, config: BaselineConfig, logits: Array | None = None) -> Trajectory:
@@ -58,11 +107,18 @@ def run_filter(name: str, rows: Array, config: BaselineConfig, logits: Array | N
     logits = contact_logits(rows, config) if logits is None else logits
     if name == "gtsam":
         return GtsamFilter(rows, config, logits).trajectory()
+    if name == "linear_kf":
+        return _run_linear(rows, config, logits)
     if name == "raw":
         return trace(rows, config, logits).raw
     down = trace_legs(sample.without(rows, "tau", "force") if name == "lc" else rows, config, logits).down.astype(float)
     motion, rejection = np.empty((len(rows), len(offline.MOTION))), (config.slip_speed, config.slip_noise)
     return motion_trajectory(motion[: published_filter.run(new_states(config), rows, logits, down, *rejection, motion)])
+
+
+def run_baseline(name: str, rows: Array, robot: Config) -> Trajectory:
+    """On a user's log. It gets the instants at which the samples were measured, which favours it."""
+    return run_filter(name, retimed(rows, robot), config_for(name, robot=robot))
 
 
 class GtsamFilter:
@@ -71,10 +127,12 @@ class GtsamFilter:
     def __init__(self, rows: Array, config: Config, logits: Array) -> None:
         import gtsam
 
-        start = trace(rows[:2000], config, logits).raw
-        legs = trace_legs(rows, config, logits)
-        first = int(np.searchsorted(rows[:, sample.T], start.t[0]))
-        self._rows, self._feet, self._down = rows[first:], legs.foot_body[first:], legs.down[first:]
+        start, legs = trace(rows, config, logits).raw, trace_legs(rows, config, logits)
+        used, self._config = _accepted(rows, start.t), config
+        self._rows, self._feet, self._down = rows[used], legs.foot_body[used], legs.down[used]
+        self._rows[:, sample.SLICES["gyro"]], self._rows[:, sample.SLICES["accel"]] = _calibrated_imu(
+            self._rows, config
+        )
 
         params = gtsam.LeggedEstimatorParams()
         imu = gtsam.PreintegrationParams.MakeSharedU(9.81)
@@ -114,4 +172,4 @@ class GtsamFilter:
 
         rotations, columns = map(np.array, zip(*(self.step(*inputs) for inputs in self.inputs()), strict=True))
         xyzw = Rotation.from_matrix(rotations).as_quat()
-        return Trajectory(self._rows[1:, sample.T], columns[:, :, 0], xyzw, columns[:, :, 1])
+        return _at_base(Trajectory(self._rows[1:, sample.T], columns[:, :, 0], xyzw, columns[:, :, 1]), self._config)

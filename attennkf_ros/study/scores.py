@@ -1,28 +1,32 @@
 """Every estimator on every episode of the test split."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from attennkf_ros.config import Config
 from attennkf_ros.core import output, sample
-from attennkf_ros.core.compensator.gate import VELOCITY_SIGMA
+from attennkf_ros.core.compensator import answer
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.estimator import Estimator
+from attennkf_ros.sim import sensors
 from attennkf_ros.sim.episode import Episode
 from attennkf_ros.sim.logs import sensed
 from attennkf_ros.sim.robots import ROBOTS
-from attennkf_ros.sim.splits import robot_split, test_split
+from attennkf_ros.sim.splits import controller_split, robot_split, test_split
 from attennkf_ros.sim.store import load_truth
 from attennkf_ros.sim.terrain import TERRAINS
+from attennkf_ros.study.baseline_names import BASELINES
 from attennkf_ros.study.baselines import config_for, run_filter
 from attennkf_ros.support.parallel import parallel_map
-from attennkf_ros.tools.metrics import distance_along, share_within_95, summarise, velocity_errors
+from attennkf_ros.tools.metrics import distance_along, segment_errors, share_within_95, summarise, velocity_errors
 from attennkf_ros.tools.trace import contact_logits, trace
 from attennkf_ros.tools.trajectory import Trajectory, turned
 
-SEGMENT_M = 5.0
+SEGMENT_M, SHORT_SEGMENT_M = 5.0, 2.0  # the latter for the blind controllers, which are slow
 Scores = dict[str, dict[str, float]]  # method to metric to value
 
 
@@ -31,6 +35,7 @@ class Job:
     folder: Path
     scenario: str
     episode: Episode
+    config: Config
 
 
 def _slip_correlation(rows: Array, raw: Trajectory, reference: Trajectory) -> float:
@@ -50,33 +55,40 @@ def _yaw_drift_alone(raw: Trajectory, reference: Trajectory) -> Trajectory:
     return Trajectory.from_poses(raw.t, steps.cumsum(axis=0), raw.rotation.as_quat())
 
 
-class _PlaneAlone(Estimator):
+class PlaneAlone(Estimator):
     """The network's corrections are dropped, which leaves what the plane of the feet gives."""
 
     def run_compensator(self, forget: bool = False) -> None:
         super().run_compensator(forget)
         assert self.compensator
-        self.compensator.errors[:VELOCITY_SIGMA] = 0
+        self.compensator.errors[: answer.VELOCITY_SIGMA] = self.compensator.errors[answer.GAIN] = 0
 
 
-def _ours(
-    rows: Array, reference: Trajectory, config: Config, suffix: str = "", kind: type[Estimator] = Estimator
-) -> Scores:
-    estimates, scores = kind(config).run(rows), {}
+def _summary(reference: Trajectory, estimate: Trajectory, segment_m: float) -> dict[str, float]:
+    horizontal_m = np.linalg.norm(segment_errors(reference, estimate, segment_m)[0][:, :2], axis=1).mean()
+    return summarise(reference, estimate, segment_m) | {"re_horizontal_m": float(horizontal_m)}
+
+
+def _corrected(estimator: Estimator, rows: Array, reference: Trajectory, segment_m: float) -> dict[str, float]:
+    return _summary(reference, Trajectory.from_estimates(estimator.run(rows)), segment_m)
+
+
+def _ours(rows: Array, reference: Trajectory, config: Config, suffix: str = "", segment_m: float = SEGMENT_M) -> Scores:
+    estimates = Estimator(config).run(rows)
+    scores = {"plane" + suffix: _corrected(PlaneAlone(config), rows, reference, segment_m)}
     for name, block in (("raw", output.RAW), ("odom", output.CORRECTED)):
         trajectory = Trajectory.from_estimates(estimates, block)
         covariance = estimates[:, block + output.TWIST_COVARIANCE :][:, :36].reshape(-1, 6, 6)[:, :3, :3]
         scores[name + suffix] = {
-            **summarise(reference, trajectory, SEGMENT_M),
+            **_summary(reference, trajectory, segment_m),
             "within_95": share_within_95(velocity_errors(reference, trajectory), covariance),
-            "confidence": float(estimates[:, output.CONFIDENCE].mean()),
             "slip_correlation": _slip_correlation(estimates, trajectory, reference),
         }
     return scores
 
 
 def score_episode(job: Job) -> Scores:
-    episode, config = job.episode, ROBOTS[job.episode.robot].config(Config())
+    episode, config = job.episode, ROBOTS[job.episode.robot].config(job.config)
     truth = load_truth(job.folder, episode)
     reference = Trajectory.from_truth(truth, config.size)
     if job.scenario == "soft_100m":
@@ -95,21 +107,47 @@ def score_episode(job: Job) -> Scores:
     scores |= _ours(sensed(truth, episode, calibrated=True, true_gyro=True), reference, config, "_calibrated")
     if job.scenario in TERRAINS:
         logits = contact_logits(rows, config)
-        for name in ("sr", "lc", "gtsam"):
+        for name in BASELINES:
             trajectory = run_filter(name, rows, config_for(name), logits)
             scores[name] = summarise(reference, trajectory, SEGMENT_M)
         scores["yaw_alone"] = summarise(
             reference, _yaw_drift_alone(trace(rows, config, logits).raw, reference), SEGMENT_M
         )
-        scores["study_plane"] = _ours(rows, reference, config, kind=_PlaneAlone)["odom"]
-        for path in sorted((job.folder / "study").glob("*.onnx")):
-            scores[f"study_{path.stem}"] = _ours(rows, reference, replace(config, compensator_model=str(path)))["odom"]
     return scores
 
 
-def run_study(folder: Path, policy: str, seeds: int) -> dict[str, list[Scores]]:
-    """Scenario to the scores of each seed."""
+def score_controller(job: Job) -> Scores:
+    """Empty if the robot did not get far enough to be scored, as on a slope that it keeps sliding down."""
+    truth = load_truth(job.folder, job.episode)
+    reference, rng = Trajectory.from_truth(truth), np.random.default_rng(job.episode.seed)
+    if distance_along(reference.at(reference.t[1000:-200:100]))[-1] < 1.2 * SHORT_SEGMENT_M:
+        return {}
+    rows, ideal = sensed(truth, job.episode), sensors.measure(sensors.ideal_sensors(rng, 500), truth, rng)
+    scores: Scores = {}
+    for suffix, samples in {"": rows, "_bare": sample.without(rows, "dq", "tau", "force"), "_ideal": ideal}.items():
+        scores |= _ours(samples, reference, job.config, suffix, SHORT_SEGMENT_M)
+    for name in ("sr_rolling", "linear_kf"):
+        scores[name] = _summary(reference, run_filter(name, rows, config_for(name)), SHORT_SEGMENT_M)
+    for path in sorted((job.folder / "study").glob("*.onnx")):
+        scores[path.stem] = _corrected(Estimator(compensator_model=str(path)), rows, reference, SHORT_SEGMENT_M)
+    return scores
+
+
+def _run(
+    score: Callable[[Job], Scores], split: dict[str, list[Episode]], folder: Path, config: Config
+) -> dict[str, list[Scores]]:
+    jobs = [Job(folder, scenario, episode, config) for scenario, episodes in split.items() for episode in episodes]
+    scores = iter(parallel_map(score, jobs, "evaluating"))
+    found = {scenario: [each for each in islice(scores, len(episodes)) if each] for scenario, episodes in split.items()}
+    return {scenario: walks for scenario, walks in found.items() if walks}
+
+
+def run_study(folder: Path, policy: str, seeds: int, config: Config) -> dict[str, list[Scores]]:
+    """Scenario of the frozen test split, or robot and terrain, to the scores of each seed."""
     split = test_split(policy, seeds) | {" ".join(key): episodes for key, episodes in robot_split(seeds).items()}
-    jobs = [Job(folder, scenario, episode) for scenario, episodes in split.items() for episode in episodes]
-    scores = iter(parallel_map(score_episode, jobs, "evaluating"))
-    return {scenario: [next(scores) for _ in episodes] for scenario, episodes in split.items()}
+    return _run(score_episode, split, folder, config)
+
+
+def run_controllers(folder: Path, seeds: int, config: Config) -> dict[str, list[Scores]]:
+    """The same for the held-out controllers, with the study's models."""
+    return _run(score_controller, controller_split(True, seeds), folder, config)

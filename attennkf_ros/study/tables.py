@@ -5,36 +5,27 @@ import numpy as np
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.sim.splits import ROBOT_TERRAINS, TEST_ROBOTS
 from attennkf_ros.sim.terrain import TERRAINS
+from attennkf_ros.study import controller_tables
+from attennkf_ros.study.baseline_names import BASELINES
 from attennkf_ros.study.scores import Scores
 from attennkf_ros.support.markdown import markdown_table
 
-METHODS = {"sr": "SR", "lc": "LC", "gtsam": "GTSAM", "raw": "/odom_raw", "odom": "/odom"}
+METHODS = BASELINES | {"raw": "/odom_raw", "plane": "/odom with no network", "odom": "/odom"}
 METRICS = {
     "re_pos_m": "RE_pos, m per 5 m",
     "re_vertical_m": "Vertical drift, m per 5 m",
     "re_vel_m_s": "RE_vel, m/s",
     "re_rot_deg": "RE_rot, degrees per 5 m",
 }
-STUDY = {
-    "attennc": "AttenNC",
-    "innkf": "InNKF",
-    "concat": "Concatenation, no cross-attention",
-    "no_slip": "Self-attention, no slip",
-    "end_to_end": "End to end, no stages",
-    "raw_velocity": "Raw foot velocity, no slip encoder",
-    "slip_level": "Slip level, no foot velocity",
-    "no_soft": "AttenNC trained without soft ground",
-    "plane": "No network: the plane of the feet alone",
-}
 INTRODUCTION = """# Simulation tables
 
-`make table` writes this page. Every figure is from simulation, on the frozen test split, as mean ± standard deviation
-over {seeds} seeds. Input is 500 Hz with force, torque and joint velocity, from an uncalibrated Go1, unless a table
-says otherwise. [Results](results.md) defines the metrics.
+`make table` writes this page. Every figure is from simulation, on test episodes, as the mean over {seeds} seeds and
+sometimes ± their standard deviation. Input is 500 Hz with force, torque and joint velocity, from an uncalibrated Go1,
+unless a table says otherwise. [Results](results.md) defines the metrics, the baselines, and a harmed walk.
 """
 
 
-def page(results: dict[str, list[Scores]]) -> str:
+def page(results: dict[str, list[Scores]], controllers: dict[str, list[Scores]]) -> str:
     def values(scenario: str, method: str, metric: str = "re_pos_m") -> Array:
         scenarios = TERRAINS if scenario == "all" else [scenario]
         return np.array([scores[method][metric] for name in scenarios for scores in results[name]])
@@ -51,14 +42,15 @@ def page(results: dict[str, list[Scores]]) -> str:
         return ", ".join(f"{values(scenario, method + suffix).mean():.3f}" for method in ("raw", "odom"))
 
     def harmed(scenario: str) -> int:
-        return int((values(scenario, "odom") > 1.05 * values(scenario, "raw") + 0.0125).sum())
+        scenarios = TERRAINS if scenario == "all" else [scenario]
+        return sum(controller_tables.harmed(scores) for name in scenarios for scores in results[name])
 
     def height(scenario: str, method: str) -> str:
         error, climb = (np.abs(values(scenario, method, metric)) for metric in ("height_error_m", "climb_m"))
         share = f" ({100 * (error / climb).mean():.1f} %)" if scenario.startswith("climb") else ""
         return f"{error.mean():.2f} ± {error.std(ddof=1):.2f}{share}"
 
-    terrains, first = [*TERRAINS, "all"], results["flat"][0]
+    terrains = [*TERRAINS, "all"]
     walks = [name for name, seeds in results.items() if "odom_50hz" in seeds[0]]
     sections = {
         title: markdown_table(
@@ -86,12 +78,11 @@ def page(results: dict[str, list[Scores]]) -> str:
     )
     inputs = {"": "500 Hz", "_bare": "IMU and angles only", "_50hz": "50 Hz", "_calibrated": "Calibrated"}
     sections["RE_pos by input and gait: /odom_raw, then /odom"] = markdown_table(
-        ["Scenario", *inputs.values(), "Mean confidence", "Seeds harmed at 500 Hz"],
+        ["Scenario", *inputs.values(), "Seeds harmed at 500 Hz"],
         (
             [
                 name,
                 *(both(name, i) for i in inputs),
-                f"{values(name, 'odom', 'confidence').mean():.2f}",
                 str(harmed(name)),
             ]
             for name in [*walks, "all"]
@@ -138,14 +129,7 @@ def page(results: dict[str, list[Scores]]) -> str:
             for t in terrains
         ),
     )
-    trained = {f"study_{name}": title for name, title in STUDY.items() if f"study_{name}" in first}
-    sections["Ablations: RE_pos"] = markdown_table(
-        ["Network", *terrains, "RE_vel, all"],
-        (
-            [title, *(spread(t, m) for t in terrains), f"{values('all', m, 're_vel_m_s').mean():.4f}"]
-            for m, title in trained.items()
-        ),
-    )
+    sections = controller_tables.sections(controllers) | sections
     return INTRODUCTION.format(seeds=len(results["flat"])) + "".join(
         f"\n## {t}\n\n{text}" for t, text in sections.items()
     )

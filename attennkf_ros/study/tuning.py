@@ -77,7 +77,7 @@ class _Case:
 def _simulated(name: str, folder: Path, policy: str) -> list[_Case]:
     cases, config = [], Config()
     for index, episode in enumerate(validation_split(EPISODES, policy)):
-        if episode.antics or (name != "raw" and episode.robot != "go1"):
+        if episode.antics or episode.scene or (name != "raw" and episode.robot != "go1"):
             continue
         truth = load_truth(folder, episode)
         robot = ROBOTS[episode.robot].config(config)

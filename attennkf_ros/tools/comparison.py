@@ -3,16 +3,18 @@
 import csv
 import io
 import logging
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from attennkf_ros.config import Config
 from attennkf_ros.core import output
+from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.errors import LogError
 from attennkf_ros.support.markdown import markdown_table
 from attennkf_ros.support.version import version
-from attennkf_ros.tools.metrics import fit_marker, summarise
+from attennkf_ros.tools.metrics import fit_marker, smoothed_velocity_error, summarise
 from attennkf_ros.tools.recording import estimates_of
 from attennkf_ros.tools.reference_check import check_poses
 from attennkf_ros.tools.reference_gaps import MAX_GAP_S
@@ -30,7 +32,9 @@ COLUMNS = {
     "Drift mean ± SD, %": "{drift_mean_percent:.2f} ± {drift_std_percent:.2f}",
     "RE_pos, m": "{re_pos_m:.3f}",
     "RE_rot, deg": "{re_rot_deg:.2f}",
+    "Velocity error, m/s": "{smoothed_vel_m_s:.3f}",
 }
+Rival = Config | Trajectory | Callable[[Array, Config], Trajectory]  # other settings, poses, or a filter to run
 
 
 class Score(NamedTuple):
@@ -42,13 +46,14 @@ class Score(NamedTuple):
 def _score(walk: Walk, name: str, estimate: Trajectory, segment_m: float) -> Score:
     try:
         reference = fit_marker(walk.reference, estimate, segment_m) if walk.fit_mount else walk.reference
-        return Score(walk.name, name, summarise(reference, estimate, segment_m))
+        velocity = {"smoothed_vel_m_s": smoothed_velocity_error(reference, estimate)}
+        return Score(walk.name, name, summarise(reference, estimate, segment_m) | velocity)
     except LogError as error:
         raise LogError(f"{name} on {walk.name}: {error}") from None
 
 
-def compare(walks: list[Walk], rivals: list[dict[str, Config | Trajectory]], segment_m: float) -> list[Score]:
-    """For each walk: our two outputs, and then its rivals, which are other settings or another estimator's poses."""
+def compare(walks: list[Walk], rivals: list[dict[str, Rival]], segment_m: float) -> list[Score]:
+    """For each walk: our two outputs, and then its rivals."""
     scores = []
     for walk, others in zip(walks, rivals, strict=True):
         estimates = estimates_of(walk.rows, walk.config, walk.name)
@@ -58,8 +63,10 @@ def compare(walks: list[Walk], rivals: list[dict[str, Config | Trajectory]], seg
             label = f"{name} on {walk.name}"
             if isinstance(rival, Config):
                 estimate = Trajectory.from_estimates(estimates_of(walk.rows, rival, label))
-            else:
+            elif isinstance(rival, Trajectory):
                 estimate = check_poses(rival, estimates, label)
+            else:
+                estimate = rival(walk.rows, walk.config)
             scores.append(_score(walk, name, estimate, segment_m))
             if (covered_m := scores[-1].metrics["distance_m"]) < LEAST_COVER * whole_m:
                 log.warning("%s covers %.1f of %.1f m, so its scores are not comparable", label, covered_m, whole_m)

@@ -5,7 +5,10 @@ aligned in position and yaw at the start, and the error is taken at the end. One
 reference is left out.
 """
 
+from dataclasses import replace
+
 import numpy as np
+from scipy.integrate import cumulative_trapezoid
 from scipy.optimize import minimize
 from scipy.spatial.transform import Rotation
 
@@ -15,6 +18,7 @@ from attennkf_ros.tools.trajectory import Trajectory, turned
 
 GRID_S = 0.1
 CHI2_95_3D = 7.815
+VELOCITY_SPAN_S = 0.08  # motion capture is too noisy to differentiate over less
 
 
 def _on_grid(reference: Trajectory, estimate: Trajectory) -> tuple[Trajectory, Trajectory]:
@@ -58,6 +62,16 @@ def position_error(reference: Trajectory, estimate: Trajectory, segment_m: float
 def velocity_errors(reference: Trajectory, estimate: Trajectory) -> Array:
     """In the base frame, at each of the estimate's stamps."""
     return estimate.velocity_body - reference.at(estimate.t).velocity_body
+
+
+def smoothed_velocity_error(reference: Trajectory, estimate: Trajectory) -> float:
+    """The mean error in the base frame, m/s, with both velocities averaged over VELOCITY_SPAN_S."""
+    summed = cumulative_trapezoid(estimate.velocity_world, estimate.t, axis=0, initial=0)
+    errors = velocity_errors(
+        reference.smoothed(VELOCITY_SPAN_S), replace(estimate, position=summed).smoothed(VELOCITY_SPAN_S)
+    )
+    known = reference.covers(estimate.t - VELOCITY_SPAN_S / 2, estimate.t + VELOCITY_SPAN_S / 2)
+    return float(np.linalg.norm(errors[known], axis=1).mean())
 
 
 def share_within_95(errors: Array, covariances: Array) -> float:

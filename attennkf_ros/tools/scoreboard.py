@@ -10,12 +10,11 @@ from attennkf_ros.core import output, sample
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.support.markdown import markdown_table
 from attennkf_ros.tools.honesty import judge
-from attennkf_ros.tools.metrics import fit_marker, segment_errors
+from attennkf_ros.tools.metrics import VELOCITY_SPAN_S, fit_marker, segment_errors
 from attennkf_ros.tools.recording import estimates_of
 from attennkf_ros.tools.trajectory import Trajectory
 
 SEGMENT_M = 2.0
-VELOCITY_SPAN_S = 0.08
 HEADER = (
     "Log",
     "/odom (horizontal, vertical)",

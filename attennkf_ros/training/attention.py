@@ -1,4 +1,4 @@
-"""Attention over a sliding window of frames, by two queries: one for the present, and one for an instant in the past."""
+"""Attention over a sliding window of frames, by two queries: one for the present, and one for the past."""
 
 import torch
 from torch import Tensor, nn

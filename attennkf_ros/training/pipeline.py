@@ -72,6 +72,10 @@ class Recipe:
     def feature_cache(self) -> Path:
         return self.cache(Path(self.config.contact_model).read_bytes())
 
+    def checkpoints(self, *depends_on: object) -> Path:
+        """Of a compensator."""
+        return self.cache(self.feature_cache.name, code_digest(train_in_stages), self.seed, self.steps, depends_on)
+
 
 def _contact_examples(recipe: Recipe, episodes: list[Episode]) -> tuple[Array, Array]:
     jobs = [data.Job(recipe.data, episode, min(recipe.views, CONTACT_VIEWS), Config()) for episode in episodes]
@@ -113,8 +117,7 @@ def make_compensator(recipe: Recipe, path: Path, train: Trainer = train_in_stage
     """`train_digest` stands for any code of `train` that is outside this package."""
     training, validation = recipe.splits()
     examples, held_out = examples_of(recipe, training), examples_of(recipe, validation)
-    folder = recipe.cache(recipe.feature_cache.name, code_digest(train_in_stages), train_digest, recipe.seed)
-    net = train(examples, recipe.steps, recipe.seed, Checkpoint(folder).named(f"{path.stem}-{recipe.steps}"))
+    net = train(examples, recipe.steps, recipe.seed, Checkpoint(recipe.checkpoints(train_digest)).named(path.stem))
     if recorded := [example for walk in recipe.walks for example in recorded_examples(walk)]:
         mix_in(net, examples, recorded, math.ceil(MIXING_SHARE * recipe.steps))
     calibrate_sigmas(net, held_out[::3])

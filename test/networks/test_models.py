@@ -7,12 +7,12 @@ import numpy as np
 import onnx
 import pytest
 import torch
-from golden import RELEASED
+from golden import RELEASED, RELEASED_2
 from helpers import run
 
 from attennkf_ros import Config, Estimator
 from attennkf_ros.core import output
-from attennkf_ros.core.compensator import gate
+from attennkf_ros.core.compensator import answer
 from attennkf_ros.core.compensator.features import FEATURES, WIDTH
 from attennkf_ros.core.filter import contact
 from attennkf_ros.errors import ModelError
@@ -23,23 +23,21 @@ from attennkf_ros.tools.trace import trace
 from attennkf_ros.training.architecture import Architecture
 from attennkf_ros.training.export import export_compensator, load_compensator
 from attennkf_ros.training.fine_tune import fine_tune
-from attennkf_ros.training.gate import gated
-from attennkf_ros.training.networks import AttenNC, blank_memory, in_si_units
-from attennkf_ros.training.stages import normalise_for
+from attennkf_ros.training.networks import AttenNC
+from attennkf_ros.training.stages import answers, normalise_for
 
 SHIPPED = shipped("models", "attennc.onnx")
 SUBSET = [name for name in reversed(FEATURES) if "give_velocity" not in name and "accel_bias" not in name]
 SMALL = Architecture(
-    filter_inputs=[name for name in Architecture.filter_inputs if name in SUBSET],
     leg_inputs=[name for name in Architecture.leg_inputs if f"FR_{name}" in SUBSET],
-    filter_latent=20,
-    leg_latent=6,
-    fused=18,
+    foot_latent=20,
+    slip_latent=6,
+    key_size=4,
     error_latent=10,
-    decoder=12,
     history=8,
-    heads=3,
+    hindsight=3,
 )
+OLD_MODELS = [RELEASED / "fine_tuned.onnx", RELEASED_2 / "attennc.onnx"]
 
 
 def edited(source, path, **changes):
@@ -59,52 +57,56 @@ def frames(walk):
 def small(frames, tmp_path_factory):
     """An untrained model of other sizes, which asks for fewer features, in another order."""
     torch.manual_seed(0)
-    net, calibration = AttenNC(SMALL, SUBSET), load_compensator(SHIPPED)[1]
+    net = AttenNC(SMALL, SUBSET)
     normalise_for(net, [frames])
-    export_compensator(net, calibration, path := tmp_path_factory.mktemp("small") / "small.onnx", Config())
+    export_compensator(net, path := tmp_path_factory.mktemp("small") / "small.onnx", Config())
     return path
 
 
-def test_format_1_is_migrated_to_what_format_2_would_have_recorded(rows, tmp_path):
-    released, estimator = RELEASED / "fine_tuned.onnx", Estimator(compensator_model=str(RELEASED / "fine_tuned.onnx"))
-    export_compensator(*load_compensator(released), tmp_path / "new.onnx", estimator.config, "go1")
-    old, new = (Network(path, COMPENSATOR_MODEL).metadata for path in (released, tmp_path / "new.onnx"))
-    for key in ("format_version", "kind", "rate_hz", "features", "robot", "network", "architecture"):
-        assert old[key] == new[key], key
-    assert new["filter"]["settings"].items() <= old["filter"]["settings"].items()
-    np.testing.assert_allclose(
-        run(rows[:3000], compensator_model=str(tmp_path / "new.onnx"))[2], estimator.run(rows[:3000]), atol=1e-5
-    )
+@pytest.mark.parametrize("path", OLD_MODELS)
+def test_a_model_of_an_older_format_keeps_its_gate_and_says_that_it_cannot_be_fine_tuned(path, frames):
+    def confidence(inputs):
+        estimator, found = Estimator(compensator_model=str(path)), []
+        for frame in inputs:
+            estimator.state.frames.frame[:] = frame
+            estimator.run_compensator()
+            found.append(estimator.compensator.errors[answer.CONFIDENCE])
+        return np.mean(found[200:])
+
+    assert confidence(frames) > 0.5 > 0.05 > confidence(np.random.default_rng(0).permuted(frames * 3, axis=0))
+    with pytest.raises(ModelError, match="runs but cannot be fine-tuned"):
+        load_compensator(path)
+
+
+@pytest.mark.parametrize("changes", [{"gate": "AAAA"}, {"gate": None}, {"features": FEATURES[:20]}])
+def test_an_older_model_with_a_damaged_gate_is_refused(tmp_path, changes):
+    with pytest.raises(ModelError, match="damaged"):
+        Estimator(compensator_model=edited(OLD_MODELS[1], tmp_path / "m.onnx", **changes))
 
 
 def test_a_stored_model_runs_on_the_noise_settings_that_it_was_trained_on_unless_they_are_set():
-    config = Estimator(compensator_model=str(RELEASED / "fine_tuned.onnx"), foot_noise=0.004).config
-    assert (config.accel_noise, config.expected_slip_gain, config.foot_noise) == (0.11, 0.0, 0.004)
+    config = Estimator(compensator_model=str(OLD_MODELS[1]), foot_noise=0.002).config
+    assert (config.accel_noise, config.expected_slip_gain, config.foot_noise) == (0.07, 0.15, 0.002)
 
 
 def test_a_contact_model_that_expects_no_slip_leaves_the_feet_trusted(rows, tmp_path):
     model = onnx.load(shipped("models", "contact.onnx"))
     model.graph.output.pop()  # as format 1 had it
     onnx.save(model, tmp_path / "c.onnx")
-    found = run(rows[:3000], contact_model=str(tmp_path / "c.onnx"))[1].position
+    found = run(rows[:3000], contact_model=str(tmp_path / "c.onnx"), expected_slip_gain=0.15)[1].position
     np.testing.assert_array_equal(found, run(rows[:3000], expected_slip_gain=0.0)[1].position)
-    assert np.abs(found - run(rows[:3000])[1].position).max() > 1e-3
+    assert np.abs(found - run(rows[:3000], expected_slip_gain=0.15)[1].position).max() > 1e-3
 
 
 def test_a_model_is_given_the_features_that_it_asks_for(small, frames):
-    frame, errors = np.zeros(WIDTH, "f4"), np.zeros(gate.ANSWERS, "f4")
-    net, calibration = load_compensator(small)
-    model, actual = CompensatorModel(Network(small, COMPENSATOR_MODEL), Config(), frame, errors, calibration), []
-    model.forget()
+    frame, errors = np.zeros(WIDTH, "f4"), np.zeros(answer.WIDTH, "f4")
+    model, actual = CompensatorModel(Network(small, COMPENSATOR_MODEL), Config(), frame, errors), []
     for each in frames[:100]:
         frame[:] = each
         model.run()
-        actual.append(errors.copy())
-    own = torch.from_numpy(np.column_stack([frames[:100, FEATURES.index(name)] for name in SUBSET]))
-    with torch.no_grad():
-        expected = in_si_units(net(net.scaled(own)[:, None], blank_memory(net, 1))[0][:, 0])
-    np.testing.assert_allclose(actual, expected, atol=2e-3)
-    assert model.attention.shape == (SMALL.heads, SMALL.history)
+        actual.append(errors[: answer.CONFIDENCE].copy())
+    np.testing.assert_allclose(actual, answers(load_compensator(small), frames[:100]), atol=5e-3)
+    assert model.attention.shape == (SMALL.history, 5) and model.attention.sum() == pytest.approx(1, abs=1e-4)
 
 
 def test_a_contact_model_too_is_given_its_features_by_name(tmp_path):
@@ -116,23 +118,12 @@ def test_a_contact_model_too_is_given_its_features_by_name(tmp_path):
     assert usual.any() and (usual == gathered).all()
 
 
-def test_the_gate_doubts_only_the_models_own_features(small, frames):
-    stored, power = Network(small, COMPENSATOR_MODEL).arrays("gate"), np.zeros(len(SUBSET))
-    for frame in frames[:, [FEATURES.index(name) for name in SUBSET]]:
-        squared = np.minimum(np.square((frame - stored["mean"]) / stored["spread"]), gate.CLIP**2)
-        power += gate.SHARE * (squared - 1 - power)
-    whitened = np.log(power + gate.POWER_OFFSET) @ stored["whiten"] + stored["whiten_bias"]
-    spoilt = np.where([name in SUBSET for name in FEATURES], frames, np.float32(1e6))
-    doubt = gated(*load_compensator(small), [spoilt])["doubts"][-1, 0]
-    assert doubt == pytest.approx(np.log(np.square(whitened).mean()), abs=1e-4)
-
-
 def test_fine_tuning_keeps_a_models_features_and_sizes_and_records_the_filter(small, walk, tmp_path):
     config, path = Config(compensator_model=str(small), accel_noise=0.3), tmp_path / "tuned.onnx"
     fine_tune([walk], config, path, steps=3)
-    before, after = load_compensator(small)[0], load_compensator(path)[0]
+    before, after = load_compensator(small), load_compensator(path)
     assert (after.features, after.architecture) == (SUBSET, SMALL)
-    assert not torch.equal(before.linear.weight, after.linear.weight)
+    assert not torch.equal(before.embed.weight, after.embed.weight)
     tuned = Estimator(replace(config, compensator_model=str(path)))
     assert not tuned.compensator.notes and tuned.run(walk[0][:3000])[:, output.CONFIDENCE].max() > 0
     assert "accel_noise 0.3 (now" in Estimator(compensator_model=str(path), accel_noise=0.1).compensator.notes[0]
@@ -140,7 +131,7 @@ def test_fine_tuning_keeps_a_models_features_and_sizes_and_records_the_filter(sm
 
 @pytest.mark.parametrize(
     "settings",
-    [{}, {"foot_radius": 0.037, "imu_rpy": (0.02, 0, 0), "joint_delay": 0.01}, {"accel_noise": 0.08}],
+    [{}, {"foot_radius": 0.037, "imu_rpy": (0.02, 0, 0), "joint_delay": 0.01}, {"accel_noise": 0.12}],
     ids=["defaults", "a calibration", "a slight change"],
 )
 def test_the_filter_that_a_model_knows_gives_no_warning(settings, caplog):
@@ -150,8 +141,8 @@ def test_the_filter_that_a_model_knows_gives_no_warning(settings, caplog):
 def test_another_filter_is_noticed(monkeypatch, caplog):
     monkeypatch.setattr(trained_filter, "FILTER_REVISION", 99)
     revision, settings = notes = Estimator(slip_gain=0.0, foot_noise=0.05).compensator.notes
-    assert "revision 2 of the filter, not 99" in revision and caplog.messages == notes
-    assert "foot_noise 0.0018 (now 0.05), slip_gain 0.25 (now 0)" in settings
+    assert "revision 3 of the filter, not 99" in revision and caplog.messages == notes
+    assert "foot_noise 0.005 (now 0.05), slip_gain 0.155 (now 0)" in settings
 
 
 def test_a_recorded_setting_that_no_longer_exists_is_ignored(small, tmp_path):
@@ -162,15 +153,14 @@ def test_a_recorded_setting_that_no_longer_exists_is_ignored(small, tmp_path):
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"format_version": 3}, "format_version 3, and this release reads 1 to 2"),
+        ({"format_version": 4}, "format_version 4, and this release reads 1 to 3"),
         ({"format_version": 1}, "damaged"),
         ({"kind": "contact"}, "kind"),
         ({"rate_hz": 25}, "rate_hz"),
         ({"features": ["height", *SUBSET[1:]]}, "does not offer: 'height'$"),
         ({"features": SUBSET[:2] * 2}, "different names"),
         ({"features": None}, "different names"),
-        ({"features": SUBSET[1:]}, "gate has no usable"),
-        ({"gate": "AAAA"}, "damaged"),
+        ({"features": SUBSET[1:]}, "does not have the inputs"),
         ({"filter": {"revision": 1, "settings": {"foot_noise": "low"}}}, "filter cannot be read"),
         ({"robot": "a1"}, "trained for a1"),
     ],
@@ -184,8 +174,8 @@ def test_a_model_that_does_not_fit_is_refused_by_name(small, tmp_path, changes, 
     ("changes", "cause"),
     [
         ({"network": "InNKF"}, "only AttenNC can be fine-tuned"),
-        ({"architecture": vars(SMALL) | {"fused": 19}}, "architecture does not fit"),
-        ({"architecture": vars(SMALL) | {"fused": 10**9}}, "architecture does not fit"),
+        ({"architecture": vars(SMALL) | {"key_size": 19}}, "architecture does not fit"),
+        ({"architecture": vars(SMALL) | {"key_size": 10**9}}, "architecture does not fit"),
     ],
 )
 def test_a_model_that_cannot_be_fine_tuned_is_refused(small, tmp_path, changes, cause):

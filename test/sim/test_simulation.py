@@ -1,11 +1,14 @@
 import hashlib
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from helpers import run
 from scipy.spatial.transform import Rotation
 
+from attennkf_ros.sim import episode as episodes
 from attennkf_ros.sim import splits
+from attennkf_ros.sim.blind import BLIND_GAITS
 from attennkf_ros.sim.episode import Episode, build, run_episode
 from attennkf_ros.sim.gait import GAITS
 from attennkf_ros.sim.logs import sensed
@@ -36,6 +39,26 @@ def test_every_gait_walks_and_the_filter_follows_it_in_a_mirror_too(gait):
         assert (truth["force"].max(axis=1) == 0).mean() > 0.05
     raw = run(sensed(truth, episode(severity=0)))[1]
     assert position_error(Trajectory.from_truth(truth), raw, 0.5) < 0.05
+
+
+@pytest.mark.parametrize("gait", sorted(BLIND_GAITS.keys() - {"stiff_hop"}))
+def test_every_blind_gait_walks_with_no_helping_torque(gait):
+    truth = run_episode(episode(gait=gait, severity=0))
+    assert truth["position"][-1, 0] > 0.4 and truth["force"][2000:].sum(axis=1).mean() == pytest.approx(145, rel=0.2)
+
+
+@pytest.mark.parametrize("terrain", ["ramp", "low_steps"])
+def test_ramps_and_low_steps_are_climbed_or_descended(terrain):
+    assert np.ptp(run_episode(replace(episode(terrain), duration_s=10))["position"][:, 2]) > 0.08
+
+
+def test_a_fall_is_rewound_so_that_a_long_rough_walk_has_a_log_whose_physics_never_jump(monkeypatch):
+    falls, has_fallen = iter([False] * 65 + [True] + [False] * 1000), episodes.has_fallen
+    monkeypatch.setattr(episodes, "has_fallen", lambda w: next(falls) or has_fallen(w))
+    monkeypatch.setattr(episodes, "ATTEMPTS", 1)
+    truth = run_episode(Episode(2_000_010, duration_s=9, rewind=True))
+    assert len(truth) == 9000
+    np.testing.assert_allclose(np.diff(truth["position"], axis=0), truth["velocity"][1:] / 1000, atol=1e-6)
 
 
 def test_a_learned_policy_walks(policy):
@@ -77,9 +100,13 @@ def test_soil_yields_under_load_and_stays_down():
 
 
 def test_the_test_split_is_frozen_and_apart():
-    tests = [e for episodes in splits.test_split("policy.onnx").values() for e in episodes]
+    tests = [e for each in splits.test_split("policy.onnx").values() for e in each]
     assert hashlib.sha256(repr(tests).encode()).hexdigest()[:12] == "fc7d7677bdfb"
     training, validation = splits.training_split(splits.EPISODES, "p"), splits.validation_split(splits.EPISODES, "p")
-    assert len({e.seed for e in training + validation + tests}) == len(training + validation + tests)
+    held_out = [e for for_test in (True, False) for each in splits.controller_split(for_test).values() for e in each]
+    assert len({e.seed for e in training + validation + tests + held_out}) == len(
+        training + validation + tests + held_out
+    )
+    assert not {e.gait.partition("_")[0] for e in held_out} & {e.gait.partition("_")[0] for e in training + validation}
     assert splits.TEST_GAIT not in {e.gait for e in training + validation}
     assert not any(e.unseen_soil or e.gait == splits.VALIDATION_GAIT for e in training)

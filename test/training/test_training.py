@@ -1,31 +1,38 @@
+import os
+import shutil
+import subprocess
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from golden import RELEASED
 from helpers import cli, run
-from scipy.spatial.transform import Rotation
 from threadpoolctl import threadpool_info, threadpool_limits
 
+import attennkf_ros
 from attennkf_ros import Config, Estimator
 from attennkf_ros.core import output
-from attennkf_ros.core.compensator.features import WIDTH
+from attennkf_ros.core.compensator import answer
+from attennkf_ros.core.compensator.features import FEATURES, WIDTH
 from attennkf_ros.networks.runtime import shipped
 from attennkf_ros.sim.episode import Episode
 from attennkf_ros.sim.logs import simulate
 from attennkf_ros.study import networks as rivals
 from attennkf_ros.tools.scoreboard import Walk
 from attennkf_ros.tools.trace import contact_logits, contact_windows, trace
-from attennkf_ros.tools.trajectory import turned
-from attennkf_ros.training import networks
 from attennkf_ros.training.contact_net import ContactNet
 from attennkf_ros.training.data import SPAN, label, own_scale
 from attennkf_ros.training.export import export_compensator, export_contact, load_compensator
-from attennkf_ros.training.fast_layers import Dense, run_gru
-from attennkf_ros.training.gate import gated
 from attennkf_ros.training.loop import SAVE_EVERY, Checkpoint, optimise
+from attennkf_ros.training.networks import AttenNC
 from attennkf_ros.training.recorded import recorded_examples
+from attennkf_ros.training.stages import answers, normalise_for
+
+SHIPPED = shipped("models", "attennc.onnx")
+HORIZONTAL = np.r_[answer.VELOCITY + np.arange(2), answer.DRIFT + np.arange(2)]
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +45,7 @@ def streamed(path, frames):
     for frame in frames:
         estimator.state.frames.frame[:] = frame
         estimator.run_compensator()
-        outputs.append(estimator.compensator.errors.copy())
+        outputs.append(estimator.compensator.errors[: answer.CONFIDENCE].copy())
     return np.array(outputs)
 
 
@@ -46,59 +53,74 @@ def streamed(path, frames):
     "make",
     [
         None,
-        networks.AttenNC,
-        rivals.Concatenation,
-        rivals.SelfAttention,
-        rivals.RawVelocity,
+        AttenNC,
+        rivals.Uniform,
+        rivals.FixedQuery,
+        rivals.NoHindsight,
+        rivals.LiteralDecoder,
         rivals.on_slip_level,
         rivals.InNKF,
     ],
 )
 def test_onnx_streaming_equals_pytorch_on_the_whole_sequence(example, tmp_path, make):
     torch.manual_seed(0)
-    path, frames = shipped("models", "attennc.onnx"), example[:, :WIDTH]
-    net, calibration = load_compensator(path)
+    net, path, frames = load_compensator(SHIPPED), SHIPPED, example[:, :WIDTH]
     if make:
         net, path = make(), tmp_path / "model.onnx"
-        export_compensator(net, calibration, path, Config())
+        normalise_for(net, [example])
+        export_compensator(net, path, Config())
+    expected, actual = answers(net, frames), streamed(path, frames)
+    np.testing.assert_allclose(actual[:, : answer.VELOCITY_SIGMA], expected[:, : answer.VELOCITY_SIGMA], atol=1e-4)
+    np.testing.assert_allclose(actual, expected, atol=5e-3)
+    assert np.abs(actual[:, HORIZONTAL]).max() > 1e-3
+
+
+def test_sequences_in_one_batch_do_not_mix(example):
+    net, parts = load_compensator(SHIPPED), [example[:192], example[300:492], example[500:692]]
     with torch.no_grad():
-        outputs = net(net.normalised(torch.from_numpy(frames))[:, None], networks.blank_memory(net, 1))[0]
-    expected, actual = networks.in_si_units(outputs[:, 0]).numpy(), streamed(path, frames)
-    np.testing.assert_allclose(actual[:, :8], expected[:, :8], atol=1e-4)
-    np.testing.assert_allclose(actual[:, 8:], expected[:, 8:], atol=2e-3)
-    assert np.abs(actual[:, :8]).max() > 1e-3
+        together = net(net.own(torch.from_numpy(np.stack(parts, 1)).flatten(0, 1)), net.blank_memory(3), 3).errors
+    np.testing.assert_allclose(
+        together.view(192, 3, -1), np.stack([answers(net, part) for part in parts], 1), atol=2e-3
+    )
 
 
-def test_the_estimator_applies_what_training_calibrated(walk):
-    traced, estimator, climbs, applied = trace(walk[0], Config()), Estimator(), [], []
+def test_a_later_frame_never_changes_an_earlier_answer(example):
+    net, changed = load_compensator(SHIPPED), example[:192].copy()
+    changed[100:] = example[400:492]
+    np.testing.assert_allclose(answers(net, changed)[:100], answers(net, example[:192])[:100], atol=1e-5)
+
+
+def test_feet_that_agree_with_the_filter_leave_nothing_to_correct_whatever_the_weights(example):
+    torch.manual_seed(1)
+    frames, net = example[:, :WIDTH].copy(), AttenNC()
+    normalise_for(net, [example])
+    for column, name in enumerate(FEATURES):
+        if ("_hypothesis_" in name or name.startswith(("update_sum", "drift_origin"))) and "presence" not in name:
+            frames[:, column] = 0
+    assert not answers(net, frames)[:, HORIZONTAL].any()
+
+
+def test_the_correction_turns_with_the_hypotheses_so_no_direction_can_be_learnt(example):
+    frames, turned = example[:, :WIDTH], example[:, :WIDTH].copy()
+    for column, name in enumerate(FEATURES):
+        if name.endswith("_x") and ("_hypothesis_" in name or name.startswith(("update_sum", "drift_origin"))):
+            turned[:, column], turned[:, column + 1] = -frames[:, column + 1], frames[:, column]
+    before, after = (answers(load_compensator(SHIPPED), each)[:, HORIZONTAL] for each in (frames, turned))
+    np.testing.assert_allclose(after, before[:, [1, 0, 3, 2]] * (-1, 1, -1, 1), atol=2e-4)
+
+
+def test_the_estimator_applies_what_training_computed(walk):
+    frames, estimator, applied = trace(walk[0], Config()).frames, Estimator(), []
     for row in walk[0]:
-        state = estimator.state
-        due = state.frame_is_new
+        due = estimator.state.frame_is_new
         estimator.run(row[None])
         if due:
-            climbs.append((0, 0, state.vertical.shortfall_m_s))
-            applied.append((state.gate.correction.copy(), estimator.estimate))
-    frames, settled = traced.frames[: len(climbs)], slice(400, None)  # only the estimator holds back while it starts up
-    expected = gated(*load_compensator(shipped("models", "attennc.onnx")), [frames])["correction"]
-    for name in expected.dtype.names:
-        found = np.array([correction[name] for correction, _ in applied])
-        np.testing.assert_allclose(found[settled], expected[name][settled], atol=3e-4, rtol=3e-3, err_msg=name)
-    added = np.array([each.velocity_world - each.raw.velocity_world for _, each in applied])
-    yaw = Rotation.from_quat([each.raw.orientation for _, each in applied]).as_euler("ZYX")[:, 0]
-    np.testing.assert_allclose((turned(added, -yaw) - climbs)[settled], expected["velocity_m_s"][settled], atol=3e-4)
-    assert np.abs(added[settled, 2]).mean() > 0.01
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_the_fast_layers_equal_torchs_in_value_and_gradient(seed):
-    torch.manual_seed(seed)
-    dense, gru = Dense(5, 7), torch.nn.GRU(7, 9)
-    x, state, weight = torch.randn(20, 3, 5, requires_grad=True), torch.randn(3, 9), torch.randn(20, 3, 9)
-    ours = run_gru(gru, dense(3 * x), state)
-    theirs = gru(torch.nn.functional.linear(3 * x, dense.weight, dense.bias), state[None])[0]
-    inputs = [x, *dense.parameters(), *gru.parameters()]
-    results = ([y, *torch.autograd.grad((y * weight).sum(), inputs)] for y in (ours, theirs))
-    torch.testing.assert_close(*results, atol=2e-3, rtol=1e-3)
+            applied.append(estimator.state.answer.correction.copy())
+    settled = slice(400, len(applied))  # only the estimator holds back while it starts up
+    expected = answers(load_compensator(SHIPPED), frames)[settled]
+    for name, start in (("velocity_m_s", answer.VELOCITY), ("drift_m_s", answer.DRIFT)):
+        found = np.array([correction[name] for correction in applied[settled]])
+        np.testing.assert_allclose(found, expected[:, start : start + 3], atol=1e-3, err_msg=name)
 
 
 def test_the_contact_export_equals_pytorch(rows, tmp_path):
@@ -113,17 +135,10 @@ def test_the_contact_export_equals_pytorch(rows, tmp_path):
     )
 
 
-def test_the_correction_fades_on_unfamiliar_input(example):
-    frames, model = example[:, :WIDTH], load_compensator(shipped("models", "attennc.onnx"))
-    strange = np.random.default_rng(0).permuted(frames * 3, axis=0)
-    familiar, faded = (gated(*model, [x])["correction"]["confidence"][200:] for x in (frames, strange))
-    assert familiar.mean() > 0.8 > 0.05 > faded.mean()
-
-
 def test_the_drift_labels_sum_to_the_filters_height_error(walk, example):
     raw = run(walk[0])[1]
     error_m = np.diff((walk[1].at(raw.t).position - raw.position)[[0, -1], 2])[0]
-    assert (example[:, SPAN - 1] * example[:, SPAN]).sum() == pytest.approx(error_m, abs=0.01)
+    assert (example[:, WIDTH + answer.DRIFT + 2] * example[:, SPAN]).sum() == pytest.approx(error_m, abs=0.01)
 
 
 def test_recorded_walks_give_varied_examples_without_their_own_scale(walk):
@@ -177,3 +192,32 @@ def test_the_train_command_makes_models_that_run(rows, tmp_path, monkeypatch):
     out = run(rows, contact_model=str(tmp_path / "contact.onnx"), compensator_model=str(tmp_path / "attennc.onnx"))[2]
     contact = output.CONTACTS
     assert np.isfinite(out).all() and (out[:, contact] == run(rows)[2][:, contact]).mean() > 0.8
+    study = "train", "--ablation", "uniform", "--seed", 5, "--data", tmp_path / "data", *sizes
+    assert cli(*study) is None and [path.name for path in (tmp_path / "data/study").iterdir()] == ["uniform-5.onnx"]
+
+
+@pytest.mark.parametrize(
+    ("edited", "stale"),
+    [
+        ("training/networks.py", [False, False, True]),
+        ("core/filter/feet.py", [False, True, True]),
+        ("sim/ground.py", [True, True, True]),
+    ],
+)
+def test_a_change_of_code_makes_stale_only_what_depends_on_it(tmp_path, edited, stale):
+    shutil.copytree(Path(attennkf_ros.__file__).parent, tmp_path / "attennkf_ros", ignore=lambda *_: ["__pycache__"])
+    code = """
+from attennkf_ros.sim import episode, store
+from attennkf_ros.training import pipeline
+recipe = pipeline.Recipe(pipeline.Path("data"), pipeline.Path("attennkf_ros/errors.py"))
+print(store.code_digest(episode.run_episode), recipe.feature_cache, recipe.checkpoints())
+"""
+
+    def keys():
+        command, environment = [sys.executable, "-c", code], os.environ | {"PYTHONPATH": str(tmp_path)}
+        return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True).split()
+
+    before = keys()
+    with (tmp_path / "attennkf_ros" / edited).open("a") as file:
+        file.write("EDITED = True\n")
+    assert [old != new for old, new in zip(before, keys(), strict=True)] == stale

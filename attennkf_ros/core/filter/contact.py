@@ -1,4 +1,4 @@
-"""Which feet are down: a learned estimate, which force, torque and flags sharpen or overrule once they prove healthy."""
+"""Which feet are down: a learned estimate, which healthy force, torque and flags sharpen or overrule."""
 
 import math
 from collections.abc import Sequence

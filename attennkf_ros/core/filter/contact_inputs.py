@@ -14,12 +14,12 @@ from attennkf_ros.core.maths.lie import clamp, follow
 SOURCES = ("force", "torque", "flags")
 FORCE, TORQUE, FLAGS = range(3)
 SWING, UNSURE, STANCE = -1, 0, 1  # what the network says
-# Evidence in logits, beside the network's 7 at most. Flags come early, so their "down" is weak, and their "up" outweighs
-# all else. Force outweighs the network unless torque backs it. A swinging leg's own inertia makes torque noisy.
+# Evidence in logits, beside the network's 7 at most. Flags come early, so their "down" is weak, but their "up"
+# outweighs all else. Force outweighs the network unless torque backs that. A leg's own inertia makes torque noisy.
 FOR_CONTACT = (5.0, 1.5, 1.0)
 AGAINST_CONTACT = (8.0, 1.5, 15.0)
 SKILL_TIME_S = 0.3  # about one stance
-# The skill at which an input gains, and loses, its say. Wrongly lifting a foot costs only a measurement, so it needs less.
+# The skill at which an input gains, and loses, its say. Lifting a foot needs less: it costs only a measurement.
 TO_LIFT, TO_PLANT = (0.35, 0.15), (0.65, 0.5)
 SWING_TO_PLANT_S = 0.3  # of swing that must have been seen
 

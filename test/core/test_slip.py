@@ -1,0 +1,90 @@
+"""Slip and climbs under the cpg controllers, which the networks were never trained on."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+from helpers import run
+
+from attennkf_ros.core import output, sample
+from attennkf_ros.sim import sensors
+from attennkf_ros.sim.episode import Episode, run_episode
+from attennkf_ros.study.scores import PlaneAlone
+from attennkf_ros.tools.honesty import judge
+from attennkf_ros.tools.metrics import position_error, velocity_errors
+from attennkf_ros.tools.trajectory import Trajectory
+
+SEEDS = range(2_000_500, 2_000_503)
+GROUNDS = {
+    "flat": {"terrain": "flat"},
+    "ramp": {"terrain": "ramp"},
+    "low steps": {"terrain": "low_steps"},
+    "ice": {"terrain": "ice", "friction": 0.12},
+    "icy slope": {"terrain": "ice", "friction": 0.25, "slope_deg": 6},
+}
+ABSENT = pytest.mark.parametrize("absent", [(), ("dq", "tau", "force")], ids=["every input", "IMU and angles"])
+
+
+@cache
+def walks(gait, ground):
+    """Through ideal sensors, as other simulators give them."""
+    found = []
+    for seed in SEEDS:
+        episode = Episode(seed, gait=gait, duration_s=14, severity=0, straight=True, rewind=True, **GROUNDS[ground])
+        truth, rng = run_episode(episode), np.random.default_rng(seed)
+        found.append((sensors.measure(sensors.ideal_sensors(rng, 250), truth, rng), truth))
+    return found
+
+
+def errors(truth, estimate):
+    true = Trajectory.from_truth(truth)
+    return position_error(true, estimate, 1.0), np.linalg.norm(velocity_errors(true, estimate), axis=1).mean()
+
+
+@ABSENT
+@pytest.mark.parametrize(("gait", "ground"), [("cpg_trot", "ice"), ("cpg_crawl", "ice"), ("cpg_trot", "icy slope")])
+def test_most_of_the_error_on_ice_is_removed_and_the_rest_is_inside_the_bound(gait, ground, absent):
+    found, wrong = [], []
+    for rows, truth in walks(gait, ground):
+        odom, raw, out = run(sample.without(rows, *absent))
+        found.append([errors(truth, odom), errors(truth, raw)])
+        wrong.append(judge(out, Trajectory.from_truth(truth)).wrong_share)
+    corrected, uncorrected = np.mean(found, axis=0)
+    assert (corrected < 0.65 * uncorrected).all() and np.mean(wrong) < 0.05
+
+
+@ABSENT
+@pytest.mark.parametrize("ground", ["flat", "ramp", "low steps"])
+def test_firm_ground_and_true_climbs_are_not_harmed(ground, absent):
+    for rows, truth in walks("cpg_trot", ground):
+        rows = sample.without(rows, *absent)
+        odom, raw, _ = run(rows)
+        for other in (raw, Trajectory.from_estimates(PlaneAlone().run(rows))):
+            assert np.less(errors(truth, odom), 1.1 * np.array(errors(truth, other)) + (0.003, 0.002)).all()
+
+
+def test_the_slip_level_shows_slow_sliding_and_not_a_stuck_foot():
+    slow, stuck = [], []
+    for rows, truth in [*walks("cpg_trot", "ice"), *walks("cpg_crawl", "ice"), *walks("cpg_trot", "flat")]:
+        out = run(rows)[2][250:]
+        true = truth[np.rint(1000 * out[:, output.T]).astype(int) - 20]  # the level is that of the last whole frame
+        loaded, flagged = true["force"] > 20, out[:, output.SLIPS] > 0.5
+        slow += [*flagged[loaded & (true["slip"] > 0.03) & (true["slip"] < 0.15)]]
+        stuck += [*flagged[loaded & (true["slip"] < 0.01)]]
+    assert np.mean(slow) > 0.6 and np.mean(stuck) < 0.2
+
+
+def test_settling_in_hindsight_never_makes_the_pose_jump():
+    for rows, _ in walks("cpg_crawl", "ice"):
+        odom, raw, _ = run(rows)
+        assert np.linalg.norm(np.diff(odom.position - raw.position, axis=0), axis=1).max() < 0.006
+
+
+def test_true_flags_that_lift_sliding_feet_have_a_say():
+    found = []
+    for rows, truth in walks("cpg_trot", "icy slope"):
+        true, flagged = truth[np.rint(1000 * rows[:, sample.T]).astype(int)], rows.copy()
+        flagged[:, sample.SLICES["contact"]] = (true["force"] > 5) & (true["slip"] < 0.06)
+        found.append([errors(truth, run(each)[1])[0] for each in (flagged, rows)])
+    with_flags, without = np.mean(found, axis=0)
+    assert with_flags < 0.7 * without
