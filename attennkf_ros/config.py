@@ -40,6 +40,7 @@ class Config:
     joint_delay: float = setting(
         0.0, "How much older joint angles are than IMU data of the same stamp, s.", -0.05, 0.05
     )
+    stride_scale: float = setting(1.0, "Multiplies the horizontal distance walked, and the velocity.", 0.5, 2)
 
     compensate: bool = setting(True, "Apply AttenNC. When false, /odom equals /odom_raw.")
     compensator_model: str = setting(
@@ -49,6 +50,7 @@ class Config:
     remove_leg_give: bool = setting(True, "Measure how the legs give under load, from force or torque, and undo it.")
     level_floor: bool = setting(False, "Hold the feet of /odom at one height. Wrong on stairs. Needs compensate.")
     apply_learned: bool = setting(True, "Ease what an outside pose teaches into /odom. If false, it can only be saved.")
+    pose_time_offset: float = setting(0.0, "Added to an outside pose's stamp, s.", -4e9, 4e9)
 
     gyro_noise: float = setting(4e-4, "Gyro noise, rad/s/sqrt(Hz).", 1e-6, 1)
     accel_noise: float = setting(0.11, "Accelerometer noise, m/s^2/sqrt(Hz).", 1e-5, 10)
@@ -102,6 +104,12 @@ class Config:
     def description(self) -> Urdf | None:
         """What `urdf` held when these settings were made."""
         return vars(self)["_description"]
+
+    @property
+    def ball_radius(self) -> float:
+        """From the foot's centre to the ground, m. It is `foot_radius`, unless that is a profile's effective one."""
+        from_profile = "foot_radius" in vars(self)["_supplied"] and not self.description
+        return PROFILES[self.robot].get("ball_radius", self.foot_radius) if from_profile else self.foot_radius
 
     @property
     def size(self) -> float:

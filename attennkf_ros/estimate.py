@@ -1,7 +1,10 @@
 """What the estimator returns."""
 
+import numpy as np
+
 from attennkf_ros.core import output
 from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.maths import lie
 from attennkf_ros.status import Status, reasons_of, status_of
 
 
@@ -31,9 +34,27 @@ class Estimate:
     twist_covariance = _field(output.TWIST_COVARIANCE, 36, "velocity_body, then angular_velocity.", (6, 6))
     foot_position = _shared(output.FOOT_POSITION, 12, "The centres of FR, FL, RR, RL in the base frame, m.", (4, 3))
     foot_velocity = _shared(output.FOOT_VELOCITY, 12, "The rate of foot_position, from the joint angles, m/s.", (4, 3))
-    ground_normal = _shared(output.GROUND_NORMAL, 3, "A unit vector in the odom frame.")
     gyro_bias = _shared(output.GYRO_BIAS, 3, "In the base frame, rad/s.")
     accel_bias = _shared(output.ACCEL_BIAS, 3, "In the base frame, m/s².")
+
+    @property
+    def ground_normal(self) -> Array:
+        """A unit vector in the odom frame, or for `map` in the map's."""
+        normal = self.row[output.GROUND_NORMAL :][:3]
+        if self._block != output.MAP:
+            return normal
+        return np.array(
+            lie.rotate(self._rotation(output.MAP), lie.unrotate(self._rotation(output.CORRECTED), lie.vec(normal)))
+        )
+
+    @property
+    def gravity_body(self) -> Array:
+        """The unit vector of gravity in the base frame: (0, 0, -1) for a level robot."""
+        return -np.array(self._rotation(output.CORRECTED if self._block == output.MAP else self._block)[2])
+
+    def _rotation(self, block: int) -> lie.Mat:
+        x, y, z, w = self.row[block + output.XYZW :][:4].tolist()
+        return lie.from_quaternion((x, y, z, w))
 
     @property
     def height(self) -> float:
@@ -48,6 +69,11 @@ class Estimate:
     def contact(self) -> Array:
         """FR, FL, RR, RL."""
         return self.row[output.CONTACTS] > 0
+
+    @property
+    def contact_probability(self) -> Array:
+        """For each foot, from 0 to 1. `contact` is whether it exceeds `contact_threshold`."""
+        return 1 / (1 + np.exp(-self.row[output.CONTACT_LOGIT :][:4]))
 
     @property
     def slip(self) -> Array:

@@ -24,9 +24,9 @@ from attennkf_ros.core.params import Params
 from attennkf_ros.core.state import State
 from attennkf_ros.errors import LogError
 from attennkf_ros.estimate import Estimate
-from attennkf_ros.fusion import Fusion
 from attennkf_ros.networks.models import CompensatorModel, as_trained, compensator_network, contact_network
 from attennkf_ros.networks.runtime import Network
+from attennkf_ros.outside.fusion import Fusion
 from attennkf_ros.robots.legs import geometry_record
 
 log = logging.getLogger(__name__)
@@ -53,6 +53,7 @@ def new_states(config: Config) -> Any:
         setattr(state.params, name, getattr(config, name))
     state.params.geometry = geometry_record(vars(config), config.legs)
     state.frames.scales[:] = state.params.geometry.relative_size**-SIZE_POWERS
+    state.params.ball_radius = config.ball_radius
     state.params.imu_rotation = matrix_from_rpy(*config.imu_rpy).ravel()
     state.params.contact_logit = math.log(config.contact_threshold / (1 - config.contact_threshold))
     state.ekf.x[inekf.GYRO_BIAS + inekf.YAW] = config.gyro_yaw_bias
@@ -93,7 +94,7 @@ class Estimator:
     def reset(self) -> None:
         """Forget everything: the same samples then give the same estimates as from a new Estimator."""
         self._states[:] = self._blank
-        self.fusion = Fusion(self.state.outside)
+        self.fusion = Fusion(self.state.outside, self.config.pose_time_offset)
         if self.compensator:
             self.compensator.reset()
 
@@ -199,7 +200,7 @@ class Estimator:
         variances = matrix[[0, 7, 14, 35]] if matrix.size == 36 else np.append(matrix[::4], 0.0)
         was_active, used = self.state.outside.active, self.fusion.add(t, place, xyzw, variances)
         if self.config.apply_learned:
-            self.state.outside.teaching.target[:] = self.fusion.corrections(self.config)
+            self.state.outside.corrections.target[:] = self.fusion.corrections()
         if used and not was_active:
             map_pose.write(self.state.outside, self.out)
         return used

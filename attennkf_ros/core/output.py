@@ -1,5 +1,6 @@
 """The output stage: from the filter and the residual to the row that an estimate is."""
 
+import math
 from typing import Annotated
 
 from attennkf_ros.core.compensator.residual import Residual
@@ -10,6 +11,7 @@ from attennkf_ros.core.filter.body import Body
 from attennkf_ros.core.filter.inekf import Filter
 from attennkf_ros.core.maths import lie
 from attennkf_ros.core.maths.lie import Mat, Vec, add, add_scaled, cross, put_at, rotate, sub, unrotate, vec, vec_at
+from attennkf_ros.core.params import Params
 from attennkf_ros.core.trust import bound
 from attennkf_ros.core.trust.bound import Bound
 
@@ -20,8 +22,8 @@ T, FLAGS, ACCEPTED, CONFIDENCE, CONTACT, SLIP, CORRECTED = 0, 1, 2, 3, 4, 8, 12
 POSITION, XYZW, POSE_COVARIANCE, VELOCITY_BODY, ANGULAR, TWIST_COVARIANCE, VELOCITY_WORLD = 0, 3, 7, 43, 46, 49, 85
 BLOCK = 88
 RAW = CORRECTED + BLOCK
-FOOT_POSITION, FOOT_VELOCITY, HEIGHT, GROUND_NORMAL, GYRO_BIAS, ACCEL_BIAS, MAP = (
-    RAW + BLOCK + offset for offset in (0, 12, 24, 25, 28, 31, 34)
+FOOT_POSITION, FOOT_VELOCITY, HEIGHT, GROUND_NORMAL, GYRO_BIAS, ACCEL_BIAS, CONTACT_LOGIT, MAP = (
+    RAW + BLOCK + offset for offset in (0, 12, 24, 25, 28, 31, 34, 38)
 )
 WIDTH = MAP + BLOCK
 DIAGONAL = 7  # the stride of a flat 6 x 6 matrix's diagonal
@@ -49,14 +51,20 @@ def origin_odom(output: Output, ekf: Filter) -> Vec:
 
 
 @kernel
-def limit(output: Output, moved_world: Vec, speed_m_s: float, lost: bool, dt: float) -> float:
-    """Withhold any jump in this step, and all motion while the filter is lost. Returns how much, m."""
+def _strided(motion: Vec, stride_scale: float) -> Vec:
+    return stride_scale * motion[0], stride_scale * motion[1], motion[2]
+
+
+@kernel
+def limit(output: Output, moved_world: Vec, stride_scale: float, speed_m_s: float, lost: bool, dt: float) -> float:
+    """Scale this step's stride. Withhold any jump, and all motion while the filter is lost; returns how much, m."""
     allowed_m = 0.0 if lost else MAX_JUMP_M + min(speed_m_s + SPEED_MARGIN_M_S, MAX_SPEED_M_S) * dt
+    followed = lie.shortened(_strided(moved_world, stride_scale), allowed_m)
     excess_m = lie.norm(moved_world) - allowed_m
-    if not excess_m > 0:
+    if math.isnan(excess_m) or (excess_m <= 0 and stride_scale == 1):
         return 0.0
-    lie.accumulate(output.withheld_odom, moved_world, excess_m / lie.norm(moved_world))
-    return min(excess_m, MAX_UNSEEN_M)
+    lie.accumulate(output.withheld_odom, sub(moved_world, followed), 1.0)
+    return lie.clamp(excess_m, 0.0, MAX_UNSEEN_M)
 
 
 def set_pose(output: Output) -> None:
@@ -77,10 +85,10 @@ def write_block(row: Row, block: int, rotation: Mat, position: Vec, velocity: Ve
 
 
 @kernel
-def write_motion(output: Output, ekf: Filter, residual: Residual, gyro: Vec, imu_base: Vec, ahead_s: float) -> None:
+def write_motion(output: Output, ekf: Filter, residual: Residual, gyro: Vec, params: Params, ahead_s: float) -> None:
     """The base's pose and twist, `ahead_s` after the filter's last step."""
-    spin, rotation = inekf.unbiased(ekf, gyro), lie.mat(ekf.rotation)
-    velocity = sub(inekf.velocity(ekf), rotate(rotation, cross(spin, imu_base)))
+    spin, rotation, imu_base = inekf.unbiased(ekf, gyro), lie.mat(ekf.rotation), vec(params.imu_position)
+    velocity = sub(_strided(inekf.velocity(ekf), params.stride_scale), rotate(rotation, cross(spin, imu_base)))
     position = sub(add(origin_odom(output, ekf), inekf.position(ekf)), rotate(rotation, imu_base))
     if ahead_s > 0:
         position = add_scaled(position, velocity, ahead_s)

@@ -8,10 +8,12 @@ class Params(Record):
     geometry: Geometry
     imu_rotation: Mat3  # IMU to base, from imu_rpy
     contact_logit: float  # of contact_threshold
+    ball_radius: float  # from the foot's centre to the ground, m
 
     imu_position: Vec3
     gyro_scale: Vec3
     joint_delay: float
+    stride_scale: float
     compensate: bool
     remove_leg_give: bool
     level_floor: bool

@@ -8,7 +8,7 @@ from attennkf_ros.core.ground import footing, plane
 from attennkf_ros.core.intake import guard
 from attennkf_ros.core.maths import lie
 from attennkf_ros.core.maths.lie import Vec, vec, vec_at
-from attennkf_ros.core.outside import map_pose, teaching
+from attennkf_ros.core.outside import corrections, map_pose
 from attennkf_ros.core.state import State
 from attennkf_ros.core.trust import bound, health, witness
 
@@ -82,7 +82,7 @@ def notice_rides(state: State) -> None:
 
 @kernel
 def prepare_filter(state: State) -> None:
-    teaching.apply(state.outside.teaching, state.params, state.ekf, state.rest.at_rest, state.dt)
+    corrections.apply(state.outside.corrections, state.params, state.ekf, state.rest.at_rest, state.dt)
     if state.rest.at_rest:
         rest.admit_gyro_bias(state.rest, state.ekf, state.params.gyro_noise)
     else:  # at rest the anchor stays put, or its small errors would add up to a drift
@@ -148,7 +148,8 @@ def judge(state: State) -> int:
 @kernel
 def limit_output(state: State, start_world: Vec, found: int) -> None:
     moved_world, speed_m_s = lie.sub(inekf.position(state.ekf), start_world), lie.norm(inekf.velocity(state.ekf))
-    withheld_m = output.limit(state.output, moved_world, speed_m_s, found & flags.LOST != 0, state.dt)
+    lost, stride_scale = found & flags.LOST != 0, state.params.stride_scale
+    withheld_m = output.limit(state.output, moved_world, stride_scale, speed_m_s, lost, state.dt)
     bound.add_unseen(state.bound, withheld_m, 0.0)
 
 
@@ -163,7 +164,7 @@ def compensate(state: State, found: int) -> bool:
     residual.advance(state.residual, correction, climb_m_s, updated_m_s, heading, usable, state.rest.at_rest, state.dt)
     if state.params.level_floor and state.params.compensate:
         origin_z = output.origin_odom(state.output, state.ekf)[2]
-        residual.hold_to_floor(state.residual, state.feet, origin_z, state.params.geometry.foot_radius, state.dt)
+        residual.hold_to_floor(state.residual, state.feet, origin_z, state.params.ball_radius, state.dt)
     return held
 
 
@@ -206,8 +207,7 @@ def cross_examine(state: State, found: int) -> None:
 @kernel
 def _write_motion(state: State, ahead_s: float) -> None:
     doubt_m_s = max(VELOCITY_PER_MISS * state.bound.miss_m_s, state.ride.speed_m_s)
-    imu_base = vec(state.params.imu_position)
-    output.write_motion(state.output, state.ekf, state.residual, vec(state.body.gyro), imu_base, ahead_s)
+    output.write_motion(state.output, state.ekf, state.residual, vec(state.body.gyro), state.params, ahead_s)
     output.write_pose_covariance(state.output, state.ekf, state.bound, ahead_s)
     output.write_twist_covariance(state.output, state.ekf, state.residual, state.body.gyro_change, doubt_m_s, ahead_s)
 
@@ -218,7 +218,7 @@ def _write_controller_state(state: State) -> None:
     normal = footing.normal_world(state.plane.slope, lie.heading(lie.mat(state.ekf.rotation)))
     footing.doubt_climb(state.footing, state.feet, state.ekf, state.rest.carried, dt)
     clearance_m = footing.clearance_m(state.footing, state.feet, state.ekf, state.body, imu_base, normal, dt)
-    seen_m = (clearance_m + state.params.geometry.foot_radius) / normal[2]
+    seen_m = (clearance_m + state.params.ball_radius) / normal[2]
     footing.follow_height(state.footing, seen_m, state.output.row[output.RAW + output.VELOCITY_WORLD + 2], dt)
     output.write_controller_state(state.output, state.ekf, state.body, imu_base, state.footing.height_m, normal)
 
@@ -231,6 +231,7 @@ def _write_feet(state: State) -> None:
         is_learned = state.residual.confidence > 0 and learned[leg] != answer.NO_SLIP_LEVEL and not state.rest.at_rest
         slip_level = learned[leg] if is_learned else state.feet[leg].slip_level
         row[output.CONTACT + leg], row[output.SLIP + leg] = down, slip_level if down else 0.0
+        row[output.CONTACT_LOGIT + leg] = state.contact.feet[leg].logit
 
 
 @kernel
@@ -245,7 +246,7 @@ def write_estimate(state: State) -> None:
     ahead_s = 0.0 if found >= flags.FIRST_INVALID else state.guard.clock.lag_s + state.guard.dt * (not is_fresh(state))
     _write_motion(state, ahead_s)
     _write_controller_state(state)
-    map_pose.remember(state.outside, row, state.bound, state.plane, state.rest.at_rest)
+    map_pose.remember(state.outside, row, state.bound, state.rest.at_rest)
     if state.outside.active:
         map_pose.write(state.outside, row)
 
@@ -256,7 +257,7 @@ def set_pose(state: State, position_odom: Vec, yaw: float) -> None:
     rotation = lie.mat(state.ekf.rotation)
     turn_world = lie.exp((0.0, 0.0, yaw - lie.yaw(rotation)))
     imu_odom = lie.add(position_odom, lie.rotate(lie.compose(turn_world, rotation), vec(state.params.imu_position)))
-    residual.set_pose(state.residual, imu_odom[2] - output.origin_odom(state.output, state.ekf)[2])
+    residual.set_pose(state.residual, turn_world, imu_odom[2] - output.origin_odom(state.output, state.ekf)[2])
     inekf.set_pose(state.ekf, turn_world, imu_odom)
     feet.turn(state.feet, turn_world)
     give.turn(state.give, turn_world)
@@ -265,4 +266,4 @@ def set_pose(state: State, position_odom: Vec, yaw: float) -> None:
     _write_motion(state, 0.0)
     _write_controller_state(state)
     state.outside.history.count = 0
-    map_pose.remember(state.outside, state.output.row, state.bound, state.plane, state.rest.at_rest)
+    map_pose.remember(state.outside, state.output.row, state.bound, state.rest.at_rest)

@@ -7,8 +7,8 @@ import numpy as np
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.core.maths import lie
 from attennkf_ros.errors import LogError
-from attennkf_ros.fusion import UNIT_TOLERANCE, is_default
 from attennkf_ros.inputs.static_tree import StaticTree
+from attennkf_ros.outside.fusion import UNIT_TOLERANCE, is_default
 
 Xyzw = tuple[float, float, float, float]
 

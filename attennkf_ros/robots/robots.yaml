@@ -7,7 +7,8 @@ go2:
   thigh_offset: 0.0955
   thigh_length: 0.213
   calf_length: 0.213
-  foot_radius: 0.035  # drawn as 0.022, but under motion capture a Go2's feet creep 8 to 10 mm a step beyond that rolling
+  foot_radius: 0.035  # under motion capture a Go2's feet creep 8 to 10 mm a step beyond the rolling of their ball
+  ball_radius: 0.022
   mass: 16.1
   imu_position: [-0.02557, 0.0, 0.04232]
 aliengo: {hip_x: 0.2407, hip_y: 0.051, thigh_offset: 0.0868, thigh_length: 0.25, calf_length: 0.25, foot_radius: 0.0265, mass: 24.9}

@@ -1,10 +1,10 @@
 """An outside pose in; /odom_map and the transform from the map out."""
 
+import re
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from geometry_msgs.msg import PointStamped, PoseStamped, PoseWithCovarianceStamped
 from nav_msgs.msg import Odometry
 from rclpy.node import Node
@@ -52,19 +52,22 @@ class OutsidePose:
         self._tf_writer = wire.TransformWriter((config.map_frame, config.odom_frame))
         self._tf_rival = RivalWatch(node, tf, lambda data: config.odom_frame in placed_frames(data))
         self._take: Callable[[], Any] | None = None
-        self._faults = set[str]()  # that have been logged
+        self._subscription: Any = None
+        self._kind, self._logged = "", set[str]()
         self._refused, self._awaited, self._stamp, self._may_send_tf = Counter[str](), "", b"", False
 
     def watch_graph(self, now: float) -> None:
         self._watched = self._publisher.get_subscription_count() > 0
-        if not self._take:
-            types = {publisher.topic_type for publisher in self._node.get_publishers_info_by_topic(self._topic)}
-            self._awaited = f"{self._topic} carries {min(types)}" if types else f"nothing publishes {self._topic}"
-            if known := types & KINDS.keys():
-                self._take = taker(subscribe(self._node, KINDS[min(known)], self._topic, LATEST_QOS, raw=False))
-        if (fault := self._estimator.fusion.fault) and fault not in self._faults:
-            self._faults.add(fault)
-            self._node.get_logger().warning(f"on {self._topic}, {fault}")
+        # A source that is restarted may come back with another type.
+        types = {publisher.topic_type for publisher in self._node.get_publishers_info_by_topic(self._topic)}
+        self._awaited = f"{self._topic} carries {min(types)}" if types else f"nothing publishes {self._topic}"
+        if self._kind not in types and (known := types & KINDS.keys()):
+            self._subscribe(min(known))
+        fusion = self._estimator.fusion
+        for note in filter(None, [fusion.fault, *fusion.allowances]):
+            if (kind := re.sub(r"[-\d.]+", "", note)) not in self._logged:  # once, though its figures change
+                self._logged.add(kind)
+                self._node.get_logger().warning(f"on {self._topic}, {note}")
         if self._config.publish_map_tf:
             self._tf_rival.poll(now, may_yield=False)
             odom = self._config.odom_frame
@@ -85,15 +88,28 @@ class OutsidePose:
         while self._take and (taken := self._take()):
             self._add(taken[0])
 
+    def _subscribe(self, kind: str) -> None:
+        if self._subscription:
+            self._node.destroy_subscription(self._subscription)
+        self._kind, self._subscription = kind, subscribe(self._node, KINDS[kind], self._topic, LATEST_QOS, raw=False)
+        self._take = taker(self._subscription)
+
     def _odom_in_map(self) -> tuple[float, ...]:
-        in_map, in_odom = (self._out[block : block + 7] for block in (output.MAP, output.CORRECTED))
-        turn = lie.exp((0.0, 0.0, yaw_of(*in_map[3:]) - yaw_of(*in_odom[3:])))
-        return (*(in_map[:3] - np.array(turn) @ in_odom[:3]), *lie.quaternion_xyzw(turn))
+        in_map, in_odom = (self._out[block : block + 7].tolist() for block in (output.MAP, output.CORRECTED))
+        if (
+            self._config.footprint_frame
+        ):  # that stays at z = 0 in odom, and so must in the map, which Nav2 takes as flat
+            in_map[2] = in_odom[2] = 0.0
+            turn = lie.exp((0.0, 0.0, yaw_of(*in_map[3:]) - yaw_of(*in_odom[3:])))
+        else:
+            turn = lie.compose(lie.from_quaternion(in_map[3:]), lie.transpose(lie.from_quaternion(in_odom[3:])))
+        return (*lie.sub(in_map[:3], lie.rotate(turn, in_odom[:3])), *lie.quaternion_xyzw(turn))
 
     def _add(self, message: Any) -> None:
         config, pose = self._config, read_pose(message)
         try:
-            if pose.frame not in ("", config.map_frame):
+            # LIO-SAM, RTAB-Map and navsat_transform call their own fixed frame odom.
+            if pose.frame not in ("", config.map_frame, config.odom_frame, "odom"):
                 raise LogError(f"in the frame {pose.frame}, but map_frame is {config.map_frame}")
             position, xyzw = base_pose(pose, config.pose_child_frame, config.base_link_frame, self._tree)
         except LogError as error:

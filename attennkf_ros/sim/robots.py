@@ -57,7 +57,8 @@ class Robot:
     def config(self, base: Config) -> Config:
         """`base`, for this robot with its IMU at the base."""
         urdf = self._urdf() if FORWARD in self.knees else ""
-        return replace(base, robot=self.profile, urdf=urdf, imu_position=(0.0, 0.0, 0.0))
+        radius_m = PROFILES[self.profile]["foot_radius"]  # here it is the ball's too
+        return replace(base, robot=self.profile, urdf=urdf, foot_radius=radius_m, imu_position=(0.0, 0.0, 0.0))
 
     def _urdf(self) -> str:
         values = PROFILES[self.profile]

@@ -1,4 +1,4 @@
-"""Calibration from a measured distance and counted turns, by replaying the log until /odom agrees with them."""
+"""Calibration from a measured distance and counted turns."""
 
 import math
 from collections.abc import Callable
@@ -6,6 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
+from scipy.optimize import brentq
 
 from attennkf_ros.config import Config
 from attennkf_ros.core import flags, output
@@ -13,13 +15,14 @@ from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.core.filter.startup import WINDOW_S
 from attennkf_ros.errors import LogError
 from attennkf_ros.estimator import Estimator
-from attennkf_ros.learning import MAX_GYRO_ERROR, MAX_RADIUS_M, MAX_STRIDE_ERROR, scaled_gyro
+from attennkf_ros.outside.learning import MAX_GYRO_ERROR, scaled_gyro
 from attennkf_ros.status import reasons_of
 from attennkf_ros.tools.trajectory import Trajectory
 
 STRAIGHT = 1.05  # the route over the distance between its ends
-CHORD_M = 0.5  # longer than the trunk's sway
-RADIUS_STEP_M = 0.01
+SWAY_S = 0.5  # about a stride, over which the trunk's sway averages out
+CHORD_M = 0.05  # short enough to follow a corner, and longer than the drift of a turn on the spot
+MAX_STRIDE_ERROR = 0.2  # more is a wrong measurement or a wrong profile
 LEAST_OK_SHARE = 0.8
 STILL_M, STILL_RAD = 0.05, 0.05  # at the start, over as long as the filter took to start
 
@@ -51,7 +54,8 @@ def _between_ends_m(walk: Trajectory) -> float:
 
 
 def _along_route_m(walk: Trajectory) -> float:
-    points = walk.position[:: len(walk.t) // 100_000 + 1].tolist()
+    even = walk.at(np.arange(walk.t[0], walk.t[-1], SWAY_S / 10)).position
+    points = uniform_filter1d(even, 10, axis=0, mode="nearest").tolist()
     total_m, last = 0.0, points[0]
     for point in points:
         if (chord_m := math.dist(last, point)) > CHORD_M:
@@ -70,27 +74,21 @@ def _what_was_measured(walk: Trajectory, distance_m: float) -> tuple[str, Callab
     return fitting[0]
 
 
-def _foot_radius(rows: Array, config: Config, distance_m: float) -> tuple[float, str]:
-    walk = _walk(rows, config)
+def _stride_scale(walk: Trajectory, config: Config, distance_m: float) -> tuple[float, str]:
     how, measure = _what_was_measured(walk, distance_m)
-    before_m, radius_m = measure(walk), config.foot_radius
-    step_m = math.copysign(RADIUS_STEP_M, MAX_RADIUS_M / 2 - radius_m)
-    gain = (measure(_walk(rows, replace(config, foot_radius=radius_m + step_m))) - before_m) / step_m
-    now_m = before_m
-    for _ in range(3):
-        if not gain > 0 or not 0 <= (radius_m := radius_m + (distance_m - now_m) / gain) <= MAX_RADIUS_M:
-            raise LogError(f"/odom reads {before_m:.2f} m {how}, and no foot radius makes that {distance_m:g} m")
-        now_m = measure(_walk(rows, replace(config, foot_radius=radius_m)))
-    return round(radius_m, 5), f"/odom read {before_m:.2f} m {how}, and now reads {now_m:.2f} m"
+
+    def misfit_m(factor: float) -> float:
+        return measure(replace(walk, position=walk.position * (factor, factor, 1))) - distance_m
+
+    factor = brentq(misfit_m, 0.5, 2.0)
+    return round(config.stride_scale * factor, 4), f"/odom read {measure(walk):.2f} m {how}, for {distance_m:g} m"
 
 
 def _gyro_scale(walk: Trajectory, config: Config, turns: float) -> tuple[list[float], str]:
     seen = abs(walk.yaw[-1] - walk.yaw[0]) / math.tau
     if abs(seen / turns - 1) > MAX_GYRO_ERROR:
         raise LogError(f"/odom turned {seen:.2f} times, too far from {turns:g}: count again, and turn one way only")
-    if not (scale := scaled_gyro(config, turns / seen)):
-        raise LogError("none of the gyro's axes is upright, so turning does not show one scale")
-    return scale, f"/odom turned {seen:.3f} times for {turns:g}"
+    return scaled_gyro(config, turns / seen), f"/odom turned {seen:.3f} times for {turns:g}"
 
 
 def calibrate_by_tape(
@@ -102,6 +100,6 @@ def calibrate_by_tape(
         found["gyro_scale"] = _gyro_scale(walk, config, turns)
         config = replace(config, gyro_scale=found["gyro_scale"][0])
     if distance_m:
-        found["foot_radius"] = _foot_radius(rows, config, distance_m)
+        found["stride_scale"] = _stride_scale(_walk(rows, config) if turns else walk, config, distance_m)
     notes = [f"{name}: {value} ({note})" for name, (value, note) in found.items()]
     return {name: value for name, (value, _) in found.items()}, notes

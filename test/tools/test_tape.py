@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 import pytest
-from helpers import cli, run
+from helpers import cli, real_error, run
 
 from attennkf_ros import Config
 from attennkf_ros.errors import LogError
@@ -43,11 +43,11 @@ def test_one_walk_calibrates_another(tmp_path):
     rows, true = walked((SPIN, 21), (LINE, 16))
     write_csv(tmp_path / "log.csv", rows)
     measured = ("--distance", 1.01 * distance_m(true), "--turns", turns(true))
-    assert cli("calibrate", tmp_path / "log.csv", *measured, "--set", "foot_radius=0.045", "--out", tmp_path) is None
+    assert cli("calibrate", tmp_path / "log.csv", *measured, "--set", "stride_scale=1.08", "--out", tmp_path) is None
     settings = read_settings(tmp_path / "calibrated.yaml")
     assert settings["gyro_scale"] == pytest.approx([1, 1, 1 / 1.02], abs=0.003)
     rows, true = walked(((0.45, 0, 0), 14))
-    assert distance_m(run(rows, foot_radius=0.045)[0]) > 1.04 * distance_m(true)
+    assert distance_m(run(rows, stride_scale=1.08)[0]) > 1.04 * distance_m(true)
     assert distance_m(run(rows, **settings)[0]) == pytest.approx(distance_m(true), rel=0.015)
     assert "either --reference" in cli("calibrate", tmp_path / "log.csv", "--out", tmp_path / "no")
 
@@ -55,10 +55,19 @@ def test_one_walk_calibrates_another(tmp_path):
 def test_on_a_loop_the_distance_is_the_routes():
     rows, true = walked((ARC, 15))
     route_m = np.linalg.norm(np.diff(true.position[::500], axis=0), axis=1).sum()
-    settings, (note,) = calibrate_by_tape(rows, Config(foot_radius=0.045), route_m, None)
-    assert "along the route" in note and settings["foot_radius"] < 0.03
+    settings, (note,) = calibrate_by_tape(rows, Config(stride_scale=1.08), route_m, None)
+    assert "along the route" in note and settings["stride_scale"] < 1.03
     rows, true = walked(((0.45, 0, 0), 14))
     assert distance_m(run(rows, **settings)[0]) == pytest.approx(distance_m(true), rel=0.02)
+
+
+def test_a_route_with_corners_is_measured_round_them(square):
+    rows, reference = square
+    route_m = np.linalg.norm(
+        np.diff(reference.at(np.arange(reference.t[0], reference.t[-1], 0.25)).position, axis=0), axis=1
+    ).sum()
+    settings = calibrate_by_tape(rows, Config(stride_scale=0.92), route_m, None)[0]
+    assert real_error(reference, run(rows, **settings)[0]) < real_error(reference, run(rows)[0]) + 0.01
 
 
 @pytest.mark.parametrize(

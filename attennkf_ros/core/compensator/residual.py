@@ -73,7 +73,8 @@ def hold_to_floor(residual: Residual, feet: Feet, origin_z: float, foot_radius: 
             residual.position_world[2] += (residual.floor_z - sole_z) * dt / FLOOR_TIME_S
 
 
-def set_pose(residual: Residual, raw_rise_m: float) -> None:
+def set_pose(residual: Residual, turn_world: lie.Mat, raw_rise_m: float) -> None:
     """Make /odom's position that of /odom_raw, which has just been moved up by this much. The floor moves with it."""
     residual.floor_z += raw_rise_m - residual.position_world[2]
     put(residual.position_world, lie.ZERO)
+    put(residual.velocity_world, rotate(turn_world, vec(residual.velocity_world)))

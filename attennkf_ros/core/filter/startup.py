@@ -57,7 +57,7 @@ def _start(ekf: Filter, body: Body, params: Params, up_body: lie.Vec, at_rest: b
     for index in range(4):
         lowest_m = min(lowest_m, rotate(rotation, vec(body.legs[index].foot_body))[2])
     imu_world = rotate(rotation, vec(params.imu_position))
-    put(ekf.origin_odom, (imu_world[0], imu_world[1], params.geometry.foot_radius - lowest_m))
+    put(ekf.origin_odom, (imu_world[0], imu_world[1], params.ball_radius - lowest_m))
     bias_variance = params.accel_bias_sigma**2
     loosen(ekf, AT_REST if at_rest else MOVING)
     inekf.add_noise(ekf, inekf.GYRO_BIAS, GYRO_BIAS_RAD_S**2, YAW_BIAS_RAD_S**2)

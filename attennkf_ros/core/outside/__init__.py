@@ -1,1 +1,1 @@
-"""What a step does for an outside pose: it remembers /odom, and carries it into the map. See fusion.py."""
+"""What a step does for an outside pose: it remembers /odom, and carries it into the map. outside/ has the rest."""

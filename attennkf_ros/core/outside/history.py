@@ -7,21 +7,17 @@ from typing import Annotated
 from attennkf_ros.core.compiler.jit import kernel
 from attennkf_ros.core.compiler.records import Record, Vec3
 from attennkf_ros.core.maths import lie
-from attennkf_ros.core.outside.teaching import CONSTANTS, Corrections
+from attennkf_ros.core.outside.corrections import CONSTANTS, Values
 
 SPACING_S, MARKS = 0.0098, 512  # five seconds
 MAX_AHEAD_S = 0.1  # a prompt source may be ahead of a driver that bunches
-LEAST_HEIGHT_M = 0.1
 
 
 class Walk(Record):
-    """What learning needs to know of /odom beside its pose. The last three are running sums."""
+    """What learning needs to know of /odom beside its pose. The last two are running sums."""
 
-    applied: Corrections
+    applied: Values
     bias_rad_s: float  # of the gyro's yaw, with what is applied
-    height_m: float
-    plane_rise_m: float  # how much higher the base would be, going by the tilt of the feet's plane alone
-    rough_m: float  # walked where that plane says little
     slip_m2_s: float  # of the square of the feet's unreconciled speed
     rest_s: float
 
@@ -32,6 +28,7 @@ class Mark(Record):
     t: float
     position_odom: Vec3
     yaw: float
+    up_body: Vec3
     doubt_m: float
     doubt_rad: float
     trouble_s: float  # for which the status has not been OK
@@ -43,7 +40,6 @@ class History(Record):
     marks: Annotated[Sequence[Mark], MARKS]  # a ring
     count: int
     elapsed_s: float  # integrated since `now`, which several samples of one stamp may share
-    plane_drift_m: float  # what the plane of the feet would have added to /odom_raw
     unseen_m: float  # what the bound had at the last step
 
 
@@ -51,8 +47,7 @@ class History(Record):
 def _copy_walk(source: Walk, target: Walk) -> None:
     for k in range(CONSTANTS):
         target.applied[k] = source.applied[k]
-    target.bias_rad_s, target.height_m, target.plane_rise_m = source.bias_rad_s, source.height_m, source.plane_rise_m
-    target.rough_m, target.slip_m2_s, target.rest_s = source.rough_m, source.slip_m2_s, source.rest_s
+    target.bias_rad_s, target.slip_m2_s, target.rest_s = source.bias_rad_s, source.slip_m2_s, source.rest_s
 
 
 @kernel
@@ -60,6 +55,7 @@ def copy(source: Mark, target: Mark) -> None:
     target.t, target.yaw, target.doubt_m, target.doubt_rad = source.t, source.yaw, source.doubt_m, source.doubt_rad
     target.trouble_s = source.trouble_s
     lie.put(target.position_odom, lie.vec(source.position_odom))
+    lie.put(target.up_body, lie.vec(source.up_body))
     _copy_walk(source.walk, target.walk)
 
 
@@ -72,12 +68,6 @@ def keep(history: History) -> None:
     if since_s > SPACING_S or not history.count:
         copy(history.now, history.marks[history.count % MARKS])
         history.count += 1
-
-
-@kernel
-def stride_per_radius(mark: Mark) -> float:
-    """The share that a metre of foot radius adds to a step: the calf turns by about the step over the base's height."""
-    return 1 / max(mark.walk.height_m, LEAST_HEIGHT_M)
 
 
 def look_up(history: History, t: float, found: Mark) -> bool:
@@ -97,5 +87,5 @@ def look_up(history: History, t: float, found: Mark) -> bool:
     found.position_odom[:] = older.position_odom + share * (newer.position_odom - older.position_odom)
     found.doubt_m = older.doubt_m + share * (newer.doubt_m - older.doubt_m)
     found.doubt_rad = older.doubt_rad + share * (newer.doubt_rad - older.doubt_rad)
-    found.trouble_s, found.walk = newer.trouble_s, newer.walk
+    found.trouble_s, found.up_body, found.walk = newer.trouble_s, newer.up_body, newer.walk
     return True

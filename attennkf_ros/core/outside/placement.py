@@ -1,27 +1,25 @@
 """Where /odom lies in the map: a Kalman filter's state, and its motion between outside poses.
 
 The state is the base's position in the map, and the complex number that turns and scales /odom's horizontal steps into
-the map's. Motion is linear in both, so a source with no orientation needs no first guess of yaw.
+the map's. Motion is linear in both, so a source with no orientation needs no first guess of yaw. Last comes the
+source's wandering error, which outside/source_error.py describes.
 """
 
 import math
 from typing import Annotated
 
-import numpy as np
-
-from attennkf_ros.core.compiler.jit import Array, kernel
-from attennkf_ros.core.compiler.records import Floats, Record
+from attennkf_ros.core.compiler.jit import kernel
+from attennkf_ros.core.compiler.records import Floats, Mat3, Record
 from attennkf_ros.core.maths import lie
 from attennkf_ros.core.outside import history
+from attennkf_ros.core.outside.corrections import STRIDE, Corrections
 from attennkf_ros.core.outside.history import Mark
-from attennkf_ros.core.outside.teaching import RADIUS, Teaching
 
-COS, SIN, SIZE = 3, 4, 5
+COS, SIN, ERROR, SIZE = 3, 4, 5, 9
 # Doubt that builds up to these keeps its direction, so short steps must not let it average out.
 LASTING_M, LASTING_RAD = 0.02, 0.005
 SCALE_VARIANCE_PER_M = 0.005**2
 ANY_YAW_RAD2 = math.pi**2 / 3
-GATE = 25.0  # chi-squared
 
 
 class Placement(Record):
@@ -32,8 +30,10 @@ class Placement(Record):
 
 class Outside(Record):
     history: history.History
-    teaching: Teaching
+    corrections: Corrections
     active: bool
+    planar: bool  # the source gives no height
+    level_to_map: Mat3  # the placements are in a frame that is the map's, turned so that z points up
     fused: Placement  # at the last pose that was used
     now: Placement
     disputed_m: float  # how far a source that keeps being rejected disagrees
@@ -53,10 +53,10 @@ def carry(source: Placement, to: Mark, out: Placement) -> None:
     doubt_m, doubt_rad = abs(to.doubt_m - source.mark.doubt_m), abs(to.doubt_rad - source.mark.doubt_rad)
     x, P, travel_m = out.x, out.P, math.hypot(dx, dy)
     # What /odom has been taught of its stride meanwhile is no longer for the scale to add.
-    untaught = 1 - (to.walk.applied[RADIUS] - source.mark.walk.applied[RADIUS]) * history.stride_per_radius(to)
+    untaught = (1 + source.mark.walk.applied[STRIDE]) / (1 + to.walk.applied[STRIDE])
     history.copy(to, out.mark)
     for i in range(SIZE):
-        x[i] = source.x[i] * (untaught if i >= COS else 1.0)
+        x[i] = source.x[i] * (untaught if COS <= i < ERROR else 1.0)
         for j in range(SIZE):
             P[i, j] = source.P[i, j]
         _couple(P[i], dx, dy)
@@ -80,15 +80,3 @@ def yaw_and_variance(placement: Placement) -> tuple[float, float]:
     cos, sin, P = placement.x[COS], placement.x[SIN], placement.P
     across = sin * sin * P[COS, COS] - 2 * sin * cos * P[COS, SIN] + cos * cos * P[SIN, SIN]
     return math.atan2(sin, cos), min((across + 1e-30) / ((cos * cos + sin * sin) ** 2 + 1e-60), ANY_YAW_RAD2)
-
-
-def update(x: Array, P: Array, H: Array, surprise: Array, variances: Array) -> bool:
-    """A Kalman update in place. False, with nothing changed, if the surprise is too large."""
-    HP = H @ P
-    information = np.linalg.inv(HP @ H.T + np.diag(variances))
-    if surprise @ information @ surprise > GATE:
-        return False
-    x += HP.T @ information @ surprise
-    P -= HP.T @ information @ HP
-    P[:] = (P + P.T) / 2
-    return True

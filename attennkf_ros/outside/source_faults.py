@@ -6,14 +6,15 @@ from collections import deque
 import numpy as np
 
 from attennkf_ros.core.compiler.jit import Array
-from attennkf_ros.learning import Pose
+from attennkf_ros.outside.source_error import CORRELATION_S, Pose
 
-WRONG_UNIT = "the source moves far more than the legs: is it in metres?"
+WRONG_UNIT = "the source moves far more than the legs: the ground moves under the robot, or it is not in metres"
 MIRRORED = "the source is mirrored: it turns left where the legs turn right, so check its axes"
 STALLED = "the source moves far less than the legs: it is frozen, or they slip"
 ECHO = "the source only echoes /odom"
 
 CHORD_M, CHORD_SIGMAS, CHORDS = 0.3, 6.0, 30
+WALKING_M_S, SLOWEST_S = 0.08, 2.0  # stepping on the spot, the legs drift more slowly over this long
 LENGTH_CHORDS, LENGTH_RATIO, ALIKE_SHARE = 5, 3.0, 0.3
 STALL_M = LENGTH_CHORDS * CHORD_M  # about how far the legs walk before a stall shows
 MIRROR_CHORDS, MIRROR_SHARE, LEAST_MISFIT = 6, 0.3, 0.01
@@ -44,7 +45,13 @@ class PathCheck:
         start = self._start = self._start or pose
         theirs = complex(*(pose.values - start.values)[:2])
         ours = complex(*(pose.mark.position_odom - start.mark.position_odom)[:2])
-        if abs(ours) > CHORD_M and max(abs(ours), abs(theirs)) > CHORD_SIGMAS * math.sqrt(pose.variances[:2].max()):
+        span_s = abs(pose.mark.t - start.mark.t)
+        wandered_m = pose.sigmas[:2].max() * math.sqrt(min(2 * span_s / CORRELATION_S, 2))
+        if span_s > SLOWEST_S and max(abs(ours), abs(theirs)) < WALKING_M_S * span_s:  # it stands, or steps on the spot
+            self._start = pose
+        elif abs(ours) > CHORD_M and max(abs(ours), abs(theirs)) > CHORD_SIGMAS * math.hypot(
+            pose.noise[:2].max(), wandered_m
+        ):
             self._chords.append((theirs, ours))
             self._start, self.fault = pose, self._judge()
 

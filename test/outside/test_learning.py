@@ -9,7 +9,7 @@ from test_fusion import degraded, fuse
 
 from attennkf_ros import Estimate, Estimator
 from attennkf_ros.core import output, sample
-from attennkf_ros.core.outside.teaching import BIAS, GAIN, PITCH, RADIUS
+from attennkf_ros.core.outside.corrections import BIAS, GAIN, STRIDE
 from attennkf_ros.sim.episode import Episode, build
 from attennkf_ros.sim.faults import gyro_biased, gyro_scaled, imu_mounted
 from attennkf_ros.sim.logs import sensed, simulate
@@ -17,7 +17,7 @@ from attennkf_ros.study.fault_matrix import tour
 from attennkf_ros.tools.metrics import position_error
 from attennkf_ros.tools.trajectory import Trajectory
 
-LONG_STRIDE = {"foot_radius": 0.035}  # reads 5 % long
+LONG_STRIDE = {"stride_scale": 1.05}
 
 
 @cache
@@ -36,7 +36,7 @@ def error_from(start_s, true, out, segment_m=10.0, block=output.CORRECTED):
 
 
 def applied(estimator):
-    return estimator.state.outside.teaching.applied.copy()
+    return estimator.state.outside.corrections.applied.copy()
 
 
 def learned(estimator):
@@ -57,14 +57,13 @@ def test_a_minute_with_the_source_cuts_the_drift_of_a_minute_without(oriented):
 
 def test_the_same_is_learnt_whether_or_not_it_is_applied_and_it_helps_on_another_day():
     rows, true = until(40)
-    rows = imu_mounted((0, 3, 0), gyro_scaled(1.02, rows))
+    rows = gyro_scaled(1.02, rows)
     on, off = (fuse(rows, degraded(true), apply_learned=flag, **LONG_STRIDE)[0] for flag in (True, False))
-    assert applied(on)[[RADIUS, GAIN, PITCH]].all() and not applied(off).any()
-    for name, tolerance in (("foot_radius", 0.002), ("gyro_scale", 0.003), ("imu_rpy", 0.01)):
+    assert applied(on)[[STRIDE, GAIN]].all() and not applied(off).any()
+    for name, tolerance in (("stride_scale", 0.007), ("gyro_scale", 0.003)):
         assert learned(on)[name] == pytest.approx(learned(off)[name], abs=tolerance)
-    assert learned(on)["imu_rpy"] == pytest.approx([0, np.radians(3), 0], abs=0.02)
     rows, true = tour("trot", 0.5, seed=601, duration_s=14)
-    rows = imu_mounted((0, 3, 0), gyro_scaled(1.02, rows))
+    rows = gyro_scaled(1.02, rows)
     before, after = (run(rows, **settings)[1] for settings in (LONG_STRIDE, learned(on)))
     assert position_error(true, after, 2.0) < 0.4 * position_error(true, before, 2.0)
 
@@ -80,15 +79,15 @@ def test_a_bias_that_comes_after_the_start_is_learnt():
 def test_rest_overrules_a_saved_or_taught_bias():
     rows, estimator = planted(8, gyro_bias=(0, 0, 0.002)), Estimator(gyro_yaw_bias=0.01)
     assert estimator.state.ekf.x.max() == 0.01
-    estimator.state.outside.teaching.target[BIAS] = 0.01
+    estimator.state.outside.corrections.target[BIAS] = 0.01
     assert Estimate(estimator.run(rows)[-1]).gyro_bias[2] == pytest.approx(0.002, abs=0.001)
-    assert not estimator.state.outside.teaching.target.any()
+    assert not estimator.state.outside.corrections.target.any()
 
 
-def test_a_straight_walk_shows_neither_the_gyros_scale_nor_the_pitch():
+def test_a_straight_walk_shows_no_gyro_scale():
     rows, truth = simulate(Episode(2_000_200, "slope", slope_deg=2, duration_s=14), 250)
     estimator = fuse(imu_mounted((0, 2, 0), gyro_scaled(1.03, rows)), degraded(Trajectory.from_truth(truth)))[0]
-    assert estimator.fusion.counts["used"] > 100 and not learned(estimator).keys() & {"gyro_scale", "imu_rpy"}
+    assert estimator.fusion.counts["used"] > 100 and not learned(estimator).keys() & {"gyro_scale"}
 
 
 def test_the_gyro_is_left_alone_until_a_corner_rules_out_a_mirror():
@@ -105,14 +104,13 @@ def test_a_tilted_map_and_a_marker_off_the_centre_are_not_the_robots_fault():
     poses[:, 1:4] += true.at(poses[:, 0]).rotation.apply([0.03, 0.08, 0])
     poses[:, 3] += 0.03 * poses[:, 1]
     sound, odd = (learned(fuse(rows, each, **LONG_STRIDE)[0]) for each in (degraded(true), poses))
-    assert odd["foot_radius"] == pytest.approx(sound["foot_radius"], abs=0.002)
-    assert odd.get("imu_rpy", [0, 0, 0]) == pytest.approx(sound.get("imu_rpy", [0, 0, 0]), abs=0.01)
+    assert odd["stride_scale"] == pytest.approx(sound["stride_scale"], abs=0.007)
 
 
 def test_slippery_ground_teaches_no_stride():
     rows, truth = simulate(Episode(2_100_002, "teflon", duration_s=25), 250)
     estimator = fuse(rows, degraded(Trajectory.from_truth(truth)))[0]
-    assert learned(estimator).get("foot_radius", 0.02) == pytest.approx(0.02, abs=0.003)
+    assert learned(estimator).get("stride_scale", 1) == pytest.approx(1, abs=0.01)
 
 
 def test_what_a_source_taught_just_before_it_failed_is_taken_back():
@@ -120,7 +118,7 @@ def test_what_a_source_taught_just_before_it_failed_is_taken_back():
     poses = degraded(true, outliers=0)
     poses[300:, 1:3] += (poses[300:, 1:3] - poses[300, 1:3]) * np.linspace(0, -1, len(poses) - 300)[:, None]
     sound, failed = (learned(fuse(rows, each, **LONG_STRIDE)[0]) for each in (poses[:300], poses))
-    assert failed["foot_radius"] == pytest.approx(sound["foot_radius"], abs=0.003)
+    assert failed["stride_scale"] == pytest.approx(sound["stride_scale"], abs=0.01)
 
 
 def test_a_noisy_echo_of_the_running_odom_teaches_nothing():
@@ -130,21 +128,22 @@ def test_a_noisy_echo_of_the_running_odom_teaches_nothing():
             echo = Estimate(out[-1])
             estimator.add_pose(echo.t, rng.normal(echo.position, 0.02), echo.orientation)
     assert estimator.fusion.counts["used"] > 500
-    assert (np.abs(applied(estimator)) < (0.001, 0.002, 0.001, 0.01)).all()
+    assert (np.abs(applied(estimator)) < (0.003, 0.002, 0.001)).all()
 
 
 def test_a_source_with_a_wrong_scale_changes_odom_slowly_and_only_so_far():
     rows, true = until(50)
-    poses, seen = degraded(true, outliers=0) * (1, 1.15, 1.15, 1, 1, 1, 1, 1), []
-    estimator = fuse(rows, poses, each=lambda estimator: seen.append(applied(estimator)[RADIUS]))[0]
-    assert not any(seen[:100]) and np.abs(np.diff(seen)).max() < 0.0004 and max(seen) == pytest.approx(0.034, abs=1e-3)
+    poses, seen = degraded(true, outliers=0) * (1, 1.08, 1.08, 1, 1, 1, 1, 1), []
+    estimator = fuse(rows, poses, each=lambda estimator: seen.append(applied(estimator)[STRIDE]))[0]
+    assert not any(seen[:100]) and np.abs(np.diff(seen)).max() < 0.0012 and 0.05 < max(seen) <= 0.1
     estimator.reset()
     np.testing.assert_array_equal(estimator.run(rows[:2000]), run(rows[:2000])[2])
 
 
-def test_one_recorded_trot_teaches_what_another_needs(recorded):
+@pytest.mark.parametrize("stride_scale", [0.95, 1.07])  # this robot reads 1 to 2 % short
+def test_one_recorded_trot_teaches_what_another_needs(recorded, stride_scale):
     (rows, reference), (other_rows, other) = recorded("go2_trot_a_500hz"), recorded("go2_trot_b_500hz")
-    wrong = {"robot": "go2", "foot_radius": 0.015}
+    wrong = {"robot": "go2", "stride_scale": stride_scale}
     taught = learned(fuse(rows, degraded(reference), **wrong)[0])
     before, after = (position_error(other, run(other_rows, **each)[0], 2.0) for each in (wrong, wrong | taught))
     assert after < 0.6 * before

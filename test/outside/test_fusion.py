@@ -39,14 +39,14 @@ def degraded(true, noise_m=0.02, outliers=0.05):
     return np.c_[seen.t, seen.position + noise_m * noise + away, rotation.as_quat()]
 
 
-def fuse(rows, poses, oriented=True, each=lambda estimator: None, **settings):
+def fuse(rows, poses, oriented=True, each=lambda estimator: None, covariance=None, stamped_ahead_s=0.0, **settings):
     """The estimator, and its estimates from the first pose on. Each pose is 150 ms late."""
     estimator, out = Estimator(**settings), []
     pieces = np.split(rows, np.searchsorted(np.maximum.accumulate(rows[:, sample.T]), poses[:, 0] + 0.15))
     for piece, pose in zip(pieces, poses, strict=False):
         out.append(estimator.run(piece))
         each(estimator)
-        estimator.add_pose(pose[0], pose[1:4], pose[4:] if oriented else None)
+        estimator.add_pose(pose[0] + stamped_ahead_s, pose[1:4], pose[4:] if oriented else None, covariance)
     out = np.concatenate([*out, estimator.run(pieces[-1])])
     return estimator, out[[Estimate(row).map is not None for row in out]]
 

@@ -1,0 +1,180 @@
+"""What an outside pose shows of the robot's stride, and of its gyro's scale and yaw bias.
+
+A Kalman filter walks through the map by /odom's steps, each corrected for how far the constants that it was made with
+were from the filter's own. So it estimates the same constants whether or not they are being applied.
+"""
+
+import cmath
+import math
+from collections import deque
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from attennkf_ros.config import Config
+from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.filter.inekf import WOBBLE_RAD
+from attennkf_ros.core.maths.rotations import matrix_from_rpy
+from attennkf_ros.core.outside.corrections import BIAS, CONSTANTS, GAIN, STRIDE, shows_yaw_scale
+from attennkf_ros.core.outside.history import Mark
+from attennkf_ros.outside.source_error import Pose, update, wander
+
+# After the corrections come the source's own errors, which would otherwise pass for them: its yaw and its place on the
+# trunk, how late its stamps are, and its wandering error. Last is where /odom lies in the map.
+# The state's bias is the whole of the gyro's, and not a correction.
+MOUNT_YAW, MOUNT_X, MOUNT_Y, LATE, ERROR_X, ERROR_Y, ERROR_YAW, X, Y, YAW, SIZE = range(CONSTANTS, CONSTANTS + 11)
+PRIOR_SIGMA = np.array([0.05, 0.02, 0.004, 0.05, 0.05, 0.05, 0.03, 1.0, 1.0, 1.0, 30.0, 30.0, 0.5])
+PLANAR = [0, 1, 3]  # of a pose's x, y, z and yaw
+RESTED_BIAS_RAD_S = 0.001
+
+# Random walks: of /odom, and of the constants, which change with the ground and the IMU's warmth.
+STEP_M_PER_ROOT_M, STEPPING_M_PER_ROOT_S, YAW_RAD_PER_ROOT_S, SLIP_ROOT_S = 0.015, 0.005, 0.003, 0.15
+STRIDE_PER_ROOT_M, BIAS_RAD_S_PER_ROOT_S = 3e-4, 5e-5
+MAX_STEP_S = 10.0  # slam_toolbox and AMCL send a pose only every so many decimetres
+# On the spot the legs' sway and drift are all error, and would pass for a stride that is far too long.
+WALKING_M_S, WALKING_TIME_S = 0.12, 1.0
+
+CLEAR_SIGMAS = (2.5, 3.5)  # a correction counts from the first of these, and in full from the second
+LEAST_SIGMA = np.array([0.003, 0.001, 2e-4])  # what differs between one walk and the next
+# A correction that is less certain than this could do more harm than it cures.
+USEFUL_SIGMA = np.array([0.012, 0.01, 0.003])
+LIMITS = np.array([0.1, 0.05, 0.01])
+MAX_STRIDE_ERROR, MAX_GYRO_ERROR = 0.12, 0.08  # more is slip, a fault, or a wrong measurement
+MAX_BIAS_RAD_S = 0.05  # that the setting may have
+PROBATION_S = 10  # a source may have been wrong for this long before it shows
+
+
+class Belief(NamedTuple):
+    pose: Pose
+    x: Array
+    P: Array
+    wobble_rad: float = 0.0  # the latest turning, up to WOBBLE_RAD
+    velocity_m_s: complex = 0j  # of /odom, over the last second
+
+
+def scaled_gyro(config: Config, factor: float) -> list[float]:
+    """`gyro_scale`, with the yaw rate scaled."""
+    upward = matrix_from_rpy(*config.imu_rpy)[2].tolist()
+    return [round(old * (factor if shows_yaw_scale(upward, k) else 1), 5) for k, old in enumerate(config.gyro_scale)]
+
+
+def _own_bias_rad_s(mark: Mark) -> float:
+    """What the filter would take for the gyro's yaw bias, untaught."""
+    return float(mark.walk.bias_rad_s - mark.walk.applied[BIAS])
+
+
+def _forget(belief: Belief, index: int, value: float, sigma: float) -> None:
+    belief.P[index] = belief.P[:, index] = 0
+    belief.x[index], belief.P[index, index] = value, sigma**2
+
+
+def _anchored(last: Belief | None, pose: Pose, odom_yaw_map: float) -> Belief:
+    """The same constants, and no knowledge of the way here."""
+    if last:
+        belief = Belief(pose, last.x.copy(), last.P.copy())
+    else:
+        belief = Belief(pose, np.zeros(SIZE), np.diag(PRIOR_SIGMA**2))
+        belief.x[BIAS] = pose.mark.walk.bias_rad_s
+    for index, value in enumerate((0, 0, 0, *pose.values[:2], odom_yaw_map), ERROR_X):
+        _forget(belief, index, value, PRIOR_SIGMA[index])
+    return belief
+
+
+def _stepped(last: Belief, pose: Pose) -> tuple[Belief, Array]:
+    """The belief at this pose's instant, and the rates of x, y and yaw on the way there."""
+    then, mark = last.pose.mark, pose.mark
+    before, after, dt = then.walk, mark.walk, mark.t - then.t
+    step = complex(*(mark.position_odom - then.position_odom)[:2]) * cmath.rect(1, last.x[YAW])
+    velocity_m_s = last.velocity_m_s + (step - last.velocity_m_s * dt) / (WALKING_TIME_S + dt)
+    walked = step if abs(velocity_m_s) > WALKING_M_S else 0j
+    turn_rad = math.remainder(mark.yaw - then.yaw, math.tau)
+    wobble_rad = min(max(last.wobble_rad + turn_rad, -WOBBLE_RAD), WOBBLE_RAD)  # a late or smoothed source misreads it
+    moving_s = max(dt - after.rest_s + before.rest_s, 0.0)
+
+    F, used = np.eye(SIZE), np.zeros(SIZE)
+    F[X : Y + 1, STRIDE] = walked.real, walked.imag
+    F[YAW, GAIN], F[YAW, BIAS] = turn_rad + last.wobble_rad - wobble_rad, -moving_s
+    used[:CONSTANTS], used[BIAS] = (before.applied + after.applied) / 2, (before.bias_rad_s + after.bias_rad_s) / 2
+    x = used + F @ (last.x - used)
+    x[X:YAW] += step.real, step.imag
+    F[X : Y + 1, YAW] = -step.imag, step.real
+
+    noise = np.zeros(SIZE)
+    noise[X:YAW] = STEP_M_PER_ROOT_M**2 * abs(step) + STEPPING_M_PER_ROOT_S**2 * moving_s
+    noise[X:YAW] += SLIP_ROOT_S**2 * (after.slip_m2_s - before.slip_m2_s)
+    noise[YAW], noise[BIAS] = YAW_RAD_PER_ROOT_S**2 * moving_s, BIAS_RAD_S_PER_ROOT_S**2 * dt
+    noise[STRIDE] = STRIDE_PER_ROOT_M**2 * abs(step)
+    P = F @ last.P @ F.T + np.diag(noise)
+    wander(x, P, slice(ERROR_X, X), dt, last.pose.sigmas[PLANAR], pose.sigmas[PLANAR])
+    return Belief(pose, x, P, wobble_rad, velocity_m_s), np.array([step.real, step.imag, turn_rad]) / dt
+
+
+def _observe(belief: Belief, rates: Array) -> bool:
+    """False, with nothing changed, if its pose is too far from the belief."""
+    pose, H = belief.pose, np.eye(3, SIZE, X)
+    heading = belief.x[YAW] + pose.mark.yaw
+    H[:2, MOUNT_X : MOUNT_Y + 1] = (math.cos(heading), -math.sin(heading)), (math.sin(heading), math.cos(heading))
+    H[2, MOUNT_YAW], H[:, LATE], H[:, ERROR_X:X] = 1, -rates, np.diag(pose.sigmas[PLANAR])
+    innovation = pose.values[PLANAR] - H @ belief.x
+    innovation[2] = (innovation[2] + math.pi) % math.tau - math.pi
+    return update(belief.x, belief.P, H, innovation, pose.noise[PLANAR])
+
+
+class Learner:
+    """Takes the poses that the fusion used. A step in which /odom was not OK is left out."""
+
+    def __init__(self) -> None:
+        self._belief: Belief | None = None
+        self._earlier: deque[Belief | None] = deque([None], maxlen=PROBATION_S)  # one a second, of at least three poses
+        self._unbroken = False
+
+    def interrupt(self) -> None:
+        self._unbroken = False
+
+    def retract(self) -> None:
+        """The source has proved wrong, so take back its last seconds."""
+        self._belief, self._unbroken = self._earlier[0], False
+        self._earlier = deque([self._belief], maxlen=PROBATION_S)
+
+    def add(self, pose: Pose, odom_yaw_map: float) -> None:
+        last, mark, belief = self._belief, pose.mark, None
+        then = last.pose.mark if last else None
+        if last and then and self._unbroken and 0 < mark.t - then.t < MAX_STEP_S and mark.trouble_s == then.trouble_s:
+            belief, rates = _stepped(last, pose)
+            belief = belief if _observe(belief, rates) else None
+        belief = belief or _anchored(last, pose, odom_yaw_map)
+        if mark.walk.rest_s > (then.walk.rest_s if then else 0):
+            _forget(belief, BIAS, mark.walk.bias_rad_s, RESTED_BIAS_RAD_S)
+        if then:
+            self._earlier.extend([last] * min(max(int(mark.t) - int(then.t), 0), PROBATION_S // 3))
+        self._belief, self._unbroken = belief, True
+
+    @property
+    def implausible(self) -> bool:
+        if not self._belief:
+            return False
+        x = self._belief.x
+        return bool(abs(x[STRIDE]) > MAX_STRIDE_ERROR or abs(x[GAIN]) > MAX_GYRO_ERROR)
+
+    def corrections(self, now: Mark, proven: bool) -> Array:
+        """What the evidence clearly asks for, within the limits. `proven` leaves out its last seconds."""
+        belief = self._earlier[0] if proven else self._belief
+        if not belief or self.implausible:
+            return np.zeros(CONSTANTS)
+        found, has_rested = belief.x[:CONSTANTS].copy(), now.walk.rest_s > belief.pose.mark.walk.rest_s
+        found[BIAS] = 0.0 if has_rested else found[BIAS] - _own_bias_rad_s(now)
+        sigma = np.sqrt(belief.P.diagonal()[:CONSTANTS] + LEAST_SIGMA**2)
+        share = np.interp(np.abs(found) / sigma, CLEAR_SIGMAS, (0, 1)) * (sigma < USEFUL_SIGMA)
+        return (found * share).clip(-LIMITS, LIMITS)
+
+
+def corrected_settings(config: Config, corrections: Array, now: Mark) -> dict[str, Any]:
+    """Those that change."""
+    found: dict[str, Any] = {}
+    if corrections[STRIDE]:
+        found["stride_scale"] = round(config.stride_scale * (1 + float(corrections[STRIDE])), 4)
+    if corrections[GAIN]:
+        found["gyro_scale"] = scaled_gyro(config, 1 + float(corrections[GAIN]))
+    if corrections[BIAS] and abs(bias_rad_s := _own_bias_rad_s(now) + float(corrections[BIAS])) < MAX_BIAS_RAD_S:
+        found["gyro_yaw_bias"] = round(bias_rad_s, 5)
+    return found

@@ -1,0 +1,52 @@
+"""A map whose z does not point up, as a LiDAR odometry's does not if it starts from a tilted sensor.
+
+The source's orientation and /odom's direction of gravity show which way is up in the map. A tilted marker on the robot
+shows the same, so the tilt is believed only while the source's rise and fall do not contradict it.
+"""
+
+import math
+
+import numpy as np
+
+from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.maths import lie
+from attennkf_ros.core.outside.history import Mark
+
+LEAST_TILT_RAD = 0.06  # less is within the trunk's wobble and the IMU's mounting, and the filter follows it anyway
+CHANGE_RAD = 0.03
+MEMORY_POSES = 50
+CHORD_M = 0.5
+CONTRADICTION_M = 0.08  # of summed height error, by which the level map must fit better
+
+
+class Levelling:
+    def __init__(self) -> None:
+        self.to_level, self.tilt_rad = np.eye(3), 0.0
+        self._up_map, self._poses = np.array(lie.UP), 0
+        self._start: tuple[Array, Array] | None = None  # of a chord: the source's position, and /odom's
+        self._against_m = 0.0
+
+    def interrupt(self) -> None:
+        self._start = None
+
+    def add(self, position: Array, rotation: Array, mark: Mark) -> bool:
+        """True if that changes `to_level`."""
+        self._poses = min(self._poses + 1, MEMORY_POSES)
+        self._up_map += (rotation @ mark.up_body - self._up_map) / self._poses
+        up = self._up_map / (np.linalg.norm(self._up_map) + 1e-12)
+        self._start = self._start or (position, mark.position_odom.copy())
+        theirs, ours = position - self._start[0], mark.position_odom - self._start[1]
+        if (length_m := np.linalg.norm(ours)) > CHORD_M:
+            if abs(np.linalg.norm(theirs) / length_m - 1) < 0.3:  # or one end was an outlier
+                against_m = abs(theirs @ up - ours[2]) - abs(theirs[2] - ours[2])
+                self._against_m = lie.clamp(self._against_m + against_m, -CHORD_M, CHORD_M)
+            self._start = None
+        tilt_rad = math.acos(lie.clamp(up[2], -1.0, 1.0))
+        if tilt_rad < LEAST_TILT_RAD - CHANGE_RAD * bool(self.tilt_rad) or self._against_m > CONTRADICTION_M:
+            up, tilt_rad = np.array(lie.UP), 0.0
+        if up @ self.to_level[2] > math.cos(CHANGE_RAD):
+            return False
+        across = math.hypot(up[0], up[1])
+        axis = (up[1] / across, -up[0] / across, 0.0) if across > 1e-9 else (1.0, 0.0, 0.0)
+        self.to_level, self.tilt_rad = np.array(lie.exp(lie.scale(axis, tilt_rad))), tilt_rad
+        return True
