@@ -22,6 +22,7 @@ from attennkf_ros.core.maths.rotations import matrix_from_rpy
 from attennkf_ros.core.outside import history, map_pose
 from attennkf_ros.core.params import Params
 from attennkf_ros.core.state import State
+from attennkf_ros.core.trust import bound
 from attennkf_ros.errors import LogError
 from attennkf_ros.estimate import Estimate
 from attennkf_ros.networks.models import CompensatorModel, as_trained, compensator_network, contact_network
@@ -99,10 +100,18 @@ class Estimator:
             self.compensator.reset()
 
     def remount(self, config: Config) -> None:
-        """Start afresh with settings that differ only in the IMU's mounting. `row` and `out` stay the same arrays."""
+        """Carry on with settings that differ only in the IMU's mounting.
+
+        The pose, its covariance and what an outside pose has shown are kept. After a large turn of the mounting,
+        `reset` is quicker to find gravity again.
+        """
         self.config = as_trained(config, self.compensator.network) if self.compensator else config
         self._blank["params"] = new_states(self.config)["params"]
-        self.reset()
+        stages.remount(self.state, first_of(self._blank, State).params)
+
+    def widen(self, position_m: float, yaw_rad: float) -> None:
+        """Add these sigmas to the pose's, as for a pose that was set from an uncertain one."""
+        bound.add_unseen(self.state.bound, position_m, yaw_rad)
 
     def step(
         self,

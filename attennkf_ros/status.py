@@ -3,6 +3,7 @@
 from enum import IntEnum
 
 from attennkf_ros.core import flags
+from attennkf_ros.core.maths.kinematics import LEGS
 
 
 class Status(IntEnum):
@@ -21,10 +22,14 @@ REASONS = {
     flags.REPEATING: "the input repeats one sample of a robot at rest",
     flags.BAD_SAMPLES: "many samples are being dropped",
     flags.LATE_SAMPLES: "timing: samples arrive over 0.4 s after they were measured, so the estimate is extrapolated",
-    flags.RIDING: "the robot is being moved while its legs are still, which the pose does not show",
+    flags.RIDING: "the robot is being moved while it stands, which the pose does not show",
     flags.GYRO_BIAS: "the legs show a bias in the gyro; stand still for a few seconds on ground that does not move",
     flags.GYRO_SCALE: "the legs turn by more or less than the gyro: check gyro_scale",
-    flags.IMU_TILTED: "the ground's slope turns with the robot, so the IMU is tilted: check imu_rpy",
+    flags.IMU_TILTED: "the ground's slope turns with the robot: the IMU is tilted (check imu_rpy), or a pull bends the legs",
+    **{
+        flags.ODD_LEG << index: f"the {leg} leg stands unlike the other three: check its joints' zeros"
+        for index, leg in enumerate(LEGS)
+    },
     flags.STARTING: "collecting samples to find gravity",
     flags.FALLEN: "the robot is tilted by more than 60 degrees: it has fallen, or imu_rpy is wrong",
     flags.UNCERTAIN: "the velocity is too uncertain",

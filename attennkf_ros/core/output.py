@@ -34,6 +34,7 @@ MAX_SPEED_M_S, SPEED_MARGIN_M_S, MAX_JUMP_M = 5.0, 1.0, 0.01  # how fast the pos
 MAX_UNSEEN_M = 1.0  # per step
 AHEAD_M_S2, MAX_AHEAD_M_S, LEG_M = 4.0, 0.3, 0.3  # how a walking trunk strays from its last twist
 SPEED_SIGMA = 0.05  # of the speed: the filter's systematic error
+UNLEARNT_M_S = 0.009  # what a robot unlike the simulator adds to the network's sigma: tilt, timing and scale
 GYRO_SIGMA_RAD_S = 0.007
 
 Row = Annotated[Floats, WIDTH]
@@ -150,7 +151,8 @@ def write_twist_covariance(
         for j in range(3):
             index, own = TWIST_COVARIANCE + 6 * i + j, raw[i][j] + systematic * (i == j)
             unknown = (doubt_m_s**2 + strayed_m_s**2) * (i == j)
+            unlearnt = residual.confidence * UNLEARNT_M_S**2 * (i == j)
             row[RAW + index] = own + unknown
-            row[CORRECTED + index] = learned[i][j] + (1 - residual.confidence) * own + unknown
+            row[CORRECTED + index] = learned[i][j] + (1 - residual.confidence) * own + unknown + unlearnt
         index, bias = TWIST_COVARIANCE + DIAGONAL * (i + 3), inekf.GYRO_BIAS + i
         row[RAW + index] = row[CORRECTED + index] = gyro_variance + P[bias, bias]

@@ -9,12 +9,14 @@ from attennkf_ros.core.intake import guard
 from attennkf_ros.core.maths import lie
 from attennkf_ros.core.maths.lie import Vec, vec, vec_at
 from attennkf_ros.core.outside import corrections, map_pose
+from attennkf_ros.core.params import Params
 from attennkf_ros.core.state import State
-from attennkf_ros.core.trust import bound, health, witness
+from attennkf_ros.core.trust import bound, health, legs, witness
 
 ANCHOR_PERIOD_S = 2.0
 MAX_GAP_S, GAP_SPEED_M_S, GAP_TURN_RAD_S = 10.0, 0.1, 0.3  # what a robot may do unseen, beyond keeping its speed
 VELOCITY_PER_MISS = 0.5  # the share of the feet's unreconciled speed that is taken for an error of the velocity
+STANDING_BIAS_WALK = 1e-4  # rad/s/sqrt(s). Feet that stay put cannot corrupt the bias, so it may follow the warming.
 YAW_BIAS = inekf.GYRO_BIAS + inekf.YAW
 
 
@@ -30,7 +32,8 @@ def read_sensors(state: State) -> None:
     if resumed:
         body.forget_joints(state.body)
         rest.interrupt(state.rest)
-    body.read_imu(state.body, state.params, state.row, state.dt)
+    expected_accel = vec(state.rest.mean_accel)
+    body.read_imu(state.body, state.params, state.row, state.dt, state.rest.at_rest, expected_accel)
     changed = resumed or state.guard.joints_changed
     body.read_legs(state.body, state.params, state.row, state.dt, state.guard.joints_usable, changed)
     if not resumed:
@@ -72,8 +75,15 @@ def resume(state: State) -> None:
 @kernel
 def notice_rides(state: State) -> None:
     """Allow for motion that the legs do not show, and for samples that prove to have been lost."""
-    spin = inekf.unbiased(state.ekf, vec(state.body.mean_gyro))
-    ride.watch(state.ride, vec(state.body.mean_accel), spin, state.rest.legs_still, state.dt)
+    ride.watch(
+        state.ride,
+        state.ekf,
+        state.feet,
+        vec(state.body.mean_accel),
+        vec(state.body.mean_gyro),
+        state.rest.legs_still,
+        state.dt,
+    )
     lost_s = state.guard.clock.unexplained_s
     if state.ride.speed_m_s or lost_s > guard.MAX_STEP_S:
         unseen_m = state.ride.speed_m_s * state.dt + lie.norm(inekf.velocity(state.ekf)) * lost_s
@@ -81,11 +91,25 @@ def notice_rides(state: State) -> None:
 
 
 @kernel
+def _find_gravity_again(state: State) -> None:
+    """After a tumble that saturated the gyro, the heading too may be anything."""
+    reanchor(state)
+    feet.lift_all(state.feet)
+    bound.add_unseen(state.bound, 0.0, startup.level_again(state.ekf, state.params, vec(state.rest.mean_accel)))
+    state.health.settle_s = health.SETTLE_S
+
+
+@kernel
 def prepare_filter(state: State) -> None:
     corrections.apply(state.outside.corrections, state.params, state.ekf, state.rest.at_rest, state.dt)
+    state.standing = feet.are_standing(state.feet)
     if state.rest.at_rest:
         rest.admit_gyro_bias(state.rest, state.ekf, state.params.gyro_noise)
-    else:  # at rest the anchor stays put, or its small errors would add up to a drift
+        if startup.has_lost_gravity(state.ekf, vec(state.rest.mean_accel)):
+            _find_gravity_again(state)
+    elif state.standing:
+        state.ekf.P[YAW_BIAS, YAW_BIAS] += STANDING_BIAS_WALK**2 * state.dt
+    else:  # on the same feet the anchor stays put, or its small errors would add up to a drift
         state.ekf.anchor_age_s += state.dt
     if state.body.legs_dt > body.LOST_JOINTS_S:
         feet.lift_all(state.feet)
@@ -112,7 +136,7 @@ def correct(state: State) -> None:
         give.weigh(state.give, state.body, state.contact, params, state.row, at_rest)
     feet.track(state.feet, state.ekf, state.body, state.contact, state.give, params, at_rest)
     feet.weigh(state.feet, state.contact, params)
-    feet.correct(state.feet, state.ekf, state.body, state.contact, params, at_rest)
+    feet.correct(state.feet, state.ekf, state.body, state.contact, params, at_rest, state.standing)
 
 
 @kernel
@@ -131,7 +155,9 @@ def _flags(state: State) -> int:
     if not state.startup.done:
         return found | flags.STARTING | state.startup.refusal
     found |= health.running_flags(state.health, state.guard, state.body, state.ekf)
-    return found | witness.verdict(state.witness) | flags.RIDING * (state.ride.speed_m_s > 0)
+    if state.leg_check.odd_leg:
+        found |= flags.ODD_LEG << (state.leg_check.odd_leg - 1)
+    return found | witness.verdict(state.witness) | (flags.RIDING if state.ride.riding else 0)
 
 
 @kernel
@@ -160,8 +186,11 @@ def compensate(state: State, found: int) -> bool:
         plane.hold(state.plane)
     held, heading = state.plane.hold_s > 0, lie.heading(lie.mat(state.ekf.rotation))
     usable, climb_m_s = state.params.compensate and not held, state.vertical.shortfall_m_s
+    before_world = vec(state.residual.position_world)
     correction, updated_m_s = state.answer.correction, vec(state.frames.velocity_update)
     residual.advance(state.residual, correction, climb_m_s, updated_m_s, heading, usable, state.rest.at_rest, state.dt)
+    if state.standing:  # over minutes, the least bias of the network would add up to a walk
+        residual.hold_place(state.residual, before_world)
     if state.params.level_floor and state.params.compensate:
         origin_z = output.origin_odom(state.output, state.ekf)[2]
         residual.hold_to_floor(state.residual, state.feet, origin_z, state.params.ball_radius, state.dt)
@@ -188,25 +217,27 @@ def close_frame(state: State, held: bool) -> bool:
 @kernel
 def cross_examine(state: State, found: int) -> None:
     """Check the IMU against the legs over the last frame, widen the bound, and correct a wrong yaw bias."""
-    x, stance, legs, errors = state.ekf.x, state.stance, state.witness, state.bound
+    x, stance, seen, errors = state.ekf.x, state.stance, state.witness, state.bound
     if not found & flags.NO_WITNESS:
-        witness.observe(legs, stance, x[YAW_BIAS], state.rest.at_rest, found & flags.DISPLACED != 0)
+        witness.observe(seen, stance, x[YAW_BIAS], state.rest.at_rest, found & flags.DISPLACED != 0)
+        if seen.stepping_s and not found & flags.DISPLACED:
+            legs.observe(state.leg_check, stance, state.params.geometry)
     if state.rest.at_rest:
-        bound.rest(errors, state.params.gyro_noise, x[YAW_BIAS], stance.span_s)
+        bound.rest(errors, state.params.gyro_noise, state.rest.mean_gyro[2], stance.span_s)
         return
-    bound.turn(errors, legs, stance, lie.heading(lie.mat(state.ekf.rotation)))
+    bound.turn(errors, seen, stance, lie.heading(lie.mat(state.ekf.rotation)))
     learned_m_s = vec(state.answer.correction.drift_sigma_m_s)
-    bound.slip(errors, legs, stance, state.plane.drift_m_s, learned_m_s, state.residual.confidence)
-    by_rad_s = witness.better_bias(legs, errors.bias_is_from_rest) - legs.bias_rad_s
+    bound.slip(errors, seen, stance, state.plane.drift_m_s, learned_m_s, state.residual.confidence)
+    by_rad_s = witness.better_bias(seen, errors.bias_is_from_rest) - seen.bias_rad_s
     if by_rad_s:
         x[YAW_BIAS] += by_rad_s
-        bound.bias_changed(errors, legs, by_rad_s)
-        witness.bias_changed(legs, x[YAW_BIAS])
+        bound.bias_changed(errors, seen, by_rad_s)
+        witness.bias_changed(seen, x[YAW_BIAS])
 
 
 @kernel
 def _write_motion(state: State, ahead_s: float) -> None:
-    doubt_m_s = max(VELOCITY_PER_MISS * state.bound.miss_m_s, state.ride.speed_m_s)
+    doubt_m_s = max(VELOCITY_PER_MISS * state.bound.miss_m_s, state.ride.speed_m_s + state.ride.starting_m_s)
     output.write_motion(state.output, state.ekf, state.residual, vec(state.body.gyro), state.params, ahead_s)
     output.write_pose_covariance(state.output, state.ekf, state.bound, ahead_s)
     output.write_twist_covariance(state.output, state.ekf, state.residual, state.body.gyro_change, doubt_m_s, ahead_s)
@@ -249,6 +280,20 @@ def write_estimate(state: State) -> None:
     map_pose.remember(state.outside, row, state.bound, state.rest.at_rest)
     if state.outside.active:
         map_pose.write(state.outside, row)
+
+
+def remount(state: State, new: Params) -> None:
+    """The IMU proves to be elsewhere on the base. This runs as plain Python."""
+    params, rotation = state.params, lie.mat(state.ekf.rotation)
+    if state.startup.done:
+        reanchor(state)
+        lie.accumulate(
+            state.ekf.origin_odom, lie.rotate(rotation, lie.sub(vec(new.imu_position), vec(params.imu_position))), 1.0
+        )
+        feet.lift_all(state.feet)
+        body.forget_joints(state.body)
+        startup.loosen(state.ekf, (float(abs(new.imu_rotation - params.imu_rotation).max()), 0.0))
+    params.imu_position, params.imu_rotation = new.imu_position, new.imu_rotation
 
 
 def set_pose(state: State, position_odom: Vec, yaw: float) -> None:

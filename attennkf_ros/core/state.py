@@ -25,6 +25,7 @@ from attennkf_ros.core.outside.placement import Outside
 from attennkf_ros.core.params import Params
 from attennkf_ros.core.trust.bound import Bound
 from attennkf_ros.core.trust.health import Health
+from attennkf_ros.core.trust.legs import LegCheck
 from attennkf_ros.core.trust.witness import Witness
 
 
@@ -42,6 +43,7 @@ class State(Record):
     contact: Contact
     contact_due: bool
     feet: Feet
+    standing: bool  # the same four feet have been planted for a while
     give: Give
     frames: Frames
     stance: Stance
@@ -52,6 +54,7 @@ class State(Record):
     vertical: Vertical
     residual: Residual
     witness: Witness
+    leg_check: LegCheck
     bound: Bound
     health: Health
     outside: Outside

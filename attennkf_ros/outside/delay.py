@@ -17,7 +17,7 @@ DELAYS_S = np.arange(0, 1.5, 0.025)
 BASELINE_S, MEMORY_S = 0.5, 30.0
 LEGS_SHARE, LEGS_M, GYRO_RAD = 0.1, 0.02, 0.015  # /odom's own error over the baseline, slip included
 OUTLIER = 9.0  # chi-squared, beyond which a misfit counts no more
-EVIDENCE = 6.0  # chi-squared seconds, by which another delay must fit better: several baselines' worth
+EVIDENCE = 4.0  # chi-squared seconds, by which another delay must fit better: several baselines' worth
 LEAST_CHANGE_S = 0.06  # less is within the source's own error at walking speed
 
 

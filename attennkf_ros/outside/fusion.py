@@ -111,7 +111,7 @@ class Fusion:
         """The pose in the levelled map, at the instant that it was measured."""
         level = xyzw is None or not xyzw[:2].any()
         planar = bool(level and position[2] == 0) or variances[2] >= SILENT_VARIANCE
-        rotation, yaw, sigmas = None, math.nan, np.fmax(np.sqrt(np.abs(variances)), LEAST_SIGMA)
+        rotation, yaw, sigmas = None, math.nan, np.fmax(np.sqrt(np.maximum(variances, 0)), LEAST_SIGMA)
         if xyzw is not None and variances[3] < NO_YAW_RAD**2:
             rotation = np.array(lie.from_quaternion(tuple(xyzw / np.linalg.norm(xyzw))))
         retilted = rotation is not None and not level and self._levelling.add(position, rotation, mark)

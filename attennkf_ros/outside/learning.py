@@ -34,10 +34,10 @@ MAX_STEP_S = 10.0  # slam_toolbox and AMCL send a pose only every so many decime
 # On the spot the legs' sway and drift are all error, and would pass for a stride that is far too long.
 WALKING_M_S, WALKING_TIME_S = 0.12, 1.0
 
-CLEAR_SIGMAS = (2.5, 3.5)  # a correction counts from the first of these, and in full from the second
+CLEAR_SIGMAS = (2.0, 3.0)  # a correction counts from the first of these, and in full from the second
 LEAST_SIGMA = np.array([0.003, 0.001, 2e-4])  # what differs between one walk and the next
 # A correction that is less certain than this could do more harm than it cures.
-USEFUL_SIGMA = np.array([0.012, 0.01, 0.003])
+USEFUL_SIGMA = np.array([0.016, 0.01, 0.003])
 LIMITS = np.array([0.1, 0.05, 0.01])
 MAX_STRIDE_ERROR, MAX_GYRO_ERROR = 0.12, 0.08  # more is slip, a fault, or a wrong measurement
 MAX_BIAS_RAD_S = 0.05  # that the setting may have

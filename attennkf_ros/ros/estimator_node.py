@@ -10,9 +10,9 @@ from rcl_interfaces.msg import SetParametersResult
 from rclpy.executors import SingleThreadedExecutor
 from std_srvs.srv import Empty
 
-from attennkf_ros.config import GROUPS, make_configs
+from attennkf_ros.config import GROUPS, Config, make_configs
 from attennkf_ros.core.flags import STARTING
-from attennkf_ros.core.maths.rotations import yaw_of
+from attennkf_ros.core.maths.rotations import matrix_from_rpy, yaw_of
 from attennkf_ros.core.output import ACCEPTED, FLAGS, T
 from attennkf_ros.errors import LogError
 from attennkf_ros.estimator import Estimator
@@ -38,6 +38,7 @@ GRAPH_PERIOD_S = 0.2
 DIAGNOSTICS_PERIOD_S = 1.0
 LISTEN_FIRST_S = 1.0
 UNMOVED = 0.05  # m or rad from the start
+SLIGHT_TURN_RAD = 0.1  # of the IMU's mounting, which the running filter absorbs
 
 
 class EstimatorNode:
@@ -81,7 +82,7 @@ class EstimatorNode:
         self._answered, self._answered_at, self._stale = False, -math.inf, True
         self._behind, self._skewed_s, self._pace = False, 0.0, Pace()
         self._imu_doubt, self._imu_refusals = "", set[str]()
-        self._resume_at: tuple[Any, float] | None = None
+        self._resume_at: tuple[Any, float, float, float] | None = None
 
     def _listen_first(self) -> None:
         """If /odom is taken, find out before sending anything: its owner may be walking a robot."""
@@ -103,7 +104,8 @@ class EstimatorNode:
             self._flags, self._behind, self._stale = out[FLAGS], behind, self._stale and not self._answered
             self._report()  # before the estimate that it describes
             if ready and self._resume_at:
-                self._estimator.set_pose(*self._resume_at)
+                self._estimator.set_pose(*self._resume_at[:2])
+                self._estimator.widen(*self._resume_at[2:])
                 self._resume_at = None
                 return
         if ready and out[ACCEPTED]:
@@ -136,13 +138,24 @@ class EstimatorNode:
         if self._outputs.publish_tf:
             self._static.warn_once(self._outputs.layout.note)
         if config := self._static.remounted(self._messages.imu_frames.name, self._estimator.config):
-            latest, resume_at = self._estimator.estimate, self._resume_at
-            yaw = yaw_of(*latest.orientation)
-            if max(*abs(latest.position[:2]), abs(yaw)) > UNMOVED:  # otherwise a fresh start has the truer height
-                resume_at = latest.position, yaw
-            self._estimator.remount(config)
-            self._restart()
-            self._resume_at = resume_at
+            self._remount(config)
+
+    def _remount(self, config: Config) -> None:
+        """A slight change is taken in its stride. After any other the filter starts again, from the same pose."""
+        latest, turn = (
+            self._estimator.estimate,
+            matrix_from_rpy(*config.imu_rpy) - matrix_from_rpy(*self._estimator.config.imu_rpy),
+        )
+        yaw, resume_at = yaw_of(*latest.orientation), self._resume_at
+        has_moved = max(*abs(latest.position[:2]), abs(yaw)) > UNMOVED  # otherwise a fresh start has the truer height
+        self._estimator.remount(config)
+        if has_moved and abs(turn).max() < SLIGHT_TURN_RAD:
+            return
+        if has_moved:
+            sigmas = latest.pose_covariance.diagonal() ** 0.5
+            resume_at = latest.position, yaw, float(sigmas[:3].max()), float(sigmas[5])
+        self._restart()
+        self._resume_at = resume_at
 
     def _on_reset(self, _: Any, response: Any) -> Any:
         self._node.get_logger().info("reset: starting again from the origin")

@@ -41,6 +41,16 @@ def gyro_biased(bias_rad_s: float, rows: Array, from_s: float = 0.0, until_s: fl
     return _replaced(rows, GYRO, rows[:, GYRO] + np.outer((t >= from_s) & (t < until_s), (0, 0, bias_rad_s)))
 
 
+def gyro_warming(bias_rad_s: float, over_s: float, rows: Array) -> Array:
+    share = np.minimum((rows[:, sample.T] - rows[0, sample.T]) / over_s, 1.0)
+    return _replaced(rows, GYRO, rows[:, GYRO] + np.outer(share, (0, 0, bias_rad_s)))
+
+
+def joint_offset(joint: int, angle_rad: float, rows: Array) -> Array:
+    column = slice(sample.Q + joint, sample.Q + joint + 1)
+    return _replaced(rows, column, rows[:, column] + angle_rad)
+
+
 def joints_flipped(signs: tuple[int, int, int], rows: Array) -> Array:
     return _replaced(rows, JOINTS, rows[:, JOINTS] * np.tile(signs, 12))
 
@@ -66,10 +76,15 @@ FAULTS: dict[str, Callable[[Array], Array]] = {
     "IMU yawed by 180 degrees": partial(imu_mounted, (0, 0, 180)),
     "gyro at half scale": partial(gyro_scaled, 0.5),
     "gyro at four fifths": partial(gyro_scaled, 0.8),
+    "gyro 5 % low": partial(gyro_scaled, 0.95),
+    "gyro 15 % high": partial(gyro_scaled, 1.15),
+    "gyro warming by 0.01 rad/s in 3 minutes": partial(gyro_warming, 0.01, 180),
     "gyro biased by 0.07 rad/s": partial(gyro_biased, 0.07),
     "turned on a cart at the start": partial(gyro_biased, 0.03, until_s=2.0),
     "thighs flipped": partial(joints_flipped, (1, -1, 1)),
     "hips flipped": partial(joints_flipped, (-1, 1, 1)),
+    "a thigh off by a motor's turn": partial(joint_offset, 4, 0.99),
+    "a knee off by a motor's turn": partial(joint_offset, 8, -0.66),
     "left and right legs swapped": partial(legs_reordered, (1, 0, 3, 2)),
     "one leg frozen": partial(legs_frozen, 1),
     "three legs frozen": partial(legs_frozen, 3),

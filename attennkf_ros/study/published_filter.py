@@ -26,7 +26,7 @@ def _track(state: State, down: Floats, slip_speed: float, slip_noise: float) -> 
             foot = state.feet[leg]
             foot.wander_m2_s = params.foot_noise**2 + slip_noise**2 * (foot.slip_m_s > slip_speed)
             foot.vertical_wander_m2_s = foot.wander_m2_s
-        feet.correct(state.feet, ekf, state.body, state.contact, params, at_rest)
+        feet.correct(state.feet, ekf, state.body, state.contact, params, at_rest, False)
     stages.judge(state)
 
 

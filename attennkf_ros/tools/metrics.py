@@ -19,6 +19,7 @@ from attennkf_ros.tools.trajectory import Trajectory, turned
 GRID_S = 0.1
 CHI2_95_3D = 7.815
 VELOCITY_SPAN_S = 0.08  # motion capture is too noisy to differentiate over less
+REFERENCE_NOISE_M_S = 0.003  # a third of the least velocity sigma that is published
 
 
 def _on_grid(reference: Trajectory, estimate: Trajectory) -> tuple[Trajectory, Trajectory]:
@@ -62,6 +63,19 @@ def position_error(reference: Trajectory, estimate: Trajectory, segment_m: float
 def velocity_errors(reference: Trajectory, estimate: Trajectory) -> Array:
     """In the base frame, at each of the estimate's stamps."""
     return estimate.velocity_body - reference.at(estimate.t).velocity_body
+
+
+def differentiated(reference: Trajectory) -> Trajectory:
+    """With a velocity to judge instants by: from differences over the shortest span that its own noise allows.
+
+    Over a longer span the trunk's bounce is smoothed away, and would count as the estimate's error.
+    """
+    # A fourth difference leaves next to nothing of a walk, and 70 times the variance of white noise.
+    noise_m = np.sqrt(np.square(np.diff(reference.position, 4, axis=0)).mean() / 70) if len(reference.t) > 4 else 0.0
+    period_s = float(np.median(np.diff(reference.t)))
+    return reference.smoothed(
+        min(max(np.sqrt(2) * noise_m / REFERENCE_NOISE_M_S, 2 * period_s), max(VELOCITY_SPAN_S, 2 * period_s))
+    )
 
 
 def smoothed_velocity_error(reference: Trajectory, estimate: Trajectory) -> float:

@@ -10,7 +10,7 @@ from attennkf_ros.core import output, sample
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.support.markdown import markdown_table
 from attennkf_ros.tools.honesty import judge
-from attennkf_ros.tools.metrics import VELOCITY_SPAN_S, fit_marker, segment_errors
+from attennkf_ros.tools.metrics import differentiated, fit_marker, segment_errors
 from attennkf_ros.tools.recording import estimates_of
 from attennkf_ros.tools.trajectory import Trajectory
 
@@ -50,7 +50,7 @@ def _fitted(walk: Walk, estimate: Trajectory) -> Trajectory:
 
 def base_reference(walk: Walk) -> Trajectory:
     """The reference at the base, with a velocity smooth enough to judge by."""
-    return _fitted(walk, Trajectory.from_estimates(_estimates(walk, walk.rows))).smoothed(VELOCITY_SPAN_S)
+    return differentiated(_fitted(walk, Trajectory.from_estimates(_estimates(walk, walk.rows))))
 
 
 def _errors(walk: Walk, estimates: Array, block: int = output.CORRECTED) -> str:

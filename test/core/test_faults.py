@@ -109,7 +109,6 @@ def test_starting_with_folded_or_stretched_legs(q, height_m):
     [
         (ACCEL, 1 / 9.81, "in g"),
         (Q, 57.3, "degrees"),
-        (ACCEL, [1, -1, -1], "upside down"),
         (Q, -1, "calf angles"),
         (slice(1, 19), 0, "all zero"),
         (0, 1000, "seconds"),
@@ -126,6 +125,12 @@ def test_unusable_input_is_refused_by_name(rows, columns, factor, cause):
 def test_legs_in_the_wrong_order_are_reported(square, order):
     rows = changed(square[0], EVERY, Q, lambda q: q.reshape(-1, 4, 3)[:, order].reshape(-1, 12))
     assert (statuses(run(rows)[2]) != Status.OK).mean() > 0.3 > 0.05 > (statuses(run(square[0])[2]) != Status.OK).mean()
+
+
+def test_an_imu_that_is_upside_down_is_never_valid_and_is_named(rows):
+    estimator = Estimator()
+    rows[:, sample.GYRO : sample.Q] *= [1, -1, -1] * 2
+    assert (statuses(estimator.run(rows)) == Status.INVALID).all() and "upside down" in estimator.problem
 
 
 def test_a_gyro_in_degrees_is_invalid(rows):

@@ -111,7 +111,7 @@ def test_poses_stamped_on_arrival_are_found_late_and_named(late_s, oriented):
 
 @pytest.mark.parametrize("ahead_s", [30.0, -30.0, 1.7e9])
 def test_another_clock_is_named_with_the_offset_that_cures_it(ahead_s):
-    rows, true = walk()[0][:3000], walk()[1].between(0, 11)
+    rows, true = walk()[0][:3000], walk()[1].between(0, 12.1)
     estimator, cured = (
         fuse(rows, degraded(true), stamped_ahead_s=ahead_s, **s) for s in ({}, {"pose_time_offset": -ahead_s})
     )

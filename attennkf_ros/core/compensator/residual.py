@@ -66,6 +66,11 @@ def advance(
 
 
 @kernel
+def hold_place(residual: Residual, before_world: lie.Vec) -> None:
+    residual.position_world[0], residual.position_world[1] = before_world[0], before_world[1]
+
+
+@kernel
 def hold_to_floor(residual: Residual, feet: Feet, origin_z: float, foot_radius: float, dt: float) -> None:
     for index in range(4):
         if feet[index].planted:

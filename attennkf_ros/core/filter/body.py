@@ -19,6 +19,7 @@ MAX_JOINT_INTERVAL_S = 0.13
 LEAST_INTERVAL_SHARE = 0.25  # of the IMU's, however the joints' own stamps bunch
 LOST_JOINTS_S = 0.15
 ROUGHNESS_TIME_S = 0.01
+GLITCH_M_S2, LONGEST_GLITCH_S = 3.0, 0.07  # more than any lift or vehicle gives at once; three samples at 50 Hz
 HOLE_S = 0.045  # in a longer interval, a good part of a stride is missing
 HOLE_GYRO_RAD_S, HOLE_ACCEL_M_S2 = 0.5, 3.0
 
@@ -40,6 +41,7 @@ class Body(Record):
     mean_accel: Vec3
     gyro_change: float  # mean square of the change between samples
     accel_change: float
+    glitch_s: float  # for how long the accelerometer of a robot at rest has been wild
     legs: Annotated[Sequence[Leg], 4]
     legs_fresh: bool
     legs_known: bool  # the sample before this one had joints too
@@ -56,11 +58,16 @@ def forget_joints(body: Body) -> None:
 
 
 @kernel
-def read_imu(body: Body, params: Params, row: sample.Row, dt: float) -> None:
+def read_imu(body: Body, params: Params, row: sample.Row, dt: float, at_rest: bool, resting_accel: lie.Vec) -> None:
     """dt is zero for the first sample after a gap."""
     mount, raw, gain = lie.mat(params.imu_rotation), vec_at(row, sample.GYRO), vec(params.gyro_scale)
     gyro = rotate(mount, (raw[0] * gain[0], raw[1] * gain[1], raw[2] * gain[2]))
     accel = rotate(mount, vec_at(row, sample.ACCEL))
+    # A true blow moves the joints or the gyro, which ends the rest within milliseconds.
+    jolted = at_rest and lie.norm(sub(accel, resting_accel)) > GLITCH_M_S2
+    body.glitch_s = body.glitch_s + dt if jolted else 0.0
+    if jolted and body.glitch_s < LONGEST_GLITCH_S:
+        accel = resting_accel
     gyro_step, accel_step = sub(gyro, vec(body.gyro)), sub(accel, vec(body.accel))
     put(body.mean_gyro, add_scaled(gyro, gyro_step, -0.5))
     put(body.mean_accel, add_scaled(accel, accel_step, -0.5))

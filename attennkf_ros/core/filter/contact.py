@@ -49,6 +49,7 @@ class Contact(Record):
     blind_s: float
     stepping_s: float
     unloaded: bool  # force or torque shows that the legs hang free
+    corroborated: bool  # both do, so a network that disagrees is the one that is wrong
     decided: bool
     failed: bool  # the network's last output was unusable
 
@@ -104,19 +105,20 @@ def forget(contact: Contact) -> None:
 @kernel
 def _watch_load(contact: Contact, body: Body, rest: Rest, size: float) -> None:
     """The legs hang free if one input finds all four unloaded, and none finds a load."""
-    all_up, any_down, drop_m = False, False, 0.0
+    all_up, any_down, drop_m = 0, False, 0.0
     for kind in (FORCE, TORQUE):
         ups = 0
         for index in range(4):
             source = contact.feet[index].sources[kind]
             ups += source.may_lift and source.vote < 0
             any_down |= source.may_lift and source.vote > 0
-        all_up |= ups == 4
+        all_up += ups == 4
     for index in range(4):
         drop_m -= 0.25 * body.legs[index].foot_body[2]
     # Nothing lifts a robot without moving it, so a load that vanishes at rest is a sensor that has died.
     may_begin = contact.unloaded or not rest.at_rest
-    contact.unloaded = all_up and not any_down and may_begin and drop_m > FOLDED_M * size
+    contact.unloaded = all_up > 0 and not any_down and may_begin and drop_m > FOLDED_M * size
+    contact.corroborated = contact.unloaded and all_up > 1
 
 
 @kernel
@@ -134,7 +136,7 @@ def decide(contact: Contact, body: Body, rest: Rest, params: Params, row: sample
             foot.sliding_m_s = foot.sinking_m_s = 0.0
         phase = inputs.UNSURE
         if rest.at_rest or learned > NETWORK_SURE:
-            phase = inputs.UNSURE if contact.unloaded and rest.at_rest else inputs.STANCE
+            phase = inputs.UNSURE if contact.corroborated or (contact.unloaded and rest.at_rest) else inputs.STANCE
         elif learned < -NETWORK_SURE:
             phase, contact.stepping_s = inputs.SWING, STEPPING_S
         foot.sources[FORCE].vote = inputs.force_vote(foot.force_range, row[sample.FORCE + index], phase, stepping, dt)

@@ -18,6 +18,8 @@ from attennkf_ros.core.params import Params
 SLIP_STEEPNESS_S_M, SLIP_MIDPOINT_M_S = 20.0, 0.2
 DOUBT_SIGMAS, USUAL_DOUBT_M_S = 3.0, 0.15
 MAX_FOOT_SPEED_M_S = 3.0
+STANDING_S = 1.5  # longer than the stance of the slowest crawl
+STANDING_SLIP_M_S = 0.1  # what the encoders' noise and the legs' compliance can feign
 
 
 class Foot(Record):
@@ -83,13 +85,16 @@ def weigh(feet: Feet, contact: Contact, params: Params) -> None:
 
 
 @kernel
-def correct(feet: Feet, ekf: Filter, body: Body, contact: Contact, params: Params, at_rest: bool) -> None:
+def correct(
+    feet: Feet, ekf: Filter, body: Body, contact: Contact, params: Params, at_rest: bool, standing: bool
+) -> None:
     """Let the footholds wander, update the filter with the planted feet, and plant those that have landed."""
     dt, variance = body.legs_dt, params.kinematics_noise**2
     for index in range(4):
         foot = feet[index]
         foot.stance_s += dt * foot.planted
-        if foot.planted and not at_rest:  # at rest the feet hold yaw and position, and so reveal the gyro's bias
+        # Feet that stay put hold yaw and position, however the trunk sways, and so reveal the gyro's bias.
+        if foot.planted and not (at_rest or (standing and foot.slip_m_s < STANDING_SLIP_M_S)):
             inekf.add_noise(ekf, inekf.foothold(index), foot.wander_m2_s * dt, foot.vertical_wander_m2_s * dt)
     for index in range(4):
         if feet[index].planted:
@@ -102,6 +107,11 @@ def correct(feet: Feet, ekf: Filter, body: Body, contact: Contact, params: Param
             if not foot.planted:
                 inekf.plant(ekf, index, foot_body, variance)
                 foot.planted = True
+
+
+@kernel
+def are_standing(feet: Feet) -> bool:
+    return min(min(feet[0].stance_s, feet[1].stance_s), min(feet[2].stance_s, feet[3].stance_s)) > STANDING_S
 
 
 @kernel

@@ -30,6 +30,7 @@ TAIL_DEGREES = 4.0
 RARE_LOSS = 0.001  # the chance of a loss in a stream that has shown none
 FULL_QUEUE_S = 1.5  # a long queue is likelier to have overflowed
 MIN_INTERVAL_S = 1e-5
+MAX_LOST_IN_A_ROW = 8  # at 30 % loss, once in 15,000 samples; a longer pause is likelier a queue's first
 MAX_START_RAD_S = 10.0
 EARLY_PERIODS, LONG_PERIODS, LOSS_PERIODS = 0.5, 1.25, 1.5
 SPIKE_GAIN, SPIKE_RETURN = 1.5, 0.25
@@ -170,8 +171,10 @@ def _choose(clock: Clock, step_s: float, due_s: float, travel_rad: float) -> flo
     stamps, period = clock.by_stamps, clock.by_period
     stamps.elapsed_s += step_s
     period.elapsed_s += due_s
+    # Still joints cannot tell. But a queue sends some samples early, so a stream with none has only lost some.
+    unqueued = clock.since_early >= min(clock.samples, MEMORY) and step_s < MAX_LOST_IN_A_ROW * due_s
     if not travel_rad > 0:  # held or unusable joints
-        return step_s if clock.moving and stamps.scatter <= period.scatter else due_s
+        return step_s if (stamps.scatter <= period.scatter if clock.moving else unqueued) else due_s
     stamped_s, expected_s = max(stamps.elapsed_s, MIN_INTERVAL_S), period.elapsed_s
     stamps.elapsed_s = period.elapsed_s = 0.0
     log_speed = math.log(travel_rad / expected_s)
@@ -180,7 +183,7 @@ def _choose(clock: Clock, step_s: float, due_s: float, travel_rad: float) -> flo
         clock.scatter = clock.scatter or FIRST_SCATTER**2
         stamps.log_speed = period.log_speed = log_speed
         # Joints that were still and are now elsewhere: the fastest that they can have started tells the time.
-        return clamp(travel_rad / MAX_START_RAD_S, due_s, max(step_s, due_s))
+        return step_s if unqueued else clamp(travel_rad / MAX_START_RAD_S, due_s, max(step_s, due_s))
 
     by_stamps, by_period = math.log(travel_rad / stamped_s) - stamps.log_speed, log_speed - period.log_speed
     variance = clock.scatter + MIN_SCATTER**2

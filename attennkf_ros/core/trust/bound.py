@@ -12,8 +12,11 @@ from attennkf_ros.core.maths.lie import Mat, Vec, vec
 from attennkf_ros.core.trust import evidence
 from attennkf_ros.core.trust.witness import TURN_MEMORY_S, Witness
 
-GYRO_SCALE_SIGMA = 0.008  # recorded robots are up to 1.6 % off
-UNSEEN_BIAS_RAD_S = 0.004  # before the robot has been at rest
+GYRO_SCALE_SIGMA = 0.017  # the legs cannot show a scale that is 5 % off, so three sigmas must cover it
+# Likewise for a difference that they do show, but which twisting feet could explain. Those read a turn 0 to 10 % short.
+TWIST_SHARE, SEEN_SCALE_SIGMAS = 0.05, 2.2
+WARMING_RAD_S2, WARM_RAD_S = 2.2e-5, 0.004  # three sigmas cover a bias that grows to 0.01 rad/s in three minutes
+UNSEEN_BIAS_RAD_S = 0.0055  # before the robot has been at rest; three sigmas reach what the legs can show
 LEAST_BIAS_RAD_S = 3e-4  # what walking and warming up add
 CART_SHARE = 0.4  # of a bias learnt at rest, which may have been a slow turn of the whole robot
 BIAS_EVEN_SIGMAS, SCALE_EVEN_SIGMAS = 3.0, 1.8  # the latter counts from the edge of what is healthy
@@ -49,6 +52,8 @@ class Drift(Record):
 class Bound(Record):
     by_bias: HeadingError
     by_scale: HeadingError
+    since_rest: Vec3  # what a unit of bias has done to x, y and yaw since the last rest
+    walking_bias_rad_s: float  # what the filter took for the bias meanwhile
     raw: Drift
     corrected: Drift
     displacement_world: Vec3
@@ -66,9 +71,15 @@ def _settle(error: HeadingError, share: float) -> None:
 
 
 @kernel
+def _carry(error: Vec3, moved_world: Vec) -> None:
+    """An error of yaw becomes one of position as the robot moves."""
+    error[0], error[1] = error[0] - error[2] * moved_world[1], error[1] + error[2] * moved_world[0]
+
+
+@kernel
 def _grow(error: HeadingError, turn_rad: float, moved_world: Vec, dt: float) -> None:
     for part in (error.settled, error.recent):
-        part[0], part[1] = part[0] - part[2] * moved_world[1], part[1] + part[2] * moved_world[0]
+        _carry(part, moved_world)
     error.recent[2] += turn_rad
     _settle(error, dt / TURN_MEMORY_S)
 
@@ -87,11 +98,17 @@ def turn(bound: Bound, witness: Witness, stance: Stance, heading: Mat) -> None:
     moved_world = lie.scale(lie.rotate(heading, vec(stance.velocity)), dt)
     lie.accumulate(bound.displacement_world, moved_world, 1.0)
     known_variance = 1 / (bound.bias_information + UNSEEN_BIAS_RAD_S**-2) + LEAST_BIAS_RAD_S**2
+    _carry(bound.since_rest, moved_world)
+    bound.since_rest[2], bound.walking_bias_rad_s = bound.since_rest[2] + dt, witness.bias_rad_s
+    known_variance += min(WARMING_RAD_S2 * bound.since_rest[2], WARM_RAD_S) ** 2
     suspected_rad_s = max(
         evidence.suspected(witness.gyro_bias, BIAS_EVEN_SIGMAS), CART_SHARE * bound.unconfirmed_bias_rad_s
     )
     bound.by_bias.sigma = math.sqrt(known_variance + suspected_rad_s**2)
-    bound.by_scale.sigma = math.hypot(GYRO_SCALE_SIGMA, evidence.suspected(witness.gyro_scale, SCALE_EVEN_SIGMAS))
+    bound.by_scale.sigma = math.hypot(
+        max(GYRO_SCALE_SIGMA, max(witness.seen_scale - TWIST_SHARE, -witness.seen_scale) / SEEN_SCALE_SIGMAS),
+        evidence.suspected(witness.gyro_scale, SCALE_EVEN_SIGMAS),
+    )
     _grow(bound.by_bias, dt, moved_world, dt)
     _grow(bound.by_scale, stance.turn_rad, moved_world, dt)
 
@@ -116,16 +133,20 @@ def bias_changed(bound: Bound, witness: Witness, by_rad_s: float) -> None:
     """The legs have overruled the bias. The old one has already turned the pose, and the new one is only theirs."""
     bound.by_bias.sigma = abs(by_rad_s)
     _settle(bound.by_bias, 1.0)
+    lie.put(bound.since_rest, lie.ZERO)
     bound.bias_is_from_rest = False
     bound.bias_information, bound.unconfirmed_bias_rad_s = 0.0, witness.gyro_bias.sigma / CART_SHARE
 
 
 @kernel
 def rest(bound: Bound, gyro_noise: float, bias_rad_s: float, dt: float) -> None:
-    """Take one frame at rest, in which the filter has `bias_rad_s` for the gyro's yaw."""
-    if not bound.bias_is_from_rest:  # whatever it learns now was wrong until now
-        bound.by_bias.sigma = max(bound.by_bias.sigma, abs(bias_rad_s))
+    """Take one frame at rest, in which the gyro's yaw reads `bias_rad_s`."""
     _settle(bound.by_bias, 1.0)
+    # The bias has been measured, so the error that it caused is known. The pose keeps it, and two sigmas cover it.
+    missed_rad_s = 0.5 * abs(bias_rad_s - bound.walking_bias_rad_s)
+    if missed_rad_s * bound.since_rest[2] > bound.by_bias.settled[2]:
+        lie.put(bound.by_bias.settled, lie.scale(vec(bound.since_rest), missed_rad_s))
+    lie.put(bound.since_rest, lie.ZERO)
     bound.bias_is_from_rest = True
     bound.bias_information += dt / gyro_noise**2
     bound.unconfirmed_bias_rad_s, bound.miss_m_s = abs(bias_rad_s), 0.0
@@ -146,6 +167,7 @@ def set_pose(bound: Bound) -> None:
     for drift in (bound.raw, bound.corrected):
         drift.horizontal_m2 = drift.carried_over_m = drift.vertical_m = 0.0
     lie.put(bound.displacement_world, lie.ZERO)
+    lie.put(bound.since_rest, lie.ZERO)
     bound.unseen_m = 0.0
 
 

@@ -103,5 +103,6 @@ def running_flags(health: Health, guard: Guard, body: Body, ekf: inekf.Filter) -
         | flags.REPEATING * (guard.unchanged_s > REPEATING_S and _is_measured(guard, body))
         | flags.FROZEN * health.frozen
         | flags.FALLEN * (lie.mat(ekf.rotation)[2][2] < MAX_TILT_COSINE)
+        | flags.UPSIDE_DOWN * (lie.mat(ekf.rotation)[2][2] < -MAX_TILT_COSINE)
         | flags.UNCERTAIN * (health.airborne_s > LOST_CONTACT_S or doubtful)
     )

@@ -69,6 +69,7 @@ class Witness(Record):
     slope: slope.Slope
     gyro_bias: Finding
     gyro_scale: Finding
+    seen_scale: float  # by which the gyro turns more than the legs, healthy or not
     unseen_turn_rad: float  # what the gyro turned and the legs did not, over the evidence
     rock_along: Finding
     rock_across: Finding
@@ -154,6 +155,7 @@ def _judge_gyro(witness: Witness) -> None:
 
     likely_bias_rad_s = witness.bias_rad_s + bias_rad_s * witness.gyro_bias.raised
     scale, error = evidence.solve_one(witness.turning, 1, likely_bias_rad_s, 0.0, SCALE_SPREAD)
+    witness.seen_scale = scale
     deviation = scale - lie.clamp(scale, *USUAL_SCALE)
     rate_rad_s = max(evidence.root_mean_square(witness.turning, 1), STRAIGHT_RAD_S)
     turned_rad = rate_rad_s * (evidence.duration_s(witness.turning) + evidence.MIN_EVIDENCE_S)

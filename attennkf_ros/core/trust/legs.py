@@ -1,0 +1,45 @@
+"""One leg that stands unlike the other three, as it does if a joint's zero is off by a turn of its motor.
+
+Each foot's mean place is taken from its own hip, and mirrored left to right. On any gait or ground at least
+one other leg has nearly the same. A motor's turn is 0.66 or 0.99 rad on a Go1, which moves a foot by 0.13 m or more.
+"""
+
+import math
+from typing import Annotated
+
+from attennkf_ros.core.compiler.jit import kernel
+from attennkf_ros.core.compiler.records import Floats, Record
+from attennkf_ros.core.ground.stance import Stance
+from attennkf_ros.core.maths import lie
+from attennkf_ros.core.maths.kinematics import LEFT, Geometry
+from attennkf_ros.core.maths.lie import sub, vec
+
+MEMORY_S = 1.5  # several strides, so that a step under one foot passes
+LEAST_S = 0.9  # of stepping, before a verdict
+RAISE_M, CLEAR_M = 0.09, 0.06  # at size 1. Healthy simulated and recorded legs stay within the latter.
+
+
+class LegCheck(Record):
+    places: Annotated[Floats, 4, 3]
+    seen_s: float
+    odd_leg: int  # one more than its index, or zero
+
+
+@kernel
+def observe(check: LegCheck, stance: Stance, geometry: Geometry) -> None:
+    """Take a frame in which the robot steps."""
+    memory_s, check.seen_s = min(check.seen_s, MEMORY_S), check.seen_s + stance.span_s
+    for leg in range(4):
+        hip = sub(vec(geometry.legs[leg].links[0]), vec(geometry.middle))
+        x, y, z = sub(vec(stance.feet[leg].position), hip)
+        lie.follow_vec(check.places[leg], (x, LEFT[leg] * y, z), stance.span_s, memory_s)
+    worst_m, worst = 0.0, 0
+    for leg in range(4):
+        nearest_m = math.inf
+        for other in range(4):
+            if other != leg:
+                nearest_m = min(nearest_m, lie.norm(sub(vec(check.places[leg]), vec(check.places[other]))))
+        if nearest_m > worst_m:
+            worst_m, worst = nearest_m, leg + 1
+    limit_m = geometry.relative_size * (CLEAR_M if check.odd_leg else RAISE_M)
+    check.odd_leg = worst if worst_m > limit_m and check.seen_s > LEAST_S else 0
