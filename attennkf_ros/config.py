@@ -25,11 +25,11 @@ class Config:
 
     robot: str = setting("go1", "Geometry profile. A fine-tuned model fits only its own robot.", choices=PROFILES)
     urdf: str = setting("", "A URDF file to use in the profile's place. For the node, robot_description takes that.")
-    hip_x: float = setting(None, "Hip joint ahead of the base, m.", 0.05, 1)
+    hip_x: float = setting(None, "Hip joint ahead of the base, m.", 0.02, 1)
     hip_y: float = setting(None, "Hip joint beside the base, m.", 0, 0.5)
     thigh_offset: float = setting(None, "Thigh outboard of the hip joint, m.", 0, 0.5)
-    thigh_length: float = setting(None, "Thigh length, m.", 0.05, 1)
-    calf_length: float = setting(None, "Knee to the foot's centre, m.", 0.05, 1)
+    thigh_length: float = setting(None, "Thigh length, m.", 0.02, 1)
+    calf_length: float = setting(None, "Knee to the foot's centre, m.", 0.02, 1)
     foot_radius: float = setting(None, "Radius on which the foot rolls, m.", 0, 0.1)
     mass: float = setting(None, "Total mass, kg; scales contact evidence from torque.", 1, 200)
 

@@ -1,10 +1,16 @@
-"""Refuses, on import, a library that is absent or too old: colcon and rosdep check no versions."""
+"""Refuses, on import, a Python or a library that is absent or too old: colcon and rosdep check no versions.
+
+Python 3.8 must be able to run this file, to be told so.
+"""
+
+from __future__ import annotations
 
 import re
 import sys
-from importlib import metadata, util
+from importlib import import_module, metadata, util
 from typing import Any
 
+OLDEST_PYTHON = (3, 10)
 OLDEST = {"numba": "0.57", "numpy": "1.22", "onnxruntime": "1.16"}
 # A distro's SciPy and ROS messages need a NumPy near its own: 1.21 on Ubuntu 22.04, 1.26 on 24.04.
 _NUMPY = {(3, 10): ' "numpy<1.25"', (3, 11): ' "numpy<2"', (3, 12): ' "numpy<2"'}.get(sys.version_info[:2], "")
@@ -36,7 +42,24 @@ def _refuse(message: str) -> None:
     raise refusal
 
 
+def _import_numba() -> None:
+    """numba fails to import beside coverage before 7.6.1, which colcon's Debian packages bring (numba issue 10239)."""
+    if "coverage" in sys.modules or _fault("coverage", "7.7") in (None, "none"):
+        return
+    sys.modules["coverage"] = None  # type: ignore[assignment]
+    try:
+        import_module("numba")
+    finally:
+        del sys.modules["coverage"]
+
+
 def _check() -> None:
+    if sys.version_info[:2] < OLDEST_PYTHON:
+        python = ".".join(map(str, sys.version_info[:2]))
+        _refuse(
+            f"attennkf_ros needs Python 3.10 or later, and this is {python}, as on ROS 2 Foxy; "
+            "run it on a computer with Humble or later, connected to the robot by cable"
+        )
     for name, oldest in OLDEST.items():
         if found := _fault(name, oldest):
             remedy = f'pip install "numba>={OLDEST["numba"]}" "onnxruntime>={OLDEST["onnxruntime"]}"{_NUMPY}'
@@ -44,3 +67,4 @@ def _check() -> None:
 
 
 _check()
+_import_numba()

@@ -1,12 +1,15 @@
 """For a controller that already owns the link to the robot through one of Unitree's SDKs. Nothing here sends."""
 
 import logging
+import math
 import time
 from typing import Any
 
 from attennkf_ros.core import sample
+from attennkf_ros.core.maths.kinematics import LEGS
+from attennkf_ros.errors import LogError
 from attennkf_ros.estimate import Estimate
-from attennkf_ros.estimator import Estimator
+from attennkf_ros.estimator import Estimator, Values
 from attennkf_ros.inputs import unitree
 from attennkf_ros.inputs.robot_clock import RobotClock
 
@@ -21,8 +24,13 @@ class SdkAdapter:
         self._robot_chosen, self._robot_checked = estimator is not None, False
         self._clock, self._wheels = RobotClock(), unitree.WheelWatch()
 
-    def step(self, state: Any, t: float | None = None) -> Estimate | None:
-        """`t` is when the state was received, in seconds; by default time.monotonic()."""
+    def step(self, state: Any, t: float | None = None, contact: Values | None = None) -> Estimate | None:
+        """`t` is when the state was received, in seconds; by default time.monotonic().
+
+        `contact` has your controller's own flags for FR, FL, RR and RL, if it has any.
+        """
+        if contact is not None and len(contact) != len(LEGS):
+            raise LogError(f"contact must have {len(LEGS)} values, not {len(contact)}")
         tick, values = unitree.state_values(state)
         if not self._robot_checked:
             self._check_robot(state)
@@ -34,6 +42,7 @@ class SdkAdapter:
         row = self.estimator.row
         row[sample.T] = self._clock.stamp(time.monotonic() if t is None else t, tick)
         row[sample.GYRO : sample.CONTACT] = values
+        row[sample.SLICES["contact"]] = math.nan if contact is None else contact
         return self.estimator.estimate if self.estimator.step_row() else None
 
     def _check_robot(self, state: Any) -> None:

@@ -25,7 +25,7 @@ REASONS = {
     flags.RIDING: "the robot is being moved while it stands, which the pose does not show",
     flags.GYRO_BIAS: "the legs show a bias in the gyro; stand still for a few seconds on ground that does not move",
     flags.GYRO_SCALE: "the legs turn by more or less than the gyro: check gyro_scale",
-    flags.IMU_TILTED: "the ground's slope turns with the robot: the IMU is tilted (check imu_rpy), or a pull bends the legs",
+    flags.IMU_TILTED: "the ground's slope turns with the robot: the IMU is tilted (check imu_rpy), or it is pulled",
     **{
         flags.ODD_LEG << index: f"the {leg} leg stands unlike the other three: check its joints' zeros"
         for index, leg in enumerate(LEGS)

@@ -46,6 +46,9 @@
     # How much older joint angles are than IMU data of the same stamp, s.
     # joint_delay: 0.0
 
+    # Multiplies the horizontal distance walked, and the velocity.
+    # stride_scale: 1.0
+
     # Apply AttenNC. When false, /odom equals /odom_raw.
     # compensate: true
 
@@ -64,11 +67,14 @@
     # Ease what an outside pose teaches into /odom. If false, it can only be saved.
     # apply_learned: true
 
+    # Added to an outside pose's stamp, s.
+    # pose_time_offset: 0.0
+
     # Gyro noise, rad/s/sqrt(Hz).
     # gyro_noise: 0.0004
 
     # Accelerometer noise, m/s^2/sqrt(Hz).
-    # accel_noise: 0.07
+    # accel_noise: 0.11
 
     # Share of the gyro's change between samples that is noise.
     # gyro_roughness: 0.2
@@ -89,7 +95,7 @@
     # kinematics_noise: 0.0025
 
     # Wander of a planted foot, m/sqrt(s).
-    # foot_noise: 0.0018
+    # foot_noise: 0.005
 
     # A foot's vertical wander over its horizontal wander.
     # foot_vertical_share: 0.19
@@ -101,10 +107,10 @@
     # touchdown_time: 0.095
 
     # Extra wander per unit of foot speed, sqrt(s).
-    # slip_gain: 0.25
+    # slip_gain: 0.155
 
     # The same per unit of the slip that the contact network expects.
-    # expected_slip_gain: 0.15
+    # expected_slip_gain: 0.0
 
     # Time constant of the foot speed that judges slip, s.
     # slip_time: 0.0038

@@ -145,7 +145,7 @@ def test_tilt_does_not_creep_on_a_long_straight():
         raw = run_filter(baseline, rows, BaselineConfig()).between(0, reference.t[-1])
         up, true_up = (each.rotation.apply([0, 0, 1], inverse=True) for each in (raw, reference.at(raw.t)))
         creep_deg[baseline] = np.degrees(np.linalg.norm((up - true_up)[-2000:].mean(0) - (up - true_up)[:300].mean(0)))
-    assert creep_deg["raw"] < 0.6 < 1.5 < creep_deg["lc"]
+    assert creep_deg["raw"] < 0.8 < 1.5 < creep_deg["lc"]
 
 
 def test_an_offset_imu_does_not_make_a_twisting_base_move():

@@ -1,13 +1,14 @@
 """Commands that read a user's log. Heavy modules are imported only by the command that needs them."""
 
 import sys
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from attennkf_ros.cli.options import Args, add_out, add_settings, check_out, command, log_of, progress_bar, within
 from attennkf_ros.config import make_configs
-from attennkf_ros.errors import ConfigError
+from attennkf_ros.errors import ConfigError, LogError
 from attennkf_ros.logs.log import Log
 from attennkf_ros.settings.file import gather_settings, settings_text
 from attennkf_ros.study.baseline_names import BASELINES
@@ -25,7 +26,7 @@ NOT_RECOMMENDED = 3  # exit status
 def replay(args: Args) -> None:
     """Run the estimator over a log, and write odom.tum, odom_raw.tum, estimates.csv and the settings used."""
     names = [*OUTPUTS, *(POSE_OUTPUTS if args.poses else ())]
-    check_out(args, *names)
+    check_out(args, *OUTPUTS, *POSE_OUTPUTS)
     log, poses = log_of(args, args.log), None
     if args.poses:
         from attennkf_ros.tools.recording import record
@@ -38,6 +39,8 @@ def replay(args: Args) -> None:
             poses = check_poses(written, record(Replay.of(log), log.chunks(progress)).rows, args.poses)
     with progress_bar("replay") as progress:
         notes = replay_to_files(log, args.out, progress, poses, args.pose_delay)
+    for name in set(POSE_OUTPUTS) - set(names):  # an earlier run's, which would pass for this one's
+        (args.out / name).unlink(missing_ok=True)
     print(*notes, f"wrote {', '.join(str(args.out / name) for name in names)}", sep="\n")
 
 
@@ -103,7 +106,8 @@ def _variant(log: Log, parts: list[str]) -> Any:
         is_file = "=" not in part or Path(part).is_file()
         settings |= gather_settings(Path(part), []) if is_file else gather_settings(None, [part])
     config, inputs, _ = make_configs(settings)
-    if inputs != make_configs(log.settings)[1]:
+    usual = make_configs(log.settings)[1]
+    if replace(inputs, source=usual.source) != usual:  # a node saves its source
         raise ConfigError(f"{' '.join(parts)} changes how the log is read; give that with --set or --config")
     return config
 
@@ -128,7 +132,10 @@ def walks_of(args: Args) -> list["Walk"]:
     walks = []
     for log, reference in zip(_logs_of(args), references, strict=True):
         config, rows, file = make_configs(log.settings)[0], log.load(), log.path.name
-        checked, reading = check_against_samples(load_reference(reference, log), rows, config, file)
+        try:
+            checked, reading = check_against_samples(load_reference(reference, log), rows, config, file)
+        except LogError as error:
+            raise LogError(f"{log.path}: {error}" if len(args.logs) > 1 else str(error)) from None
         name = log.path.stem if stems_differ else str(log.path)
         walks.append(Walk(name, rows, at_base(checked, reading, args.fit_mount, file), config, args.fit_mount))
     return walks

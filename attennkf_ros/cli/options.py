@@ -1,6 +1,7 @@
 """Arguments that several commands share."""
 
 import argparse
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -36,8 +37,20 @@ def add_out(parser: argparse.ArgumentParser, required: bool = True) -> None:
     parser.add_argument("--overwrite", action="store_true", help="replace results that are already there")
 
 
+def _paths_in(value: Any) -> list[str]:
+    """The files that an argument names: as they are, as FILE:BODY, or as KEY=FILE."""
+    if isinstance(value, list):
+        return [path for item in value for path in _paths_in(item)]
+    text = str(value) if isinstance(value, str | Path) else ""
+    return list(filter(os.path.isfile, {text, text.rpartition(":")[0], text.partition("=")[2]}))
+
+
 def check_out(args: Args, *names: str) -> None:
+    """Refuse to replace an earlier result unasked, or an input at all."""
+    inputs = [path for key, value in vars(args).items() if key != "out" for path in _paths_in(value)]
     for name in names:
+        if (args.out / name).exists() and any((args.out / name).samefile(path) for path in inputs):
+            raise AttennkfError(f"{args.out / name} is an input of this command; choose another --out")
         if (args.out / name).exists() and not args.overwrite:
             raise AttennkfError(f"{args.out / name} exists; choose another --out, or pass --overwrite")
 

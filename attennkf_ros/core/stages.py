@@ -146,7 +146,7 @@ def read_network(state: State) -> None:
         if state.answer.active:
             answer.read(state.answer, state.params.geometry.relative_size)
         if not state.rest.at_rest:
-            vertical.update(state.vertical, state.plane, state.answer.correction.drift_m_s[2])
+            vertical.update(state.vertical, state.plane, state.answer.correction, state.stance.updates_m_s)
 
 
 @kernel
@@ -188,7 +188,17 @@ def compensate(state: State, found: int) -> bool:
     usable, climb_m_s = state.params.compensate and not held, state.vertical.shortfall_m_s
     before_world = vec(state.residual.position_world)
     correction, updated_m_s = state.answer.correction, vec(state.frames.velocity_update)
-    residual.advance(state.residual, correction, climb_m_s, updated_m_s, heading, usable, state.rest.at_rest, state.dt)
+    residual.advance(
+        state.residual,
+        correction,
+        climb_m_s,
+        state.vertical.twist_m_s,
+        updated_m_s,
+        heading,
+        usable,
+        state.rest.at_rest,
+        state.dt,
+    )
     if state.standing:  # over minutes, the least bias of the network would add up to a walk
         residual.hold_place(state.residual, before_world)
     if state.params.level_floor and state.params.compensate:

@@ -49,6 +49,11 @@ def stamp_bytes(t: float) -> bytes:
     return _STAMP.pack(sec % 2**31, nanosec)
 
 
+def stamp_fields(stamp: bytes) -> tuple[int, ...]:
+    """Seconds and nanoseconds."""
+    return _STAMP.unpack(stamp)
+
+
 def read_stamp(data: bytes) -> float:
     """Of a message that begins with a header; NaN if it is too short."""
     sec, nanosec = _STAMP.unpack_from(data, STAMP.start) if len(data) >= STAMP.stop else (math.nan, 0)

@@ -1,10 +1,10 @@
 """Finding a quadruped in a URDF: its base, legs, feet, mass and IMU."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
 
 import numpy as np
 
@@ -203,7 +203,7 @@ def _content(source: str) -> str | bytes:
     if "://" in source:
         raise ConfigError("it must be a file's path, not a URL")
     try:
-        with Path(source).expanduser().open("rb") as file:
+        with open(os.path.expanduser(source), "rb") as file:
             return file.read(MAX_BYTES + 1)
     except (OSError, ValueError, RuntimeError) as error:
         raise ConfigError(f"it cannot be read: {getattr(error, 'strerror', error)}") from None

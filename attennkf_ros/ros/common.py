@@ -1,8 +1,10 @@
 """What every node here shares: QoS profiles, start-up and a clean exit."""
 
+import os
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from copy import copy
 from typing import Any
 
@@ -24,12 +26,23 @@ class Running:
     """True until SIGINT or SIGTERM. The loop ends between samples, with the context still usable."""
 
     def __init__(self) -> None:
-        self.yes = True
+        self.yes, self._at_once = True, False
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, self._stop)
 
     def _stop(self, *_: Any) -> None:
         self.yes = False
+        if self._at_once:  # an exception could be swallowed inside the compiler, and nothing has been published yet
+            os._exit(0)
+
+    @contextmanager
+    def stoppable_at_once(self) -> Iterator[None]:
+        """For long work before the loop, which would otherwise hold up a stop."""
+        self._at_once = True
+        try:
+            yield
+        finally:
+            self._at_once = False
 
 
 class Stopped(Exception):

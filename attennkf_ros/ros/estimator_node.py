@@ -28,6 +28,7 @@ from attennkf_ros.ros.outside_pose import OutsidePose
 from attennkf_ros.ros.save_learned import offer_saving
 from attennkf_ros.ros.sources import StateSource, TopicSource, in_namespace
 from attennkf_ros.ros.start_log import saying_if_it_compiles, start_line
+from attennkf_ros.ros.state_sensors import StateSensors
 from attennkf_ros.ros.static_frames import StaticFrames
 from attennkf_ros.ros.visuals import Visuals
 from attennkf_ros.ros.waitset import Waiter
@@ -48,7 +49,7 @@ class EstimatorNode:
         config, inputs, self._config = make_configs(settings := with_description(node, given, running))
         inputs = in_namespace(inputs, given)
         parameters.declare(node, config, inputs, self._config)
-        with saying_if_it_compiles(node.get_logger()):
+        with saying_if_it_compiles(node.get_logger()), running.stoppable_at_once():
             self._estimator = estimator = Estimator(config)  # compiles before anything is subscribed
         node.get_logger().info(start_line(estimator, self._config))
         self._out = estimator.out
@@ -60,6 +61,7 @@ class EstimatorNode:
         self._health = Health(node, estimator, self._messages)
         self._visuals = Visuals(node, estimator, self._config)
         self._controller_state = ControllerState(node, self._config, self._out)
+        self._sensors = None if inputs.source == "topics" else StateSensors(node, inputs, config.robot, estimator.row)
         node.create_service(Empty, "reset", self._on_reset)
         node.create_subscription(PoseWithCovarianceStamped, "set_pose", self._on_set_pose, 1)
         if self._config.pose_topic:
@@ -114,6 +116,8 @@ class EstimatorNode:
                 topic.publish(stamp)
             if self._outside:
                 self._outside.publish(stamp)
+        if self._sensors and self._sensors.watched and out[ACCEPTED]:
+            self._sensors.publish(stamp)
 
     def _on_clock_step(self) -> bool:
         """True if the estimate was discarded."""
@@ -217,6 +221,8 @@ class EstimatorNode:
         self._source.discover()
         self._visuals.count_subscribers()
         self._controller_state.count_subscribers()
+        if self._sensors:
+            self._sensors.count_subscribers()
         if self._outside:
             self._outside.watch_graph(now)
 

@@ -69,8 +69,11 @@ def _nodes(plan: Plan) -> list[Any]:
     return nodes
 
 
-def _start(context: Any, robot: str, driver_topics: Mapping[str, str] | None) -> list[Any]:
-    logger, around, passed = get_logger(PACKAGE), context.launch_configurations, _passed(context)
+def _start(
+    context: Any, robot: str, driver_topics: Mapping[str, str] | None, their_arguments: Sequence[str]
+) -> list[Any]:
+    logger, around = get_logger(PACKAGE), context.launch_configurations
+    passed = {name: value for name, value in _passed(context).items() if name not in their_arguments}
     command_line = dict(text.split(":=", 1) for text in context.argv if ":=" in text)
     for name, (default, _) in ARGUMENTS.items():
         reaches_us = name in passed or (name in command_line and name not in ONLY_IF_PASSED)
@@ -109,5 +112,7 @@ def describe(
     declared = [
         DeclareLaunchArgument(name, default_value=value, description=doc) for name, (value, doc) in ARGUMENTS.items()
     ]
-    scoped = GroupAction([*beside, *declared, OpaqueFunction(function=_start, args=[robot, driver_topics])])
+    scoped = GroupAction(
+        [*beside, *declared, OpaqueFunction(function=_start, args=[robot, driver_topics, their_arguments])]
+    )
     return LaunchDescription([scoped, OpaqueFunction(function=restore)])

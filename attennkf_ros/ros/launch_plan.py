@@ -1,21 +1,25 @@
 """From launch arguments to the processes to start. Nothing here needs the launch package."""
 
+import os
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
+from attennkf_ros.config import GROUPS
 from attennkf_ros.errors import ConfigError
 from attennkf_ros.inputs.unitree import refuse_go1_geometry
-from attennkf_ros.settings.file import NoSectionError, read_settings
+from attennkf_ros.settings.file import NoSectionError, read_settings, typed_setting
+from attennkf_ros.settings.names import meant_by
+from attennkf_ros.support.fields import checked
 from attennkf_ros.support.loopback import exports, loopback_environment
 
 PACKAGE = "attennkf_ros"
 MAX_DOMAIN_ID = 232
 ARGUMENTS = {
     # Empty means "as in the parameter file", so that these never override it unasked.
-    "params_file": ("", "Parameter file; config/go1.yaml lists the settings."),
+    "params_file": ("", "Parameter file; config/go1.yaml and go2.yaml list the settings."),
     "source": ("", "topics (the default for a Go1), low_state (for a Go2) or high_state."),
     "imu_topic": ("", "sensor_msgs/Imu; /imu by default."),
     "joint_states_topic": ("", "sensor_msgs/JointState; /joint_states by default."),
@@ -33,9 +37,11 @@ ARGUMENTS = {
     "controller": ("true", "With sim, walk a waypoint course; if false, send /cmd_vel yourself."),
     "sim_domain_id": ("77", "With sim, the ROS_DOMAIN_ID to use."),
 }
-# Other packages use these names for other things, so an including file's command line does not reach them.
-ONLY_IF_PASSED = ("robot", "publish_tf", "namespace")
 TEXT_PARAMETERS = [name for name in ARGUMENTS if name in ("source", "robot") or name.endswith("_topic")]
+OTHER_SETTINGS = {item.name: item for group in GROUPS for item in fields(group) if item.name not in ARGUMENTS}
+ARGUMENTS |= {name: ("", item.metadata["doc"]) for name, item in OTHER_SETTINGS.items()}
+# Other packages use these names for other things, so an including file's command line does not reach them.
+ONLY_IF_PASSED = ("robot", "publish_tf", "namespace", *OTHER_SETTINGS)
 
 
 @dataclass
@@ -72,6 +78,25 @@ def _relative(topics: Iterable[str]) -> list[tuple[str, str]]:
     return [(topic, topic.lstrip("/")) for topic in topics]
 
 
+def _other_settings(given: Mapping[str, str]) -> dict[str, Any]:
+    """Checked, and of the types that ROS declares them with."""
+    found = {}
+    for name, item in OTHER_SETTINGS.items():
+        if given[name]:
+            value = checked(item, typed_setting(name, given[name])[name], name)
+            found[name] = list(value) if isinstance(value, tuple) else value
+    return found
+
+
+def _unknown_arguments(names: Iterable[str]) -> list[str]:
+    """A note for each. A slip of the pen is an error instead."""
+    unknown = [name for name in names if name not in ARGUMENTS]
+    for name in unknown:
+        if meant := meant_by(name, ARGUMENTS):
+            raise ConfigError(f"unknown launch argument {name}; did you mean {meant}?")
+    return [f"the estimator has no argument {name}; --show-args lists those that it has" for name in unknown]
+
+
 def make_plan(
     passed: Mapping[str, str],
     command_line: Mapping[str, str],
@@ -87,10 +112,10 @@ def make_plan(
     command_line = {name: value for name, value in command_line.items() if name not in ONLY_IF_PASSED}
     given = {name: default for name, (default, _) in ARGUMENTS.items()} | {**command_line, **passed}
     namespace = _within(namespace, given["namespace"])
-    plan = Plan(namespace=given["namespace"].rstrip("/") or given["namespace"])
+    plan = Plan(namespace=given["namespace"].rstrip("/") or given["namespace"], notes=_unknown_arguments(passed))
     # launch_ros would only warn about a missing file, and ROS ignores a section under another node's name.
     try:
-        path = Path(given["params_file"] or config / "go1.yaml").expanduser()
+        path = Path(os.path.expanduser(given["params_file"] or config / "go1.yaml"))
         settings = read_settings(path, namespace, plan.notes.append) if given["params_file"] or robot == "go1" else {}
     except NoSectionError:
         if "params_file" in passed:
@@ -99,6 +124,7 @@ def make_plan(
         settings = {}
     settings |= {name: given[name] for name in TEXT_PARAMETERS if given[name]}
     settings |= {name: _flag(given, name) for name in ("use_sim_time", "publish_tf") if given[name]}
+    settings |= _other_settings(given)
     if namespace != "/":
         settings = {**(driver_topics or {}), **settings}
     if robot == "go2":

@@ -2,7 +2,9 @@
 
 import json
 import logging
+import os
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import fields
 from functools import cache
@@ -46,16 +48,17 @@ class _Loader(yaml.SafeLoader):
         return super().construct_document(node)
 
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
-        keys = [key.value for key, _ in node.value if isinstance(key.value, str)]
-        if len(set(keys)) < len(keys):
-            raise yaml.YAMLError(f"{next(key for key in keys if keys.count(key) > 1)} is set twice")
+        if isinstance(node, yaml.MappingNode):
+            keys = Counter(key.value for key, _ in node.value if isinstance(key.value, str))
+            if repeated := [key for key, count in keys.items() if count > 1]:
+                raise yaml.YAMLError(f"{repeated[0]} is set twice")
         return super().construct_mapping(node, deep)
 
 
 def _parse(text: str | bytes, origin: object) -> Any:
     try:
         return yaml.load(text, _Loader)
-    except (yaml.YAMLError, RecursionError, ValueError) as error:
+    except Exception as error:  # a tag such as !!bool on other text raises whatever its conversion does
         raise ConfigError(f"{origin} is not valid YAML: {' '.join(str(error).split())[:240]}") from None
 
 
@@ -149,7 +152,7 @@ def _with_paths_from(folder: Path, settings: Mapping[str, Any]) -> dict[str, Any
     files = {name: value for name in _PATHS if (value := settings.get(name)) and isinstance(value, str)}
     return {
         **settings,
-        **{name: str(folder / Path(file).expanduser()) for name, file in files.items() if is_path(file)},
+        **{name: str(folder / os.path.expanduser(file)) for name, file in files.items() if is_path(file)},
     }
 
 
@@ -172,6 +175,12 @@ def read_settings(
     return {name: value for name, value in content.items() if name not in defaults or value != defaults[name]}
 
 
+def typed_setting(name: str, text: str) -> dict[str, Any]:
+    """One setting as it is typed on a command line. A path is taken from the working folder."""
+    value = _parse(text, f"the value of {name}")
+    return _with_paths_from(Path.cwd(), {name: "" if value is None else value})
+
+
 def gather_settings(path: Path | None, assignments: Iterable[str]) -> dict[str, Any]:
     """A file's settings, overridden by KEY=VALUE texts, and checked."""
     settings = read_settings(path) if path else {}
@@ -179,9 +188,7 @@ def gather_settings(path: Path | None, assignments: Iterable[str]) -> dict[str, 
         name, equals, text = assignment.partition("=")
         if not equals:
             raise ConfigError(f"--set needs KEY=VALUE, not {assignment!r}")
-        value = _parse(text, f"the value of {name}")
-        settings[name.strip()] = "" if value is None else value
-    settings = _with_paths_from(Path.cwd(), settings)
+        settings |= typed_setting(name.strip(), text)
     make_configs(settings)
     return settings
 

@@ -26,7 +26,10 @@ def _slips(a: str, b: str) -> int:
     return between(len(a), len(b))
 
 
-def _meant(name: str, known: Iterable[str]) -> str | None:
+def meant_by(name: str, known: Iterable[str]) -> str | None:
+    """The known name that this one is a slip of the pen from, if any."""
+    if name in NOT_SLIPS:
+        return None
     # A likeness ratio will not do: odom_frame_id and base_frame, which other nodes take, score as high as a typo.
     name, near = name.partition(".")[0].lower(), []
     for setting in known:
@@ -40,7 +43,7 @@ def foreign_names(names: Iterable[str], known: Collection[str]) -> list[str]:
     """Of names offered to every node, those that are not ours. A slip of the pen is an error instead."""
     foreign = [name for name in names if name not in known and not name.startswith(ROS_OWN)]
     for name in foreign:
-        if name not in NOT_SLIPS and (meant := _meant(name, known)):
+        if meant := meant_by(name, known):
             raise ConfigError(
                 f"unknown parameter {name}; did you mean {meant}? If it is another node's, put it under that node"
             )

@@ -1,16 +1,20 @@
 """A simulated robot that walks where it is told, for the live node."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.sim import sensors
 from attennkf_ros.sim.episode import Episode, build, has_fallen
 
+SEVERITY = 0.5  # a robot in good repair
 COMMAND_LIMITS = np.array([1.0, 0.4, 1.0])  # forward and left (m/s), yaw rate (rad/s)
 
 
 class LiveRobot:
     def __init__(self, episode: Episode, rate_hz: float) -> None:
+        episode = replace(episode, severity=SEVERITY * episode.severity)
         self._rng = np.random.default_rng([episode.seed, 0])
         self.simulation = build(episode, self._rng)
         # A drawn trot can trip on Teflon by itself, which would say nothing about the estimate.

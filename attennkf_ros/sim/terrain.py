@@ -59,6 +59,8 @@ def draw_terrain(name: str, rng: np.random.Generator, unseen_soil: bool = False)
         t["flight_steps"] = rng.integers(5, 14) if name == "stairs" else 3
     if name == "slope":
         t["slope"] = rng.choice([-1, 1]) * math.tan(math.radians(rng.uniform(2, 14))), 0.0
+    if name == "course":  # the demo's must show drift whatever the seed
+        t["soil_sink_m"], t["teflon_share"] = 0.025, 1.0
     if name == "ice":
         t["teflon_friction"] = math.exp(rng.uniform(*np.log(ICE_FRICTION)))
         t["teflon_share"] = min(rng.uniform(0.4, 2.0), 1.0)

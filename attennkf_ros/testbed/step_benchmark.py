@@ -92,7 +92,7 @@ print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])
 
 def _replay(log: Path) -> tuple[float, float]:
     """Seconds and peak MB of the whole command."""
-    command = [sys.executable, "-c", _PEAK, "replay", str(log), "--out", f"{log}.out"]
+    command = [sys.executable, "-c", _PEAK, "replay", str(log), "--out", f"{log}.out", "--overwrite"]
     start = time.perf_counter()
     output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     return time.perf_counter() - start, int(output.split()[-1]) / 1000
@@ -115,6 +115,8 @@ def replay_rows(rows: Array, duration_s: float) -> Iterator[Row]:
             with tempfile.TemporaryDirectory() as folder:
                 path, samples = Path(folder) / name, resampled(rows, 500, length_s)
                 write_csv(path, samples) if name == "log.csv" else write_bag(path, samples)
+                if not results:  # so that the first timing does not include compiling
+                    _replay(path)
                 results.append(_replay(path))
         (short_s, short_mb), (long_s, long_mb) = results
         what = f"Replay of {duration_s:.0f} s from {'CSV' if name == 'log.csv' else 'an MCAP bag'}, whole command"

@@ -41,7 +41,8 @@ _REMEDIES = {
     flags.GYRO_SCALE: f"Run {_CALIBRATE} with `--turns` or a reference.",
     flags.TURNS_CONTRADICT: "If the legs are in order, set `gyro_scale` or convert the gyro to rad/s.",
     flags.IMU_TILTED: f"Set `imu_rpy`, or run {_CALIBRATE}.",
-    flags.IMU_TURNED | flags.FALLEN: "Set `imu_rpy` to the IMU's mounting.",
+    flags.ODD_LEGS: "Switch the robot on again in its start posture, or calibrate that leg's joints.",
+    flags.IMU_TURNED | flags.FALLEN | flags.UPSIDE_DOWN: "Set `imu_rpy` to the IMU's mounting.",
     flags.LEGS_MISPLACED: "Give the joint angles the signs and zeros of the robot's URDF.",
     flags.JOINT_STUCK | flags.IMU_STUCK | flags.NO_JOINTS | flags.NO_SAMPLES | flags.BAD_SAMPLES: _SENSOR,
 }
@@ -144,7 +145,7 @@ def _of_errors(run: Recording, reference: Trajectory) -> Iterator[Finding]:
         _STAND,
         abs(misfit.yaw_rad_s) * min(float(np.ptp(run.stamps_s)), HEADING_HORIZON_S) / 2,
     )
-    remedy = f"On firm ground, run {_CALIBRATE} for `foot_radius`. {_FINE_TUNE}"
+    remedy = f"On firm ground, run {_CALIBRATE} for the stride. {_FINE_TUNE}"
     yield Finding("stride", f"Distance reads {reads(misfit.stride)}.", remedy, abs(misfit.stride))
     yield Finding(
         "sideways",

@@ -29,7 +29,7 @@ from attennkf_ros.training.recorded import recorded_examples
 from attennkf_ros.training.stages import calibrate_sigmas, mix_in, train_in_stages
 
 CONTACT_VIEWS = 3
-MIXING_SHARE = 0.025  # of the steps, added at the end
+MIXING_SHARE = 0.05  # of the steps, added at the end
 Trainer = Callable[[list[Array], int, int, Checkpoint], Compensator]  # from examples, a number of steps and a seed
 
 

@@ -12,7 +12,7 @@ from attennkf_ros.tools.scoreboard import SEGMENT_M, Walk
 from attennkf_ros.tools.trace import retimed, trace
 from attennkf_ros.training.data import draw_absent, label, without_own_scale
 
-VIEWS = 16
+VIEWS = 24
 VELOCITY_SPAN_S = 0.03  # motion capture is too noisy to differentiate over less
 
 

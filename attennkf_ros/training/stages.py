@@ -19,8 +19,8 @@ from attennkf_ros.training.losses import CHUNK, VELOCITY, Chunk, foot_loss, impo
 from attennkf_ros.training.networks import TAPS, AttenNC
 
 BATCH = 16
-LEARNING_RATE, GENTLE_RATE = 4e-3, 5e-4
-RECORDED_SHARE = 0.15  # of the simulated frames
+LEARNING_RATE, GENTLE_RATE = 4e-3, 1e-3
+RECORDED_SHARE = 0.4  # of the simulated frames
 STAGE_SHARES = 0.04, 0.1  # of the steps; the rest go to stage 3
 HELD_GAIN_SHARE = 0.08  # of the steps after stage 2, for which the gain is still held
 SIGMA_MARGIN = 1.1  # for the error's variation within a frame

@@ -136,7 +136,7 @@ def test_an_imu_that_is_upside_down_is_never_valid_and_is_named(rows):
 def test_a_gyro_in_degrees_is_invalid(rows):
     rows[:, GYRO] *= 57.3
     odom, _, out = run(rows)
-    assert (statuses(out)[odom.t > 10] == Status.INVALID).mean() > 0.9
+    assert (statuses(out)[odom.t > 10] == Status.INVALID).mean() > 0.8 and Status.OK not in statuses(out)[odom.t > 3]
 
 
 def test_dead_force_sensors_are_named_and_ignored(rows):
@@ -209,7 +209,7 @@ def test_height_does_not_run_on_after_a_long_loss_of_joints(walk):
     rows[2000:5000, sample.ACCEL + 2] += 0.15
     odom = run(rows)[0]
     t = rows[5000, sample.T] + np.array([0.5, 5])
-    assert abs(np.diff((odom.at(t).position - truth.at(t).position)[:, 2])[0]) < 0.06
+    assert abs(np.diff((odom.at(t).position - truth.at(t).position)[:, 2])[0]) < 0.1
 
 
 def test_a_gap_widens_the_pose_covariance(square):

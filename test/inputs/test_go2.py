@@ -195,3 +195,11 @@ def test_a_real_go2_scores_the_same_from_a_bag_of_low_state(recorded, tmp_path, 
 def test_fine_tuning_does_not_give_a_go2s_bag_the_geometry_of_the_log_before_it(rows, tmp_path):
     logs = tmp_path / "go1.csv", write(tmp_path / "bag", rows[:10])
     assert "not all of one robot" in cli("train", "--fine-tune", *logs, "--reference", "a", "b", "--out", tmp_path)
+
+
+def test_the_adapter_passes_on_a_controllers_contact_flags(rows):
+    adapter = SdkAdapter(Estimator(robot="go2"))
+    for state, row in zip(states(rows[:1500]), rows[:1500], strict=True):
+        estimate = adapter.step(state, row[0], contact=row[sample.SLICES["force"]] > 200)
+    assert "flags" in adapter.estimator.contact_source
+    assert ((estimate.contact_probability > adapter.estimator.config.contact_threshold) == estimate.contact).all()

@@ -10,6 +10,7 @@ from test_launch import NAV2_PARAMS, ROOT, launch  # noqa: F401 (a fixture)
 
 from attennkf_ros.errors import ConfigError
 from attennkf_ros.ros.launch_plan import make_plan
+from attennkf_ros.settings.file import settings_text
 
 GO2 = {"robot": "go2", "source": "low_state"}
 OURS = ("/odom", "/tf", "/diagnostics", "/attennkf/", "/rosout", "/parameter_events")
@@ -63,12 +64,14 @@ def listen_to_diagnostics(probe):
 @pytest.mark.ros
 def test_the_node_reads_a_go2_sends_it_nothing_and_refuses_wheels(rows):
     from diagnostic_msgs.msg import DiagnosticArray
+    from sensor_msgs.msg import Imu, JointState
 
     from attennkf_ros.testbed.harness import NodeProcess, Probe, serialise
 
     rows, bursts = rows[:1500], serialise(rows[:1600], **GO2)
     with Probe() as probe, NodeProcess("estimator_node", **parameters({})) as node:
         odom, said = probe.listen("/odom"), listen_to_diagnostics(probe)
+        joints, imu = probe.listen("/attennkf/joint_states", JointState), probe.listen("/attennkf/imu", Imu)
         probe.advertise(**GO2)
         probe.connect(node)
         probe.play(bursts[:1500], 500)
@@ -78,6 +81,13 @@ def test_the_node_reads_a_go2_sends_it_nothing_and_refuses_wheels(rows):
         assert len(heard.t) > 0.9 * len(expected.t)
         assert np.linalg.norm(heard.position[-1] - expected.position[-1]) < 0.03
         assert said("clock", "tick")
+        last = [inbox.messages(-1)[0] for inbox in (odom, joints, imu)]
+        assert (
+            last[0].header.stamp == last[1].header.stamp == last[2].header.stamp and last[1].name[0] == "FR_hip_joint"
+        )
+        np.testing.assert_allclose(
+            [*last[1].position, last[2].linear_acceleration.z], rows[-1, [*range(7, 19), 6]], atol=1e-4
+        )
 
         published = [name for name, _ in probe.node.get_publisher_names_and_types_by_node("attennkf", "/")]
         assert "/odom" in published and all(name.startswith(OURS) for name in published)
@@ -118,3 +128,8 @@ def test_a_missing_message_package_is_named(tmp_path):
     with NodeProcess("estimator_node", environment=hidden, **GO2) as node:
         assert node.process.wait(120) == 1 and "needs unitree_go; build" in node.output
         assert "Traceback" not in node.output
+
+
+def test_the_go2s_own_file_lists_every_setting_and_suits_its_launch():
+    assert (ROOT / "config/go2.yaml").read_text() == settings_text(GO2)
+    assert parameters({"params_file": str(ROOT / "config/go2.yaml")}) == GO2

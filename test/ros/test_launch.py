@@ -7,12 +7,14 @@ import signal
 import subprocess
 import sys
 import time
+from dataclasses import fields
 from pathlib import Path
 
 import pytest
 
+from attennkf_ros.config import GROUPS
 from attennkf_ros.errors import ConfigError
-from attennkf_ros.ros.launch_plan import make_plan
+from attennkf_ros.ros.launch_plan import ARGUMENTS, make_plan
 from attennkf_ros.support.loopback import exports, is_on_loopback, loopback_environment
 
 ROOT = Path(__file__).parents[2]
@@ -48,6 +50,22 @@ def test_common_argument_names_count_only_if_they_are_passed_to_us():
     arguments = {"robot": "a1", "publish_tf": "false", "namespace": "dog1"}
     assert plan(arguments).processes[0].parameters == {"robot": "a1", "publish_tf": False}
     assert plan({}, arguments) == plan({})
+
+
+def test_every_setting_is_an_argument_and_arrives_with_the_type_that_ros_declares():
+    assert {item.name for group in GROUPS for item in fields(group)} <= ARGUMENTS.keys()
+    passed = {"footprint_frame": "base_footprint", "stride_scale": "1", "imu_rpy": "[0, 0.1, 0]", "level_floor": "True"}
+    found = plan(passed).processes[0].parameters
+    assert repr([found[name] for name in passed]) == "['base_footprint', 1.0, [0.0, 0.1, 0.0], True]"
+    assert plan({}, passed) == plan({})
+
+
+def test_a_misspelt_or_unknown_argument_or_a_bad_value_is_named():
+    with pytest.raises(ConfigError, match="did you mean footprint_frame"):
+        plan({"footprint_frme": "base_footprint"})
+    with pytest.raises(ConfigError, match="stride_scale must be a number from 0.5 to 2"):
+        plan({"stride_scale": "long"})
+    assert "no argument lidar" in plan({"lidar": "true"}).notes[0]
 
 
 def test_a_namespace_takes_tf_and_rvizs_topics_with_it():

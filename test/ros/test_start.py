@@ -36,3 +36,11 @@ def test_a_namespaced_node_names_the_wrong_type_on_its_own_topic_without_red():
         (status,) = inbox.messages(-1)[0].status
         assert status.name == "dog1/attennkf: odometry" and "JointState on /joints" in status.message
         assert next(line for line in node.output.splitlines() if "INVALID" in line).startswith("[INFO]")
+
+
+def test_a_signal_stops_the_node_while_it_compiles(tmp_path):
+    from attennkf_ros.testbed.harness import NodeProcess, Probe
+
+    with Probe() as probe, NodeProcess("estimator_node", environment={"NUMBA_CACHE_DIR": str(tmp_path)}) as node:
+        probe.wait_until(lambda: "ompiling" in node.output, "the compilation to begin", node)
+        assert node.stop() == 0 and "attennkf_ros 0." not in node.output and "Traceback" not in node.output

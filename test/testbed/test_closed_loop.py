@@ -27,9 +27,11 @@ def test_the_controller_walks_on_odom_map_through_an_outage():
     assert np.linalg.norm(truth.position[-1, :2] - [2.0, 0.3]) < 0.1
 
 
-def test_the_offline_demo_shows_the_correction():
-    walk = walk_offline(1)
-    assert position_error(walk["reference"], walk["/odom"], 5) < position_error(walk["reference"], walk["/odom_raw"], 5)
+@pytest.mark.parametrize("seed", range(1, 6))
+def test_the_offline_demo_shows_the_correction_whatever_the_seed(seed):
+    walk = walk_offline(seed)
+    odom_m, raw_m = (position_error(walk["reference"], walk[name], 5) for name in ("/odom", "/odom_raw"))
+    assert odom_m < 0.6 * raw_m and raw_m > 0.1
 
 
 @pytest.mark.ros

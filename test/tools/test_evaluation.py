@@ -8,6 +8,7 @@ from conftest import shared_file
 from helpers import cli, run
 from scipy.spatial.transform import Rotation
 
+from attennkf_ros import Config
 from attennkf_ros.logs.csv_log import write_csv
 from attennkf_ros.sim.episode import Episode
 from attennkf_ros.sim.splits import robot_split
@@ -146,11 +147,16 @@ def test_baselines_track_a_log_but_read_short_on_point_feet(square, name):
 
 def test_the_tables_set_odom_between_the_filter_and_a_perfect_correction(tmp_path):
     pytest.importorskip("gtsam", reason="GTSAM 4.3 has no wheel for Python 3.10")
-    scores = scoring.score_episode(scoring.Job(tmp_path, "soft", Episode(2_000_001, "soft", duration_s=20)))
+    scores = scoring.score_episode(scoring.Job(tmp_path, "soft", Episode(2_000_001, "soft", duration_s=20), Config()))
     error = {method: values["re_pos_m"] for method, values in scores.items()}
     assert error["yaw_alone"] < error["odom"] < error["raw"] < error["lc"]
-    assert error["odom"] != error["study_plane"] < error["raw"]
-    others = {" ".join(key): [{name: scores[name] for name in ("raw", "odom")}] for key in robot_split()}
-    page = tables.page({terrain: [scores, scores] for terrain in TERRAINS} | others)
-    cells = " | ".join(f"{error[method]:.3f} ± 0.000" for method in ("sr", "lc", "gtsam", "raw", "odom"))
+    assert error["odom"] != error["plane"] < error["raw"]
+    others = {" ".join(key): [{name: scores[name] for name in ("raw", "plane", "odom")}] for key in robot_split()}
+    held_out = scoring.score_controller(
+        scoring.Job(tmp_path, "", Episode(2_000_002, gait="cpg_trot", duration_s=12), Config())
+    )
+    page = tables.page(
+        {terrain: [scores, scores] for terrain in TERRAINS} | others, {"ice": [held_out], "flat": [held_out]}
+    )
+    cells = " | ".join(f"{error[method]:.3f} ± 0.000" for method in tables.METHODS)
     assert f"| all | {cells} |" in page and "nan" not in page

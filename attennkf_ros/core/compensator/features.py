@@ -161,7 +161,7 @@ def write_stance(frames: Frames, feet: Feet, stance: Stance) -> None:
         lie.put(foot.velocity, scale(vec(sums.velocity), 1 / span_s))
     lie.put(stance.velocity, scale(add(vec(frames.velocity), vec(frames.position_update)), 1 / span_s))
     lie.put(stance.spin, scale(vec(frames.angular_velocity), 1 / span_s))
-    stance.turn_rad = frames.angular_velocity[2]
+    stance.turn_rad, stance.updates_m_s = frames.angular_velocity[2], frames.position_update[2] / span_s
 
 
 @kernel

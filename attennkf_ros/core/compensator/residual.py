@@ -41,6 +41,7 @@ def advance(
     residual: Residual,
     correction: Correction,
     climb_m_s: float,
+    twist_climb_m_s: float,
     updated_m_s: lie.Vec,
     heading: lie.Mat,
     usable: bool,
@@ -52,7 +53,10 @@ def advance(
     `updated_m_s` is how far the legs have moved the filter's velocity since the frame that was answered. The network
     has not judged those feet yet, so its share of the horizontal velocity follows the IMU alone.
     """
-    applied, velocity = usable and not at_rest, lie.add_scaled(vec(correction.velocity_m_s), lie.UP, climb_m_s)
+    applied, velocity = (
+        usable and not at_rest,
+        lie.add_scaled(vec(correction.velocity_m_s), lie.UP, climb_m_s + twist_climb_m_s),
+    )
     velocity = lie.add_scaled(velocity, (updated_m_s[0], updated_m_s[1], 0.0), -correction.gain)
     residual.confidence = correction.confidence if usable else 0.0
     put(residual.velocity_sigma_heading, vec(correction.velocity_sigma_m_s) if usable else lie.ZERO)

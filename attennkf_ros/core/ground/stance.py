@@ -18,6 +18,7 @@ class StanceFoot(Record):
 class Stance(Record):
     feet: Annotated[Sequence[StanceFoot], 4]
     velocity: Vec3  # of the filter's position, its updates included
+    updates_m_s: float  # their share of its vertical part
     spin: Vec3
     turn_rad: float
     span_s: float

@@ -12,9 +12,10 @@ from attennkf_ros.core.maths.lie import Mat, Vec, vec
 from attennkf_ros.core.trust import evidence
 from attennkf_ros.core.trust.witness import TURN_MEMORY_S, Witness
 
-GYRO_SCALE_SIGMA = 0.017  # the legs cannot show a scale that is 5 % off, so three sigmas must cover it
-# Likewise for a difference that they do show, but which twisting feet could explain. Those read a turn 0 to 10 % short.
-TWIST_SHARE, SEEN_SCALE_SIGMAS = 0.05, 2.2
+GYRO_SCALE_SIGMA = 0.018  # the legs cannot show a scale that is 5 % off, so three sigmas must cover it
+# Likewise for a difference that they do show. Feet that twist on the ground read a turn up to a tenth short, so a gyro
+# that reads a little more is likelier sound; from there the sigma soon rises to half of the difference.
+TWIST_SHARE, TWIST_RAMP, SEEN_SCALE_SIGMAS = 0.085, 1.5, 2.0
 WARMING_RAD_S2, WARM_RAD_S = 2.2e-5, 0.004  # three sigmas cover a bias that grows to 0.01 rad/s in three minutes
 UNSEEN_BIAS_RAD_S = 0.0055  # before the robot has been at rest; three sigmas reach what the legs can show
 LEAST_BIAS_RAD_S = 3e-4  # what walking and warming up add
@@ -105,10 +106,10 @@ def turn(bound: Bound, witness: Witness, stance: Stance, heading: Mat) -> None:
         evidence.suspected(witness.gyro_bias, BIAS_EVEN_SIGMAS), CART_SHARE * bound.unconfirmed_bias_rad_s
     )
     bound.by_bias.sigma = math.sqrt(known_variance + suspected_rad_s**2)
-    bound.by_scale.sigma = math.hypot(
-        max(GYRO_SCALE_SIGMA, max(witness.seen_scale - TWIST_SHARE, -witness.seen_scale) / SEEN_SCALE_SIGMAS),
-        evidence.suspected(witness.gyro_scale, SCALE_EVEN_SIGMAS),
-    )
+    seen = witness.seen_scale
+    unnamed = min(abs(seen) / SEEN_SCALE_SIGMAS, TWIST_RAMP * (seen - TWIST_SHARE) if seen > 0 else 1.0)
+    suspected = evidence.suspected(witness.gyro_scale, SCALE_EVEN_SIGMAS)
+    bound.by_scale.sigma = math.hypot(max(GYRO_SCALE_SIGMA, unnamed), suspected)
     _grow(bound.by_bias, dt, moved_world, dt)
     _grow(bound.by_scale, stance.turn_rad, moved_world, dt)
 

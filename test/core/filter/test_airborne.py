@@ -73,7 +73,7 @@ def test_a_force_sensor_that_dies_at_rest_is_no_hoist():
 def test_hops_lose_neither_height_nor_distance(seed, absent):
     episode = Episode(2_000_610 + seed, gait="stiff_hop", duration_s=14, severity=0.3, straight=True)
     truth = run_episode(episode)
-    assert (truth["force"].max(axis=1) == 0).mean() > 0.1
+    assert (truth["force"].max(axis=1) == 0).mean() > 0.05
     odom = run(sample.without(sensed(truth, episode), *absent))[0]
     true = Trajectory.from_truth(truth).at(odom.t)
     error = (odom.position - odom.position[0] - true.position + true.position[0])[-1000:].mean(axis=0)

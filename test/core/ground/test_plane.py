@@ -9,7 +9,7 @@ from attennkf_ros.core.maths.kinematics import FRONT, LEFT
 
 DT = 0.02
 FEET_XY = np.column_stack([FRONT, LEFT]) * (0.19, 0.13)
-update = numba.njit(lambda g, stance, tilt_rad2: plane.update(g, stance, tilt_rad2))
+update = numba.njit(lambda g, stance, tilt_rad2: plane.update(g, stance, tilt_rad2, False))
 
 
 TROT, LEAP = ((1, 0, 0, 1), (0, 1, 1, 0)), ((1, 1, 0, 0), (0, 0, 1, 1))

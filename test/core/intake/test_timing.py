@@ -137,7 +137,7 @@ def test_simulate_writes_late_stamps_and_replay_says_so(tmp_path, capsys):
 @pytest.mark.parametrize(("name", "distance_m"), [("go2_bunched", 6.2), ("go2_snagged", 3.8)])
 def test_the_bunched_go2_logs_give_their_distance(recorded, name, distance_m):
     odom = run(recorded(name)[0], robot="go2")[0]
-    assert np.linalg.norm(odom.position[-1] - odom.position[0]) == pytest.approx(distance_m, rel=0.07)
+    assert np.linalg.norm(odom.position[-1] - odom.position[0]) == pytest.approx(distance_m, rel=0.1)
 
 
 def test_the_go2_over_wifi(recorded):

@@ -76,15 +76,15 @@ def test_a_glitch_of_the_accelerometer_at_rest_moves_nothing(glitch, samples):
 
 
 @pytest.mark.parametrize("axis", [0, 2], ids=["slid", "lifted"])
-@pytest.mark.parametrize("accel_m_s2", [0.15, 0.5, 2.0])
-def test_a_robot_that_is_moved_with_stiff_legs_is_not_wrong_for_half_a_second(axis, accel_m_s2):
+@pytest.mark.parametrize(("accel_m_s2", "limit_s"), [(0.15, 1.0), (0.5, 0.5), (2.0, 0.5)])
+def test_a_robot_that_is_moved_with_stiff_legs_is_not_wrong_for_long(axis, accel_m_s2, limit_s):
     rows = planted(9)
     t, push = rows[:, sample.T], np.zeros((len(rows), 3))
     push[:, axis] = accel_m_s2 * np.sin(np.pi * np.clip(t - 3, 0, 2))
     rows[:, ACCEL] += push
     velocity = push.cumsum(axis=0) / 200
     true = Trajectory(t, velocity.cumsum(axis=0) / 200, np.tile([0.0, 0, 0, 1], (len(t), 1)), velocity)
-    assert judge(run(rows)[2], true).wrong_share * 9 < 0.5
+    assert judge(run(rows)[2], true).wrong_share * 9 < limit_s
 
 
 def test_a_lift_is_noticed_while_the_robot_shifts_its_weight():
