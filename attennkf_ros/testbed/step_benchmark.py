@@ -110,7 +110,7 @@ def replay_rows(rows: Array, duration_s: float) -> Iterator[Row]:
     from attennkf_ros.logs.bag_writer import write_bag
 
     for name in ("log.csv", "bag"):
-        results = []
+        results: list[tuple[float, float]] = []
         for length_s in (duration_s / 10, duration_s):
             with tempfile.TemporaryDirectory() as folder:
                 path, samples = Path(folder) / name, resampled(rows, 500, length_s)
