@@ -71,7 +71,7 @@ def test_a_second_imu_changes_nothing_and_is_named(rows):
                 publisher.publish(message)
 
         r.play(rows[:1000], each=camera)
-        assert_equals_replay(r.odom, run(rows[:1000])[0], atol=1e-5)
+        assert_equals_replay(r.odom, run(sample.without(rows[:1000], "force", "contact"))[0], atol=1e-5)
         assert "OK" in statuses(r) and r.node.output.count("[attennkf]: a second IMU, frame_id 'camera'") == 1
         assert any("'camera'" in key for key in r.values())
 

@@ -92,7 +92,7 @@ def test_what_is_learnt_is_saved_to_a_new_file_each_time(tmp_path):
         return future.result()
 
     rows, true = tour("trot", 0.6, seed=600, duration_s=11)
-    settings = {"pose_topic": "/slam", "foot_radius": 0.06, "environment": {"ROS_HOME": str(tmp_path)}}
+    settings = {"pose_topic": "/slam", "stride_scale": 1.1, "environment": {"ROS_HOME": str(tmp_path)}}
     with Probe() as probe, NodeProcess("estimator_node", **settings) as node:
         latch(probe.node, joint("base_link", "lidar", LIDAR_M, LIDAR_RPY))
         publisher = probe.node.create_publisher(Odometry, "/slam", 10)
@@ -107,7 +107,7 @@ def test_what_is_learnt_is_saved_to_a_new_file_each_time(tmp_path):
         first, second = save(), save()
     assert first.success and second.success and len(list(tmp_path.glob("attennkf/*.yaml"))) == 2
     saved = read_settings(Path(second.message))
-    assert saved["foot_radius"] < 0.04 and saved["pose_topic"] == "/slam"
+    assert saved["stride_scale"] < 1.07 and saved["pose_topic"] == "/slam"
 
 
 def test_each_kind_of_message_is_read_and_an_unplaced_sensor_is_refused(walk):

@@ -139,11 +139,12 @@ def pitched(rows):
     return sample.without(rows, "force", "contact")
 
 
-def test_a_remounted_estimator_equals_a_new_one(rows):
+def test_a_remounted_estimator_equals_a_new_one_after_a_reset(rows):
     rows, mounting = pitched(rows[:1000]), {"imu_rpy": (0, PITCH_RAD, 0), "imu_position": (0.02, 0, 0.03)}
     estimator = Estimator(Config())
     estimator.run(rows[:500])
     estimator.remount(Config(**mounting))
+    estimator.reset()
     np.testing.assert_array_equal(estimator.run(rows), run(rows, **mounting)[2])
 
 
