@@ -69,14 +69,16 @@ class DelaySearch:
         self._misfit += dt * (misfit - self._misfit / MEMORY_S)
         best, present = int(self._misfit.argmin()), int(np.abs(DELAYS_S - self.delay_s).argmin())
         evidence = self._misfit[present] - self._misfit[best]
-        # Once the stamps are known to be late, no value is more likely than its neighbour.
+        # Once the stamps are known to be late, the present value is hardly more likely than another.
         if (
             self.delay_s
             and DELAYS_S[best] >= LEAST_CHANGE_S
             and abs(DELAYS_S[best] - self.delay_s) < 2 * LEAST_CHANGE_S
         ):
             self.delay_s = float(DELAYS_S[best])
-        elif evidence > EVIDENCE and abs(DELAYS_S[best] - self.delay_s) > LEAST_CHANGE_S:
+        elif (
+            evidence > EVIDENCE * (0.25 if self.delay_s else 1) and abs(DELAYS_S[best] - self.delay_s) > LEAST_CHANGE_S
+        ):
             self.delay_s = float(DELAYS_S[best]) if DELAYS_S[best] >= LEAST_CHANGE_S else 0.0
             return True
         return False

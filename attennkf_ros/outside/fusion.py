@@ -26,7 +26,8 @@ from attennkf_ros.outside.track import TURN, Track
 MAX_SCATTER = np.array([3.0, 3.0, 6.0, 0.3])  # m and rad
 NO_YAW_RAD = 1.0
 MIN_INTERVAL_S = 0.04  # closer poses share their errors
-SCATTER_POSES, MEDIAN_STEP_SIGMAS = 21, 0.954  # the median difference of two draws of unit noise
+SCATTER_POSES = 31  # each outlier spoils two steps, so the median outlasts seven
+MEDIAN_STEP_SIGMAS = 0.954  # the median difference of two draws of unit noise
 RELOCALISE_POSES, RELOCALISE_S, RECORD_POSES = 3, 1.0, 150
 SILENT_VARIANCE, MAX_VARIANCE = 1e4, 1e9  # beyond the former, a source says that it does not know its height
 STUCK_SHARE, WALKED_M = 0.2, 0.5
@@ -132,10 +133,9 @@ class Fusion:
         return Pose(mark, values, sigmas, self._noise(sigmas))
 
     def _start_again(self) -> None:
-        """The earlier poses were misread."""
+        """The earlier poses were misread. Their scatter still stands, and keeps outliers from the new track."""
         self._track = self._rival = self._last = None
         self._learner, self._path = Learner(), PathCheck()
-        self._steps.clear()
         self._misses.clear()
 
     def _compare_steps(self, last: Pose, pose: Pose) -> None:

@@ -27,6 +27,7 @@ from attennkf_ros.training.data import view
 
 POPULATION = 12
 FIRST_STEP = 0.7  # in the logarithm of a setting
+LEAST = 1e-5  # stands for zero, which has no logarithm
 SEGMENT_M = 2.0
 VERTICAL_SHARE = 0.4  # of our filter's vertical error, since /odom removes most of it
 SIDE_WEIGHT = 0.3  # of velocity and tilt error, against position error
@@ -101,7 +102,7 @@ def tune(name: str, folder: Path, policy: str, walks: Sequence[Walk] = ()) -> di
     names, rng = SEARCHED[name], np.random.default_rng(0)
     limits = {item.name: item.metadata for item in fields(BaselineConfig)}
     low, high = (
-        np.log([max(limits[key][end], 1e-5) for key in names]) + d for end, d in (("low", 1e-6), ("high", -1e-6))
+        np.log([max(limits[key][end], LEAST) for key in names]) + d for end, d in (("low", 1e-6), ("high", -1e-6))
     )
 
     def settings(point: np.ndarray) -> dict[str, float]:
@@ -115,5 +116,5 @@ def tune(name: str, folder: Path, policy: str, walks: Sequence[Walk] = ()) -> di
         costs = [np.mean([case.cost(name, settings(point)) for case in group]) for group in groups]
         return float(np.average(costs, weights=[max(len(recorded), 1)] + [1] * len(recorded)))
 
-    start = np.log([getattr(config_for(name), key) for key in names])
+    start = np.log([max(getattr(config_for(name), key), LEAST) for key in names])
     return settings(search(cost, start, low, high, generations, f"tuning {name}"))

@@ -122,7 +122,8 @@ def test_another_clock_is_named_with_the_offset_that_cures_it(ahead_s):
 def test_poses_seconds_apart_teach_the_stride():
     rows, true = walk()
     estimator = fuse(rows, degraded(true, outliers=0)[::22], stride_scale=1.06)[0]
-    assert unaided_m(**estimator.fusion.learned(estimator.config)) < 0.6 * unaided_m(stride_scale=1.06)
+    learned = run(rows, **estimator.fusion.learned(estimator.config))[0]
+    assert position_error(true, learned, 2.0) < 0.6 * unaided_m(stride_scale=1.06)
 
 
 def test_trotting_on_the_spot_teaches_no_stride_and_is_no_frozen_source():

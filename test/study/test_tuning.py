@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from attennkf_ros import Config
 from attennkf_ros.study import tuning
@@ -23,6 +24,7 @@ def test_recorded_robots_weigh_as_much_as_all_simulation(walk, tmp_path, monkeyp
     monkeypatch.setattr(tuning, "search", lambda cost, start, *_: costs.append(cost(start, 0)) or start)
     recorded = Walk("walk", *walk, Config(), fit_mount=False)
     for walks in ([], [recorded], [recorded] * 3):
-        assert tuning.tune("raw", tmp_path, "", walks) == {name: getattr(Config(), name) for name in SEARCHED["raw"]}
+        defaults = {name: getattr(Config(), name) for name in SEARCHED["raw"]}
+        assert tuning.tune("raw", tmp_path, "", walks) == pytest.approx(defaults, abs=2e-5)
     own = tuning._Case.of(*walk, Config(), has_velocity=False).cost("raw", {})
-    np.testing.assert_allclose(costs[1:], (costs[0] + own) / 2)
+    np.testing.assert_allclose(costs[1:], (costs[0] + own) / 2, atol=1e-3)
