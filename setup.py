@@ -15,7 +15,7 @@ TEST = ["pytest>=6.2.5", "hypothesis>=6.36", "playwright"]
 
 setup(
     name=NAME,
-    version="0.1.0",
+    version="0.3.0",
     description="Proprioceptive odometry for the Unitree Go1, Go2 and other quadrupeds",
     license="Apache-2.0",
     packages=find_packages(include=[f"{NAME}*"]),
