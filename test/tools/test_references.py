@@ -158,6 +158,15 @@ def test_a_lost_marker_written_elsewhere_is_left_out(truth, estimates, start, st
     assert summarise(read, truth, 2.0)["re_pos_m"] < 0.002
 
 
+@pytest.mark.parametrize("rotvec", [(0, 0, np.pi), (np.pi, 0, 0), (0, 0, 2.1)])
+@pytest.mark.parametrize("spell_s", [0.02, 0.3, 0.8])
+def test_poses_that_flip_round_are_left_out(truth, estimates, rotvec, spell_s):
+    flipped = (truth.t % 6 > 4) & (truth.t % 6 < 4 + spell_s)
+    xyzw = (truth.rotation * Rotation.from_rotvec(np.outer(flipped, rotvec))).as_quat()
+    read = check_reference(changed(truth, xyzw=xyzw), estimates)[0]
+    assert summarise(read, truth, 2.0)["re_pos_m"] < 0.005
+
+
 def test_a_slow_reference_does_not_judge_velocity(truth, estimates):
     judged = judge(estimates, changed(truth.at(t := np.arange(0.5, 22, 0.2)), t=t))
     assert np.isnan(judged.error[2]) and judged.wrong_share < 0.05
