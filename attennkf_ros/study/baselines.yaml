@@ -3,4 +3,4 @@ sr: {accel_noise: 0.176, accel_roughness: 0.00338, gyro_roughness: 0.0125, kinem
 lc: {accel_noise: 1.58, accel_roughness: 3.34, gyro_roughness: 0.218, kinematics_noise: 0.213, foot_noise: 0.00855, contact_threshold: 0.847}
 gtsam: {accel_noise: 0.132, gyro_noise: 0.00102, kinematics_noise: 0.0561, foot_noise: 0.00645, contact_threshold: 0.161}
 sr_rolling: {accel_noise: 0.176, accel_roughness: 0.00338, gyro_roughness: 0.0125, kinematics_noise: 0.0293, foot_noise: 0.0151, contact_threshold: 0.079, slip_time: 0.00251, slip_speed: 0.00684, slip_noise: 0.555}
-linear_kf: {accel_noise: 0.15, kinematics_noise: 0.03, foot_noise: 0.02, contact_threshold: 0.3, velocity_noise: 1.0, height_noise: 3.0, swing_factor: 10000.0}
+linear_kf: {accel_noise: 0.128, kinematics_noise: 0.125, foot_noise: 0.0158, contact_threshold: 0.877, velocity_noise: 16.0, height_noise: 6.81, swing_factor: 1810000.0}
