@@ -133,8 +133,12 @@ class Fusion:
         return Pose(mark, values, sigmas, self._noise(sigmas))
 
     def _start_again(self) -> None:
-        """The earlier poses were misread. Their scatter still stands, and keeps outliers from the new track."""
-        self._track = self._rival = self._last = None
+        """The earlier poses were misread. A settled track stays until a rival replaces it, which no outlier can."""
+        self._rival = self._last = None
+        if self._track and self._track.poses != 1:
+            self._track.poses = 0
+        else:
+            self._track = None
         self._learner, self._path = Learner(), PathCheck()
         self._misses.clear()
 

@@ -21,7 +21,7 @@ TURN, ERRORS = slice(COS, ERROR), slice(ERROR, SIZE)
 class Track:
     since_t: float
     sigmas: Array  # of the last pose
-    poses: int = 1
+    poses: int = 1  # zero once they prove to have been misread, after which it takes no more
     oriented: bool = False
     placement: Placement = field(default_factory=lambda: blank(Placement))
 
@@ -62,6 +62,8 @@ def follow(track: Track, pose: Pose) -> Array | None:
     carry(track.placement, pose.mark, trial)
     wander(trial.x, trial.P, ERRORS, pose.mark.t - track.placement.mark.t, track.sigmas, pose.sigmas)
     apart, (cos, sin) = distance_to(trial, pose), trial.x[TURN]
+    if not track.poses:
+        return np.nan_to_num(apart)
     for k in range(3):  # the first poses were taken before their noise was known
         given = trial.P[k, k] + pose.sigmas[k] * (
             2 * trial.P[k, ERROR + k] + pose.sigmas[k] * trial.P[ERROR + k, ERROR + k]

@@ -74,7 +74,7 @@ def test_the_fused_pose_is_better_than_its_source_and_odom_can_be_left_untouched
     assert np.sqrt(last.pose_covariance[5, 5]) < 0.05 and np.linalg.eigvalsh(last.pose_covariance).min() > 0
 
 
-@pytest.mark.parametrize("name", ["go1_square", "go2_trot_a", "go2_trot_b_500hz", "go2_wifi"])
+@pytest.mark.parametrize("name", ["go1_square", "go2_trot_a", "go2_trot_a_500hz", "go2_trot_b_500hz", "go2_wifi"])
 def test_recorded_logs(recorded, name):
     rows, reference = recorded(name)
     rows = rows[rows[:, sample.T] < reference.t[-1]]
