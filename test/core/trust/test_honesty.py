@@ -23,7 +23,8 @@ from attennkf_ros.tools.trajectory import Trajectory
 CELLS = [("trot", 0.3), ("trot", 0.6), ("trot", 1.0), ("walk", 0.3), ("pace", 0.6), ("bound", 0.6)]
 # A pace or a bound stands on feet of one side or one end, which are poor witnesses of turning.
 DIAGONAL_CELLS, NEED_A_DIAGONAL_GAIT = 4, ("gyro at half scale", "gyro at four fifths", "left and right legs swapped")
-TOO_SMALL_TO_NAME = ("gyro 5 % low", "gyro 15 % high")
+# The gyro's faults are too small to name. A bounding robot shows a reversed IMU only after four seconds.
+WRONG_SHARE = {"gyro 5 % low": 0.1, "gyro 15 % high": 0.1, "IMU yawed by 180 degrees": 0.07}
 
 
 @cache
@@ -39,7 +40,7 @@ def sigmas(row):
 def test_the_error_is_inside_the_bound_while_ok(fault):
     walks = [tour(cell) for cell in range(DIAGONAL_CELLS if fault in NEED_A_DIAGONAL_GAIT else len(CELLS))]
     judged = [honesty.judge(run(faults.FAULTS[fault](rows))[2], truth) for rows, truth in walks]
-    assert np.mean([each.wrong_share for each in judged]) <= (0.1 if fault in TOO_SMALL_TO_NAME else 0.05)
+    assert np.mean([each.wrong_share for each in judged]) <= WRONG_SHARE.get(fault, 0.05)
 
 
 @pytest.mark.parametrize("block", [output.CORRECTED, output.RAW])
