@@ -12,7 +12,7 @@ from hypothesis import settings
 from attennkf_ros.core import sample
 from attennkf_ros.logs.log import Log
 from attennkf_ros.support.loopback import loopback_environment
-from attennkf_ros.tools.reference import load_reference
+from attennkf_ros.tools.reference.loading import load_reference
 from attennkf_ros.tools.trajectory import Trajectory
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"

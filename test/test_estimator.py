@@ -13,8 +13,8 @@ from attennkf_ros.robots.legs import DIMENSIONS
 from attennkf_ros.sim.episode import Episode
 from attennkf_ros.sim.logs import simulate
 from attennkf_ros.study.baselines import BaselineConfig, run_filter
-from attennkf_ros.tools.metrics import position_error, share_within_95, velocity_errors
-from attennkf_ros.tools.trace import trace
+from attennkf_ros.tools.replay.trace import trace
+from attennkf_ros.tools.scoring.metrics import position_error, share_within_95, velocity_errors
 from attennkf_ros.tools.trajectory import Trajectory
 
 

@@ -16,7 +16,7 @@ from attennkf_ros.settings.file import read_settings
 from attennkf_ros.sim.episode import Episode, run_episode
 from attennkf_ros.sim.logs import sensed
 from attennkf_ros.sim.splits import USER_SEEDS
-from attennkf_ros.tools.metrics import position_error
+from attennkf_ros.tools.scoring.metrics import position_error
 from attennkf_ros.tools.trajectory import Trajectory
 
 SETTINGS_FILES = ["settings.yaml", "calibrated.yaml", "fine_tuned.yaml"]

@@ -13,10 +13,10 @@ from attennkf_ros.logs.log import Log
 from attennkf_ros.settings.file import gather_settings, settings_text
 from attennkf_ros.study.baseline_names import BASELINES
 from attennkf_ros.support.files import write_text
-from attennkf_ros.tools.replay_files import OUTPUTS, POSE_OUTPUTS, replay_to_files
+from attennkf_ros.tools.replay.files import OUTPUTS, POSE_OUTPUTS, replay_to_files
 
 if TYPE_CHECKING:
-    from attennkf_ros.tools.scoreboard import Walk
+    from attennkf_ros.tools.scoring.scoreboard import Walk
 
 REFERENCE_HELP = "a TUM, EuRoC, Motive or Vicon file (FILE:BODY), a pose or odometry topic of the bag, or /tf:CHILD"
 FIT_MOUNT_HELP = "fit the marker's yaw (3 deg) and offset (0.5 m)"
@@ -29,10 +29,10 @@ def replay(args: Args) -> None:
     check_out(args, *OUTPUTS, *POSE_OUTPUTS)
     log, poses = log_of(args, args.log), None
     if args.poses:
-        from attennkf_ros.tools.recording import record
-        from attennkf_ros.tools.reference import load_reference
-        from attennkf_ros.tools.reference_check import check_poses
-        from attennkf_ros.tools.replay import Replay
+        from attennkf_ros.tools.reference.check import check_poses
+        from attennkf_ros.tools.reference.loading import load_reference
+        from attennkf_ros.tools.replay.recording import record
+        from attennkf_ros.tools.replay.run import Replay
 
         written = load_reference(args.poses, log)
         with progress_bar("checking poses") as progress:
@@ -46,8 +46,8 @@ def replay(args: Args) -> None:
 
 def evaluate(args: Args) -> None:
     """Write report.html and metrics.json for a log."""
-    from attennkf_ros.tools.reference import load_reference
-    from attennkf_ros.tools.report import write_report
+    from attennkf_ros.tools.reference.loading import load_reference
+    from attennkf_ros.tools.report.page import write_report
 
     check_out(args, "report.html", "metrics.json")
     log = log_of(args, args.log)
@@ -65,9 +65,9 @@ def evaluate(args: Args) -> None:
 def score(args: Args) -> None:
     """Score logs against their references, or compare settings and other estimators on them, in one table."""
     from attennkf_ros.study.baselines import run_baseline
-    from attennkf_ros.tools import comparison
-    from attennkf_ros.tools.reference import load_reference
-    from attennkf_ros.tools.scoreboard import SEGMENT_M, score_table
+    from attennkf_ros.tools.reference.loading import load_reference
+    from attennkf_ros.tools.scoring import comparison
+    from attennkf_ros.tools.scoring.scoreboard import SEGMENT_M, score_table
 
     if not (args.variant or args.trajectory or args.baseline or args.out or args.segment):
         print(score_table(walks_of(args)), end="")
@@ -123,9 +123,9 @@ def _logs_of(args: Args) -> list[Log]:
 
 
 def walks_of(args: Args) -> list["Walk"]:
-    from attennkf_ros.tools.reference import load_reference
-    from attennkf_ros.tools.reference_check import at_base, check_against_samples
-    from attennkf_ros.tools.scoreboard import Walk
+    from attennkf_ros.tools.reference.check import at_base, check_against_samples
+    from attennkf_ros.tools.reference.loading import load_reference
+    from attennkf_ros.tools.scoring.scoreboard import Walk
 
     references = args.reference or [str(path.with_suffix(".tum")) for path in args.logs]
     stems_differ = len({path.stem for path in args.logs}) == len(set(args.logs))
@@ -153,8 +153,9 @@ def add_walks(parser: Any, count: str) -> None:
 
 def calibrate(args: Args) -> None:
     """Fit foot radius, IMU mounting, gyro scale and joint delay to a walk, and write calibrated.yaml."""
-    from attennkf_ros.tools import calibration, holdout, tape
-    from attennkf_ros.tools.reference import load_reference
+    from attennkf_ros.tools.calibration import fit as calibration
+    from attennkf_ros.tools.calibration import holdout, tape
+    from attennkf_ros.tools.reference.loading import load_reference
 
     check_out(args, "calibrated.yaml")
     if bool(args.reference) == bool(args.distance or args.turns):

@@ -25,7 +25,7 @@ from attennkf_ros.support.loopback import loopback_environment
 from attennkf_ros.support.parallel import parallel_map
 
 if TYPE_CHECKING:
-    from attennkf_ros.tools.scoreboard import Walk
+    from attennkf_ros.tools.scoring.scoreboard import Walk
 
 say = partial(print, flush=True)
 SIZES = ("episodes", "views", "contact_steps", "steps")
@@ -99,7 +99,7 @@ def train(args: Args) -> None:
 
 
 def _fine_tune(args: Args) -> None:
-    from attennkf_ros.tools.reference import load_reference
+    from attennkf_ros.tools.reference.loading import load_reference
     from attennkf_ros.training.fine_tune import STEPS, fine_tune
 
     if len(args.reference or ()) != len(args.fine_tune):

@@ -18,7 +18,7 @@ from attennkf_ros.estimator import new_states
 from attennkf_ros.networks.trained_filter import FILTER_SETTINGS
 from attennkf_ros.study import linear_filter, published_filter
 from attennkf_ros.support.fields import setting
-from attennkf_ros.tools.trace import contact_logits, motion_trajectory, retimed, trace, trace_legs
+from attennkf_ros.tools.replay.trace import contact_logits, motion_trajectory, retimed, trace, trace_legs
 from attennkf_ros.tools.trajectory import Trajectory
 
 _SHARED = ("accel_noise", "accel_roughness", "gyro_roughness", "kinematics_noise", "foot_noise", "contact_threshold")

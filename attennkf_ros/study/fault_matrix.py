@@ -13,8 +13,8 @@ from attennkf_ros.sim.faults import FAULTS
 from attennkf_ros.sim.logs import sensed
 from attennkf_ros.support.markdown import markdown_table
 from attennkf_ros.support.parallel import parallel_map
-from attennkf_ros.tools.honesty import Honesty, judge
-from attennkf_ros.tools.scoreboard import Walk, base_reference
+from attennkf_ros.tools.scoring.consistency import Honesty, judge
+from attennkf_ros.tools.scoring.scoreboard import Walk, base_reference
 from attennkf_ros.tools.trajectory import Trajectory
 
 GAITS, SPEEDS_M_S, SEEDS = ("trot", "walk", "pace", "bound"), (0.3, 0.6, 1.0), 3

@@ -16,8 +16,8 @@ from attennkf_ros.sim.splits import EPISODES, training_split
 from attennkf_ros.sim.store import load_truth
 from attennkf_ros.support.markdown import markdown_table
 from attennkf_ros.support.parallel import parallel_map
-from attennkf_ros.tools.scoreboard import Walk, base_reference
-from attennkf_ros.tools.trace import contact_logits, retimed, sole_paths, trace, trace_legs
+from attennkf_ros.tools.replay.trace import contact_logits, retimed, sole_paths, trace, trace_legs
+from attennkf_ros.tools.scoring.scoreboard import Walk, base_reference
 from attennkf_ros.tools.trajectory import Trajectory, turned
 from attennkf_ros.training.data import label, own_scale, view
 

@@ -22,8 +22,14 @@ from attennkf_ros.sim.terrain import TERRAINS
 from attennkf_ros.study.baseline_names import BASELINES
 from attennkf_ros.study.baselines import config_for, run_filter
 from attennkf_ros.support.parallel import parallel_map
-from attennkf_ros.tools.metrics import distance_along, segment_errors, share_within_95, summarise, velocity_errors
-from attennkf_ros.tools.trace import contact_logits, trace
+from attennkf_ros.tools.replay.trace import contact_logits, trace
+from attennkf_ros.tools.scoring.metrics import (
+    distance_along,
+    segment_errors,
+    share_within_95,
+    summarise,
+    velocity_errors,
+)
 from attennkf_ros.tools.trajectory import Trajectory, turned
 
 SEGMENT_M, SHORT_SEGMENT_M = 5.0, 2.0  # the latter for the blind controllers, which are slow

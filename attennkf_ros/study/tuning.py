@@ -19,9 +19,9 @@ from attennkf_ros.sim.splits import EPISODES, validation_split
 from attennkf_ros.sim.store import load_truth
 from attennkf_ros.sim.terrain import FIRM_TERRAINS
 from attennkf_ros.study.baselines import SEARCHED, BaselineConfig, config_for, run_filter
-from attennkf_ros.tools.metrics import GRID_S, distance_along, fit_marker, segment_errors
-from attennkf_ros.tools.scoreboard import Walk
-from attennkf_ros.tools.trace import contact_logits, trace
+from attennkf_ros.tools.replay.trace import contact_logits, trace
+from attennkf_ros.tools.scoring.metrics import GRID_S, distance_along, fit_marker, segment_errors
+from attennkf_ros.tools.scoring.scoreboard import Walk
 from attennkf_ros.tools.trajectory import Trajectory
 from attennkf_ros.training.data import view
 

@@ -13,8 +13,8 @@ from attennkf_ros.sim.episode import Episode
 from attennkf_ros.sim.live import LiveRobot
 from attennkf_ros.support.files import replacing
 from attennkf_ros.support.loopback import loopback_environment
-from attennkf_ros.tools.metrics import distance_along, summarise
-from attennkf_ros.tools.plots import plan_figure
+from attennkf_ros.tools.scoring.metrics import distance_along, summarise
+from attennkf_ros.tools.scoring.plots import plan_figure
 from attennkf_ros.tools.trajectory import Trajectory, started_at
 
 

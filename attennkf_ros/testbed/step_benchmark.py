@@ -17,7 +17,7 @@ from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.estimator import Estimator
 from attennkf_ros.logs.csv_log import write_csv
 from attennkf_ros.study.baselines import GtsamFilter, config_for
-from attennkf_ros.tools.trace import contact_logits
+from attennkf_ros.tools.replay.trace import contact_logits
 
 Row = tuple[str, str, str]
 BLOCK = 2500  # the sides take turns, to meet the same machine, but seldom, since each empties the other's caches

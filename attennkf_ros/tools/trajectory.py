@@ -116,6 +116,13 @@ def started_at(trajectory: Trajectory, other: Trajectory) -> Trajectory:
     )
 
 
+def remounted(reference: Trajectory, turn: Rotation, marker_position: Array) -> Trajectory:
+    """The base's trajectory, given the marker's and where the marker sits on the base."""
+    rotation = reference.rotation * turn
+    position = reference.position - rotation.apply(marker_position)
+    return Trajectory.from_poses(reference.t, position, rotation.as_quat(), reference.holes)
+
+
 def refuse_clock_leap(t: Array) -> None:
     """Whole logs are resampled evenly, which a clock set from 1970 to today would make endless."""
     if len(leaps := np.flatnonzero(np.diff(t) > MAX_LEAP_S)):

@@ -17,7 +17,7 @@ from attennkf_ros.sim.episode import Episode
 from attennkf_ros.sim.robots import ROBOTS
 from attennkf_ros.sim.store import load_truth, mirrored
 from attennkf_ros.sim.terrain import FIRM_TERRAINS
-from attennkf_ros.tools.trace import Trace, contact_windows, retimed, sole_paths, trace, trace_legs
+from attennkf_ros.tools.replay.trace import Trace, contact_windows, retimed, sole_paths, trace, trace_legs
 from attennkf_ros.tools.trajectory import Trajectory, turned
 
 RATES_HZ = {50: 0.16, 100: 0.07, 200: 0.09, 250: 0.05, 400: 0.2, 500: 0.36, 1000: 0.07}

@@ -9,9 +9,9 @@ from attennkf_ros.config import Config
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.errors import LogError
 from attennkf_ros.networks.models import as_trained, compensator_network
-from attennkf_ros.tools.calibration import calibrate
-from attennkf_ros.tools.holdout import FIT_SHARE, Verdict, check_held_out, compare, split_time
-from attennkf_ros.tools.trace import retimed, trace
+from attennkf_ros.tools.calibration.fit import calibrate
+from attennkf_ros.tools.calibration.holdout import FIT_SHARE, Verdict, check_held_out, compare, split_time
+from attennkf_ros.tools.replay.trace import retimed, trace
 from attennkf_ros.tools.trajectory import Trajectory
 from attennkf_ros.training.data import label
 from attennkf_ros.training.export import export_compensator, load_compensator

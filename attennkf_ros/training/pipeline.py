@@ -19,7 +19,7 @@ from attennkf_ros.sim.splits import EPISODES, training_split, validation_split
 from attennkf_ros.sim.store import code_digest
 from attennkf_ros.support.files import replacing, write_text
 from attennkf_ros.support.parallel import parallel_map
-from attennkf_ros.tools.scoreboard import Walk
+from attennkf_ros.tools.scoring.scoreboard import Walk
 from attennkf_ros.training import data
 from attennkf_ros.training.compensator import Compensator
 from attennkf_ros.training.contact_net import agreement, train_contact

@@ -10,7 +10,7 @@ from attennkf_ros import Estimator, Status
 from attennkf_ros.core import output, sample
 from attennkf_ros.sim.episode import Episode, build
 from attennkf_ros.sim.logs import sensed
-from attennkf_ros.tools.metrics import position_error, velocity_errors
+from attennkf_ros.tools.scoring.metrics import position_error, velocity_errors
 from attennkf_ros.tools.trajectory import Trajectory
 
 GYRO, ACCEL, Q, FORCE, CONTACT = (sample.SLICES[name] for name in ("gyro", "accel", "q", "force", "contact"))

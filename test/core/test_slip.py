@@ -10,8 +10,8 @@ from attennkf_ros.core import output, sample
 from attennkf_ros.sim import sensors
 from attennkf_ros.sim.episode import Episode, run_episode
 from attennkf_ros.study.scores import PlaneAlone
-from attennkf_ros.tools.honesty import judge
-from attennkf_ros.tools.metrics import position_error, velocity_errors
+from attennkf_ros.tools.scoring.consistency import judge
+from attennkf_ros.tools.scoring.metrics import position_error, velocity_errors
 from attennkf_ros.tools.trajectory import Trajectory
 
 SEEDS = range(2_000_500, 2_000_503)

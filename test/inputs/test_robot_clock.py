@@ -7,7 +7,7 @@ from helpers import run
 from attennkf_ros.core import sample
 from attennkf_ros.inputs.robot_clock import RobotClock
 from attennkf_ros.sim.delivery import LINKS, deliver
-from attennkf_ros.tools.metrics import position_error
+from attennkf_ros.tools.scoring.metrics import position_error
 
 # From the time of measurement in ms, at 500 Hz; and what the diagnostics then say.
 BAD_TICKS = {

@@ -18,7 +18,7 @@ from attennkf_ros.logs.bag_files import Bag
 from attennkf_ros.logs.bag_writer import STORAGES, write_bag
 from attennkf_ros.logs.csv_log import write_csv
 from attennkf_ros.logs.log import Log
-from attennkf_ros.tools.reference import load_reference
+from attennkf_ros.tools.reference.loading import load_reference
 
 UP_TO_FORCE = slice(0, sample.FORCE)
 

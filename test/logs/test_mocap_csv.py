@@ -8,9 +8,9 @@ from test_text_files import edits, mutated
 from attennkf_ros import Config
 from attennkf_ros.errors import LogError
 from attennkf_ros.logs.log import Log
-from attennkf_ros.tools.recording import estimates_of
-from attennkf_ros.tools.reference import load_reference
-from attennkf_ros.tools.reference_check import check_reference
+from attennkf_ros.tools.reference.check import check_reference
+from attennkf_ros.tools.reference.loading import load_reference
+from attennkf_ros.tools.replay.recording import estimates_of
 from attennkf_ros.tools.trajectory import Trajectory
 
 FIRST_FRAME = 41

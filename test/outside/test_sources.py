@@ -15,7 +15,7 @@ from attennkf_ros.sim.episode import Episode, build
 from attennkf_ros.sim.faults import gyro_scaled, imu_mounted
 from attennkf_ros.sim.logs import sensed, simulate
 from attennkf_ros.study.fault_matrix import tour
-from attennkf_ros.tools.metrics import position_error
+from attennkf_ros.tools.scoring.metrics import position_error
 from attennkf_ros.tools.trajectory import Trajectory
 
 

@@ -11,7 +11,7 @@ from helpers import run
 from attennkf_ros.core import output, sample
 from attennkf_ros.sim import faults
 from attennkf_ros.sim.delivery import Link
-from attennkf_ros.tools.metrics import position_error
+from attennkf_ros.tools.scoring.metrics import position_error
 
 pytestmark = pytest.mark.ros
 

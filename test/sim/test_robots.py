@@ -14,8 +14,8 @@ from attennkf_ros.sim import splits
 from attennkf_ros.sim.episode import Episode
 from attennkf_ros.sim.logs import simulate
 from attennkf_ros.sim.robots import ROBOTS
-from attennkf_ros.tools.metrics import position_error
-from attennkf_ros.tools.trace import trace
+from attennkf_ros.tools.replay.trace import trace
+from attennkf_ros.tools.scoring.metrics import position_error
 from attennkf_ros.tools.trajectory import Trajectory
 
 

@@ -13,7 +13,7 @@ from attennkf_ros.sim.episode import Episode, build, run_episode
 from attennkf_ros.sim.gait import GAITS
 from attennkf_ros.sim.logs import sensed
 from attennkf_ros.sim.store import mirrored
-from attennkf_ros.tools.metrics import position_error
+from attennkf_ros.tools.scoring.metrics import position_error
 from attennkf_ros.tools.trajectory import Trajectory
 
 

@@ -13,7 +13,7 @@ from attennkf_ros.sim.episode import Episode
 from attennkf_ros.sim.logs import simulate
 from attennkf_ros.study.baseline_names import BASELINES
 from attennkf_ros.study.baselines import run_baseline
-from attennkf_ros.tools.metrics import position_error, smoothed_velocity_error
+from attennkf_ros.tools.scoring.metrics import position_error, smoothed_velocity_error
 from attennkf_ros.tools.trajectory import Trajectory
 
 

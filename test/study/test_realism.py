@@ -5,8 +5,8 @@ from attennkf_ros import Config
 from attennkf_ros.sim import sensors
 from attennkf_ros.sim.episode import Episode, run_episode
 from attennkf_ros.study import realism
-from attennkf_ros.tools.scoreboard import Walk, base_reference
-from attennkf_ros.tools.trace import retimed
+from attennkf_ros.tools.replay.trace import retimed
+from attennkf_ros.tools.scoring.scoreboard import Walk, base_reference
 from attennkf_ros.tools.trajectory import Trajectory
 
 SCALE = realism.QUANTITIES.index("The filter reads long by, %")

@@ -5,7 +5,7 @@ from attennkf_ros import Config
 from attennkf_ros.study import tuning
 from attennkf_ros.study.baselines import SEARCHED
 from attennkf_ros.study.tuning import search
-from attennkf_ros.tools.scoreboard import Walk
+from attennkf_ros.tools.scoring.scoreboard import Walk
 
 
 def test_the_search_finds_a_minimum_within_its_bounds_and_repeats():

@@ -7,7 +7,7 @@ from helpers import cli
 
 from attennkf_ros.networks.runtime import shipped
 from attennkf_ros.testbed.demo import walk_offline
-from attennkf_ros.tools.metrics import position_error
+from attennkf_ros.tools.scoring.metrics import position_error
 
 
 @pytest.mark.ros

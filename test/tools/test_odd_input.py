@@ -12,9 +12,9 @@ from attennkf_ros.core import sample
 from attennkf_ros.errors import ConfigError, LogError
 from attennkf_ros.logs.csv_log import write_csv
 from attennkf_ros.settings.file import read_settings
-from attennkf_ros.tools import replay_files
-from attennkf_ros.tools.calibration import calibrate
-from attennkf_ros.tools.trace import contact_logits, trace_legs
+from attennkf_ros.tools.calibration.fit import calibrate
+from attennkf_ros.tools.replay import files as replay_files
+from attennkf_ros.tools.replay.trace import contact_logits, trace_legs
 
 
 def test_a_clock_set_from_1970_is_refused(walk, rows, tmp_path):

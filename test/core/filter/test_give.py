@@ -6,7 +6,7 @@ from attennkf_ros import Estimator
 from attennkf_ros.core import sample
 from attennkf_ros.sim import sensors
 from attennkf_ros.sim.episode import Episode, run_episode
-from attennkf_ros.tools.metrics import position_error, velocity_errors
+from attennkf_ros.tools.scoring.metrics import position_error, velocity_errors
 from attennkf_ros.tools.trajectory import Trajectory
 
 GIVE_M_PER_N = 1.5e-4

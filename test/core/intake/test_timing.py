@@ -13,8 +13,8 @@ from attennkf_ros.core import output, sample
 from attennkf_ros.sdk import SdkAdapter
 from attennkf_ros.sim import faults
 from attennkf_ros.sim.delivery import LINKS, Link, deliver
-from attennkf_ros.tools.metrics import position_error
-from attennkf_ros.tools.trace import retimed
+from attennkf_ros.tools.replay.trace import retimed
+from attennkf_ros.tools.scoring.metrics import position_error
 
 
 def own_stamps(samples, rows):

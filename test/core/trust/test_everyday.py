@@ -14,7 +14,7 @@ from attennkf_ros.sim import faults
 from attennkf_ros.sim.episode import Episode, build
 from attennkf_ros.sim.logs import sensed
 from attennkf_ros.study.fault_matrix import tour
-from attennkf_ros.tools.honesty import judge
+from attennkf_ros.tools.scoring.consistency import judge
 from attennkf_ros.tools.trajectory import Trajectory
 
 GYRO, ACCEL = sample.SLICES["gyro"], sample.SLICES["accel"]

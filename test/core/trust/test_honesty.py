@@ -16,8 +16,8 @@ from attennkf_ros.sim import faults
 from attennkf_ros.sim.episode import Episode, build
 from attennkf_ros.sim.logs import sensed, simulate
 from attennkf_ros.study import fault_matrix
-from attennkf_ros.tools import honesty
-from attennkf_ros.tools.metrics import fit_marker
+from attennkf_ros.tools.scoring import consistency as honesty
+from attennkf_ros.tools.scoring.metrics import fit_marker
 from attennkf_ros.tools.trajectory import Trajectory
 
 CELLS = [("trot", 0.3), ("trot", 0.6), ("trot", 1.0), ("walk", 0.3), ("pace", 0.6), ("bound", 0.6)]

@@ -12,8 +12,8 @@ from bokeh.resources import Resources
 from attennkf_ros.core.compensator.features import RATE_HZ
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.status import REASONS, Status, status_of
-from attennkf_ros.tools.panels import BOUND, CONTACT, Panel, panels_of
-from attennkf_ros.tools.recording import Recording
+from attennkf_ros.tools.replay.recording import Recording
+from attennkf_ros.tools.report.panels import BOUND, CONTACT, Panel, panels_of
 from attennkf_ros.tools.trajectory import COLOURS, Trajectory
 
 SLOW_POINTS, MAX_SPANS = 12_000, 2000

@@ -13,7 +13,7 @@ from attennkf_ros.errors import LogError
 from attennkf_ros.logs.log import Log
 from attennkf_ros.logs.mocap_csv import Export, read_mocap
 from attennkf_ros.logs.tum import read_tum
-from attennkf_ros.tools.reading import FromAngles
+from attennkf_ros.tools.reference.conventions import FromAngles
 from attennkf_ros.tools.trajectory import Trajectory, composed
 
 MAX_POSES = 750_000  # an hour at 200 Hz; more are thinned, so that memory stays bounded

@@ -16,14 +16,14 @@ from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.logs.log import Log
 from attennkf_ros.support.files import write_text
 from attennkf_ros.support.version import version
-from attennkf_ros.tools import metrics
-from attennkf_ros.tools.charts import charts
-from attennkf_ros.tools.findings import Finding, find
-from attennkf_ros.tools.reading import Reading
-from attennkf_ros.tools.recording import record
-from attennkf_ros.tools.reference import align
-from attennkf_ros.tools.reference_check import at_base, check_reference
-from attennkf_ros.tools.replay import Replay
+from attennkf_ros.tools.reference.check import at_base, check_reference
+from attennkf_ros.tools.reference.conventions import Reading
+from attennkf_ros.tools.reference.loading import align
+from attennkf_ros.tools.replay.recording import record
+from attennkf_ros.tools.replay.run import Replay
+from attennkf_ros.tools.report.charts import charts
+from attennkf_ros.tools.report.findings import Finding, find
+from attennkf_ros.tools.scoring import metrics
 from attennkf_ros.tools.trajectory import Trajectory
 
 LABELS = {

@@ -10,11 +10,11 @@ from attennkf_ros.core import flags, output
 from attennkf_ros.errors import LogError
 from attennkf_ros.estimator import Estimator
 from attennkf_ros.status import REASONS, status_of
-from attennkf_ros.tools.fault_fits import joint_lag_s, misfit_of
-from attennkf_ros.tools.holdout import SEGMENT_M, Verdict
-from attennkf_ros.tools.metrics import position_error
-from attennkf_ros.tools.reading import Reading
-from attennkf_ros.tools.recording import Recording, estimates_of
+from attennkf_ros.tools.calibration.holdout import SEGMENT_M, Verdict
+from attennkf_ros.tools.reference.conventions import Reading
+from attennkf_ros.tools.replay.recording import Recording, estimates_of
+from attennkf_ros.tools.report.fault_fits import joint_lag_s, misfit_of
+from attennkf_ros.tools.scoring.metrics import position_error
 from attennkf_ros.tools.trajectory import Trajectory
 
 LEAST_HARM = 0.015  # about what is left on a calibrated robot

@@ -21,8 +21,8 @@ from attennkf_ros.sim.episode import Episode, Operator
 from attennkf_ros.sim.gait import draw_gait
 from attennkf_ros.sim.simulation import Simulation
 from attennkf_ros.sim.terrain import draw_terrain
-from attennkf_ros.tools.calibration import calibrate
-from attennkf_ros.tools.holdout import FIT_SHARE
+from attennkf_ros.tools.calibration.fit import calibrate
+from attennkf_ros.tools.calibration.holdout import FIT_SHARE
 from attennkf_ros.tools.trajectory import Trajectory
 
 PLANTED = {

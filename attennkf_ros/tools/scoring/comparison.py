@@ -14,11 +14,11 @@ from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.errors import LogError
 from attennkf_ros.support.markdown import markdown_table
 from attennkf_ros.support.version import version
-from attennkf_ros.tools.metrics import fit_marker, smoothed_velocity_error, summarise
-from attennkf_ros.tools.recording import estimates_of
-from attennkf_ros.tools.reference_check import check_poses
-from attennkf_ros.tools.reference_gaps import MAX_GAP_S
-from attennkf_ros.tools.scoreboard import Walk, as_markdown
+from attennkf_ros.tools.reference.check import check_poses
+from attennkf_ros.tools.reference.gaps import MAX_GAP_S
+from attennkf_ros.tools.replay.recording import estimates_of
+from attennkf_ros.tools.scoring.metrics import fit_marker, smoothed_velocity_error, summarise
+from attennkf_ros.tools.scoring.scoreboard import Walk, as_markdown
 from attennkf_ros.tools.trajectory import Trajectory
 
 log = logging.getLogger(__name__)

@@ -7,8 +7,8 @@ import numpy as np
 from attennkf_ros.core import output
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.core.maths.kinematics import LEGS
-from attennkf_ros.tools.honesty import VARIANCES, errors_and_variances
-from attennkf_ros.tools.recording import Recording
+from attennkf_ros.tools.replay.recording import Recording
+from attennkf_ros.tools.scoring.consistency import VARIANCES, errors_and_variances
 from attennkf_ros.tools.trajectory import Trajectory, started_at
 
 MAX_POINTS = 2**16  # ten minutes at 10 ms

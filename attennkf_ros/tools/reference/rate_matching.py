@@ -10,7 +10,7 @@ from scipy.signal import correlate, correlation_lags
 from scipy.spatial.transform import Rotation
 
 from attennkf_ros.core.compiler.jit import Array
-from attennkf_ros.tools.reference import increments
+from attennkf_ros.tools.reference.loading import increments
 from attennkf_ros.tools.trajectory import Trajectory
 
 STEP_S, MAX_STEPS = 0.01, 200_000

@@ -10,7 +10,7 @@ from attennkf_ros.config import Config
 from attennkf_ros.core import output
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.errors import LogError
-from attennkf_ros.tools.replay import Replay
+from attennkf_ros.tools.replay.run import Replay
 from attennkf_ros.tools.trajectory import refuse_clock_leap
 
 PERIOD_S = 0.005  # doubled whenever MAX_ROWS is reached

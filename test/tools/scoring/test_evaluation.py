@@ -15,7 +15,7 @@ from attennkf_ros.sim.splits import robot_split
 from attennkf_ros.sim.terrain import TERRAINS
 from attennkf_ros.study import baselines, tables
 from attennkf_ros.study import scores as scoring
-from attennkf_ros.tools import metrics
+from attennkf_ros.tools.scoring import metrics
 from attennkf_ros.tools.trajectory import Trajectory
 
 

@@ -16,7 +16,7 @@ from attennkf_ros.logs.tum import tum_lines
 from attennkf_ros.settings.file import settings_text
 from attennkf_ros.support.files import replacing, write_text
 from attennkf_ros.support.version import version
-from attennkf_ros.tools.replay import Replay
+from attennkf_ros.tools.replay.run import Replay
 from attennkf_ros.tools.trajectory import Trajectory
 
 _BLOCKS, _MAP_BLOCK = {"odom.tum": output.CORRECTED, "odom_raw.tum": output.RAW}, {"odom_map.tum": output.MAP}

@@ -14,7 +14,7 @@ from scipy.spatial.transform import Rotation
 
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.errors import LogError
-from attennkf_ros.tools.trajectory import Trajectory, turned
+from attennkf_ros.tools.trajectory import Trajectory, remounted, turned
 
 GRID_S = 0.1
 CHI2_95_3D = 7.815
@@ -130,13 +130,6 @@ def summarise(reference: Trajectory, estimate: Trajectory, segment_m: float) -> 
         **_statistics("ate_{}_m", absolute),
         **_statistics("drift_{}_percent", 100 * np.linalg.norm(position, axis=1) / segment_m),
     }
-
-
-def remounted(reference: Trajectory, turn: Rotation, marker_position: Array) -> Trajectory:
-    """The base's trajectory, given the marker's and where the marker sits on the base."""
-    rotation = reference.rotation * turn
-    position = reference.position - rotation.apply(marker_position)
-    return Trajectory.from_poses(reference.t, position, rotation.as_quat(), reference.holes)
 
 
 def fit_marker(reference: Trajectory, estimate: Trajectory, segment_m: float) -> Trajectory:

@@ -15,9 +15,7 @@ from attennkf_ros.config import Config
 from attennkf_ros.core import output
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.errors import LogError
-from attennkf_ros.tools.marker import marker_offset
-from attennkf_ros.tools.metrics import remounted
-from attennkf_ros.tools.reading import (
+from attennkf_ros.tools.reference.conventions import (
     ANGLE_FORMS,
     PER_METRE,
     PER_SECOND,
@@ -27,11 +25,12 @@ from attennkf_ros.tools.reading import (
     Reading,
     in_order,
 )
-from attennkf_ros.tools.recording import estimates_of
-from attennkf_ros.tools.reference import increments
-from attennkf_ros.tools.reference_gaps import without_gaps
-from attennkf_ros.tools.trajectory import Trajectory
-from attennkf_ros.tools.turn_matching import Match, match_turns
+from attennkf_ros.tools.reference.gaps import without_gaps
+from attennkf_ros.tools.reference.lever_arm import marker_offset
+from attennkf_ros.tools.reference.loading import increments
+from attennkf_ros.tools.reference.rate_matching import Match, match_turns
+from attennkf_ros.tools.replay.recording import estimates_of
+from attennkf_ros.tools.trajectory import Trajectory, remounted
 
 log = logging.getLogger(__name__)
 PERIODS_S = 4e-4, 8.0  # of any tracker

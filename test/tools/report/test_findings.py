@@ -5,15 +5,15 @@ from functools import partial
 import numpy as np
 import pytest
 from helpers import run
-from test_references import changed, with_hole
+from references import changed, with_hole
 
 from attennkf_ros import Config
 from attennkf_ros.sim import faults
 from attennkf_ros.sim.faults import FAULTS
-from attennkf_ros.tools.findings import find
-from attennkf_ros.tools.recording import record
-from attennkf_ros.tools.reference_check import check_reference
-from attennkf_ros.tools.replay import Replay
+from attennkf_ros.tools.reference.check import check_reference
+from attennkf_ros.tools.replay.recording import record
+from attennkf_ros.tools.replay.run import Replay
+from attennkf_ros.tools.report.findings import find
 
 
 def findings(rows, reference=None, **settings):

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from helpers import cli, run
+from references import Z_TO_Y, all_wrong, changed, held, turned_world, w_first, with_hole
 from rosbags import rosbag2
 from rosbags.typesys import Stores, get_typestore
 from scipy.spatial.transform import Rotation
@@ -16,44 +17,14 @@ from attennkf_ros.errors import LogError
 from attennkf_ros.logs.csv_log import write_csv
 from attennkf_ros.logs.log import Log
 from attennkf_ros.logs.tum import read_tum, tum_text
-from attennkf_ros.tools.calibration import calibrate
-from attennkf_ros.tools.holdout import check_held_out
-from attennkf_ros.tools.honesty import judge
-from attennkf_ros.tools.metrics import summarise
-from attennkf_ros.tools.reference import load_reference
-from attennkf_ros.tools.reference_check import at_base, check_reference
-from attennkf_ros.tools.trace import trace
+from attennkf_ros.tools.calibration.fit import calibrate
+from attennkf_ros.tools.calibration.holdout import check_held_out
+from attennkf_ros.tools.reference.check import at_base, check_reference
+from attennkf_ros.tools.reference.loading import load_reference
+from attennkf_ros.tools.replay.trace import trace
+from attennkf_ros.tools.scoring.consistency import judge
+from attennkf_ros.tools.scoring.metrics import summarise
 from attennkf_ros.tools.trajectory import Trajectory
-
-Z_TO_Y = Rotation.from_euler("x", -90, degrees=True)
-
-
-def changed(reference, **parts):
-    return Trajectory.from_poses(**{"t": reference.t, "position": reference.position, "xyzw": reference.xyzw} | parts)
-
-
-def turned_world(reference, turn, body=None):
-    rotation = turn * reference.rotation * (Rotation.identity() if body is None else body)
-    return changed(reference, position=turn.apply(reference.position), xyzw=rotation.as_quat())
-
-
-def w_first(reference):
-    return changed(reference, xyzw=np.roll(reference.xyzw, 1, axis=1))
-
-
-def with_hole(reference, start=10.0, stop=13.0):
-    keep = (reference.t <= start) | (reference.t >= stop)
-    return Trajectory.from_poses(reference.t[keep], reference.position[keep], reference.xyzw[keep])
-
-
-def held(reference, start=10.0, stop=13.0):
-    lost = reference.at(np.where((reference.t > start) & (reference.t < stop), start, reference.t))
-    return changed(lost, t=reference.t)
-
-
-def all_wrong(reference):
-    reference = w_first(turned_world(reference, Z_TO_Y, Z_TO_Y.inv()))
-    return changed(reference, t=(reference.t + 1.7e9) * 1e9, position=reference.position * 1000)
 
 
 @pytest.fixture(scope="module")

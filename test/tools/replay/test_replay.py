@@ -5,7 +5,7 @@ import csv
 import numpy as np
 import pytest
 from helpers import cli, run
-from test_references import all_wrong, changed
+from references import all_wrong, changed
 
 from attennkf_ros import Config, Estimate
 from attennkf_ros.core import output
@@ -13,9 +13,9 @@ from attennkf_ros.errors import LogError
 from attennkf_ros.logs.csv_log import write_csv
 from attennkf_ros.logs.number_text import number_lines
 from attennkf_ros.logs.tum import tum_text
-from attennkf_ros.tools import recording
-from attennkf_ros.tools.reference_check import check_poses
-from attennkf_ros.tools.replay import Replay
+from attennkf_ros.tools.reference.check import check_poses
+from attennkf_ros.tools.replay import recording
+from attennkf_ros.tools.replay.run import Replay
 
 
 @pytest.fixture(scope="module")

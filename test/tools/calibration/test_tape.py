@@ -13,7 +13,7 @@ from attennkf_ros.settings.file import read_settings
 from attennkf_ros.sim.episode import Episode, build
 from attennkf_ros.sim.faults import gyro_scaled
 from attennkf_ros.sim.logs import sensed
-from attennkf_ros.tools.tape import calibrate_by_tape
+from attennkf_ros.tools.calibration.tape import calibrate_by_tape
 from attennkf_ros.tools.trajectory import Trajectory
 
 LINE, SPIN, ARC = (0.5, 0, 0), (0, 0, 0.9), (0.5, 0, 0.4)

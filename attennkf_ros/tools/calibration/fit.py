@@ -17,11 +17,10 @@ from attennkf_ros.core import sample
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.core.maths.rotations import matrix_from_rpy
 from attennkf_ros.errors import LogError
-from attennkf_ros.tools.metrics import remounted
-from attennkf_ros.tools.reference import Alignment, align, increments
-from attennkf_ros.tools.reference_check import check_against_samples
-from attennkf_ros.tools.trace import Legs, contact_logits, retimed, trace, trace_legs
-from attennkf_ros.tools.trajectory import Trajectory, composed, refuse_clock_leap
+from attennkf_ros.tools.reference.check import check_against_samples
+from attennkf_ros.tools.reference.loading import Alignment, align, increments
+from attennkf_ros.tools.replay.trace import Legs, contact_logits, retimed, trace, trace_legs
+from attennkf_ros.tools.trajectory import Trajectory, composed, refuse_clock_leap, remounted
 
 BLOCKS = 8  # errors are judged by leaving out one stretch of the walk at a time
 MAX_STANCES = 1500

@@ -7,7 +7,7 @@ import numpy as np
 
 from attennkf_ros.core import flags, output
 from attennkf_ros.core.compiler.jit import Array
-from attennkf_ros.tools.reference import increments
+from attennkf_ros.tools.reference.loading import increments
 from attennkf_ros.tools.trajectory import Trajectory, turned
 
 MAX_POINTS, MIN_POINTS = 4000, 8

@@ -8,7 +8,7 @@ from attennkf_ros.config import Config
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.errors import LogError
 from attennkf_ros.estimator import Estimator
-from attennkf_ros.tools.metrics import segment_errors
+from attennkf_ros.tools.scoring.metrics import segment_errors
 from attennkf_ros.tools.trajectory import Trajectory
 
 FIT_SHARE = 0.7

@@ -1,0 +1,1 @@
+"""Fitting a robot's constants to a reference or a tape measure."""

@@ -1,0 +1,1 @@
+"""Reading a reference trajectory, and aligning it with a log."""

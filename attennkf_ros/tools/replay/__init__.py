@@ -1,0 +1,1 @@
+"""Running the estimator over a log."""

@@ -1,0 +1,1 @@
+"""The page that `attennkf evaluate` writes: a verdict, findings and charts."""
