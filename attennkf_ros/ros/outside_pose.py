@@ -96,9 +96,7 @@ class OutsidePose:
 
     def _odom_in_map(self) -> tuple[float, ...]:
         in_map, in_odom = (self._out[block : block + 7].tolist() for block in (output.MAP, output.CORRECTED))
-        if (
-            self._config.footprint_frame
-        ):  # that stays at z = 0 in odom, and so must in the map, which Nav2 takes as flat
+        if self._config.footprint_frame:  # it stays at z = 0 in odom, and Nav2 needs the same in the map
             in_map[2] = in_odom[2] = 0.0
             turn = lie.exp((0.0, 0.0, yaw_of(*in_map[3:]) - yaw_of(*in_odom[3:])))
         else:
@@ -106,18 +104,14 @@ class OutsidePose:
         return (*lie.sub(in_map[:3], lie.rotate(turn, in_odom[:3])), *lie.quaternion_xyzw(turn))
 
     def _add(self, message: Any) -> None:
-        config, pose = self._config, read_pose(message)
+        pose = read_pose(message)
         try:
-            # LIO-SAM, RTAB-Map and navsat_transform call their own fixed frame odom.
-            if pose.frame not in ("", config.map_frame, config.odom_frame, "odom"):
-                raise LogError(f"in the frame {pose.frame}, but map_frame is {config.map_frame}")
-            position, xyzw = base_pose(pose, config.pose_child_frame, config.base_link_frame, self._tree)
+            position, xyzw = base_pose(pose, self._config, self._tree)
         except LogError as error:
-            if str(error) not in self._refused:
-                if len(self._refused) >= MAX_REFUSALS:
-                    return
+            if str(error) in self._refused or len(self._refused) < MAX_REFUSALS:
+                self._refused[str(error)] += 1
+            if self._refused[str(error)] == 2:  # one alone is no fault: KISS-ICP's first pose looks never filled in
                 self._node.get_logger().warning(f"refused on {self._topic}: a pose {error}")
-            self._refused[str(error)] += 1
         else:
             self._estimator.add_pose(pose.t, position, xyzw, pose.covariance)
 

@@ -7,6 +7,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 from test_tf import joint, latch
 
+from attennkf_ros.config import NodeConfig
 from attennkf_ros.core import sample
 from attennkf_ros.errors import LogError
 from attennkf_ros.inputs import wire
@@ -118,12 +119,12 @@ def test_each_kind_of_message_is_read_and_an_unplaced_sensor_is_refused(walk):
     for message in (PoseStamped(header=header, pose=pose), PoseWithCovarianceStamped(header=header, pose=full.pose)):
         assert read_pose(message).xyzw == read_pose(full).xyzw is not None
         np.testing.assert_array_equal(
-            base_pose(read_pose(message), "", "base", StaticTree())[0], read_pose(full).position
+            base_pose(read_pose(message), NodeConfig(base_link_frame="base"), StaticTree())[0], read_pose(full).position
         )
     point = read_pose(PointStamped(header=header, point=pose.position))
     assert point.xyzw is None and point.position[0] == pose.position.x
     with pytest.raises(LogError, match="lidar, which /tf_static does not join to base"):
-        base_pose(read_pose(full), "", "base", StaticTree())
+        base_pose(read_pose(full), NodeConfig(base_link_frame="base"), StaticTree())
 
 
 def test_a_sensors_pose_is_refused_if_its_quaternion_was_never_filled_in():
@@ -134,4 +135,4 @@ def test_a_sensors_pose_is_refused_if_its_quaternion_was_never_filled_in():
     tree = StaticTree()
     tree.add(serialize_message(TFMessage(transforms=[joint("base", "antenna", LIDAR_M)])))
     with pytest.raises(LogError, match="antenna with no orientation"):
-        base_pose(read_pose(PoseStamped()), "antenna", "base", tree)
+        base_pose(read_pose(PoseStamped()), NodeConfig(base_link_frame="base", pose_child_frame="antenna"), tree)
