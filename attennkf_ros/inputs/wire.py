@@ -9,6 +9,7 @@ import struct
 from collections.abc import Collection, Sequence
 from itertools import pairwise
 from operator import itemgetter
+from typing import Any
 
 from attennkf_ros.errors import LogError
 from attennkf_ros.inputs.joints import joint_indices
@@ -47,11 +48,6 @@ def split_stamp(t: float) -> tuple[int, int]:
 def stamp_bytes(t: float) -> bytes:
     sec, nanosec = split_stamp(t)
     return _STAMP.pack(sec % 2**31, nanosec)
-
-
-def stamp_fields(stamp: bytes) -> tuple[int, ...]:
-    """Seconds and nanoseconds."""
-    return _STAMP.unpack(stamp)
 
 
 def read_stamp(data: bytes) -> float:
@@ -179,14 +175,16 @@ def read_go2_state(data: bytes) -> tuple[int, Sequence[float], Sequence[float]]:
     return values[51], _pick_go2(values), values[43:47]
 
 
+def _text(text: str, offset: int, alignment: int) -> bytes:
+    """A string that starts at `offset`, padded for what follows."""
+    out = _COUNT.pack(len(text.encode()) + 1) + text.encode() + b"\0"
+    return out.ljust(_aligned(offset + len(out), alignment) - offset, b"\0")
+
+
 def frames_bytes(parent: str, child: str, offset: int) -> bytes:
     """Two frame names that start at `offset`, padded for the float64 that follows."""
-    out = b""
-    for name, alignment in ((parent, 4), (child, 8)):
-        text = name.encode() + b"\0"
-        out += _COUNT.pack(len(text)) + text
-        out += bytes(_aligned(offset + len(out), alignment) - offset - len(out))
-    return out
+    first = _text(parent, offset, 4)
+    return first + _text(child, offset + len(first), 8)
 
 
 class OdometryWriter:
@@ -227,6 +225,49 @@ class TransformWriter:
     def write(self, stamp: bytes, poses: Sequence[Sequence[float]]) -> bytes:
         parts = (stamp + names + _POSE.pack(*pose) for names, pose in zip(self._names, poses, strict=True))
         return self._start + b"".join(parts)
+
+
+class PathWriter:
+    """A nav_msgs/Path of positions. Its poses have no stamp or rotation of their own."""
+
+    def __init__(self, frame: str) -> None:
+        self._frame = _text(frame, STAMP.stop, 4)
+        first = STAMP.stop + len(self._frame) + _COUNT.size
+        # A pose ends on a multiple of eight, so only the first one's padding differs.
+        self._first, self._other = (
+            bytes(_STAMP.size) + _text(frame, at + _STAMP.size, 8) for at in (first, len(PREFIX))
+        )
+
+    def write(self, stamp: bytes, positions: Collection[Sequence[float]]) -> bytes:
+        poses = self._other.join([_POSE.pack(x, y, z, 0, 0, 0, 1) for x, y, z in positions])
+        return b"".join((PREFIX, stamp, self._frame, _COUNT.pack(len(positions)), self._first * bool(poses), poses))
+
+
+class ImuWriter:
+    """A sensor_msgs/Imu that says that it has no orientation."""
+
+    def __init__(self, frame: str) -> None:
+        self._start, self._unknown = _text(frame, STAMP.stop, 8) + struct.pack("<5d64x", 0, 0, 0, 1, -1), bytes(72)
+
+    def write(self, stamp: bytes, gyro: memoryview, accel: memoryview) -> bytes:
+        return b"".join((PREFIX, stamp, self._start, gyro, self._unknown, accel, self._unknown))
+
+
+class JointStateWriter:
+    def __init__(self, names: Sequence[str]) -> None:
+        self._start = _text("", STAMP.stop, 4) + _COUNT.pack(len(names))
+        for name in names:
+            self._start += _text(name, STAMP.stop + len(self._start), 4)
+
+    def write(self, stamp: bytes, *arrays: Any) -> bytes:
+        """Of float64 positions, velocities and efforts. One that begins with NaN is left empty."""
+        out = PREFIX + stamp + self._start
+        for values in arrays:
+            count = 0 if math.isnan(values[0]) else len(values)
+            out += _COUNT.pack(count)
+            if count:
+                out = out.ljust(_aligned(len(out), 8), b"\0") + values
+        return out
 
 
 def read_transforms(data: bytes) -> list[tuple[str, str, Sequence[float]]]:

@@ -72,7 +72,7 @@ def _refuse_doctype(*_: object) -> None:
     raise ConfigError("it has a DOCTYPE, which a URDF does not need; XML entities are not expanded")
 
 
-def _parse(content: str | bytes) -> Element:
+def parse_robot(content: str | bytes) -> Element:
     # ElementTree's own parser would go on expanding entities after a DOCTYPE was refused.
     builder, parser = TreeBuilder(), expat.ParserCreate()
     parser.StartElementHandler, parser.EndElementHandler = builder.start, builder.end
@@ -110,7 +110,7 @@ def _end(joint: Element, end: str, links: dict[str, Element]) -> str:
 
 def read_tree(content: str | bytes) -> list[Link]:
     """Every link, the root first."""
-    robot = _parse(content)
+    robot = parse_robot(content)
     elements, joint_of, children = _by_name(robot, "link"), dict[str, Element](), defaultdict(list)
     for joint in _by_name(robot, "joint").values():
         parent, child = _end(joint, "parent", elements), _end(joint, "child", elements)

@@ -61,9 +61,10 @@ class EstimatorNode:
         self._health = Health(node, estimator, self._messages)
         self._visuals = Visuals(node, estimator, self._config)
         self._controller_state = ControllerState(node, self._config, self._out)
-        self._sensors = None if inputs.source == "topics" else StateSensors(node, inputs, config.robot, estimator.row)
+        self._sensors = StateSensors(node, inputs, config.robot, self._config.base_link_frame, estimator.row)
         node.create_service(Empty, "reset", self._on_reset)
         node.create_subscription(PoseWithCovarianceStamped, "set_pose", self._on_set_pose, 1)
+        node.create_subscription(PoseWithCovarianceStamped, "~/set_pose_2d", self._on_set_pose_2d, 1)
         if self._config.pose_topic:
             offer_saving(node, estimator, settings)
         node.add_on_set_parameters_callback(self._on_parameters)
@@ -116,7 +117,7 @@ class EstimatorNode:
                 topic.publish(stamp)
             if self._outside:
                 self._outside.publish(stamp)
-        if self._sensors and self._sensors.watched and out[ACCEPTED]:
+        if self._sensors.watched and out[ACCEPTED]:
             self._sensors.publish(stamp)
 
     def _on_clock_step(self) -> bool:
@@ -178,6 +179,11 @@ class EstimatorNode:
         except LogError as error:
             self._node.get_logger().error(f"set_pose refused: {error}")
 
+    def _on_set_pose_2d(self, message: Any) -> None:
+        """From RViz's 2D Pose Estimate, whose z is always zero."""
+        message.pose.pose.position.z = float(self._estimator.estimate.position[2])
+        self._on_set_pose(message)
+
     def _on_parameters(self, changes: list[Any]) -> Any:
         if any(change.name == "use_sim_time" and change.value != self._use_sim_time for change in changes):
             return SetParametersResult(successful=False, reason="use_sim_time is read only at start-up")
@@ -221,8 +227,7 @@ class EstimatorNode:
         self._source.discover()
         self._visuals.count_subscribers()
         self._controller_state.count_subscribers()
-        if self._sensors:
-            self._sensors.count_subscribers()
+        self._sensors.count_subscribers()
         if self._outside:
             self._outside.watch_graph(now)
 
@@ -242,6 +247,11 @@ class EstimatorNode:
         latency_s = math.nan if self._stale else latency_s
         others = {"tf": self._outputs.describe_tf(), "outside_pose": str(self._outside or "off")}
         self._health.publish_diagnostics(self._awaited(), latency_s, others)
+
+    def _draw(self, now: float) -> None:
+        started, fresh, health = not self._starting, not self._stale, self._health
+        base_in_tf = self._outputs.base_in_tf(estimating=started and fresh)
+        self._visuals.publish(now, health.status, health.reason, started, fresh, base_in_tf)
 
     def _do_chores(self) -> None:
         if self._chores_or_input.count_ready():
@@ -278,8 +288,8 @@ class EstimatorNode:
             self._do_chores()
             if self._starting:  # so that the first estimate already has the mounting
                 self._follow_static_frames()
-            elif self._visuals.watched and not self._stale:
-                self._visuals.publish()
+            if self._visuals.watched:
+                self._draw(now)
             if now >= graph_due:
                 graph_due = now + GRAPH_PERIOD_S
                 self._watch_graph(now)

@@ -20,7 +20,7 @@ class Health:
         self._status_topic, self._other_publishers = node.resolve_topic_name("odom_status"), 0
         self._status_publisher: Any = None
         self._diagnostics_publisher = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
-        self._status, self._reason = Status.INVALID, ""
+        self.status, self.reason = Status.INVALID, ""
         self._name = f"{node.get_namespace()}/{node.get_name()}: odometry".lstrip("/")
         self._logged, self._starting_since = ("", False), time.monotonic()
         self._counts = time.monotonic(), 0, 0
@@ -34,13 +34,13 @@ class Health:
         )
 
     def set_status(self, status: Status, reason: str) -> None:
-        if (status, reason) != (self._status, self._reason):
-            self._status, self._reason = status, reason
+        if (status, reason) != (self.status, self.reason):
+            self.status, self.reason = status, reason
             self._send_status()
 
     def _send_status(self) -> None:
         if self._status_publisher:
-            self._status_publisher.publish(self._message(self._status, self._reason))
+            self._status_publisher.publish(self._message(self.status, self.reason))
 
     def count_other_estimators(self) -> int:
         return max(int(self._node.count_publishers(self._status_topic)) - bool(self._status_publisher), 0)
@@ -64,13 +64,13 @@ class Health:
         if not starting:
             self._starting_since = time.monotonic()
         usual = starting and time.monotonic() - self._starting_since < USUAL_START_S
-        text, logger = self._message(self._status, self._reason).message, self._node.get_logger()
+        text, logger = self._message(self.status, self.reason).message, self._node.get_logger()
         if (text, usual) != self._logged:
             self._logged = text, usual
             # rclpy fixes each call site's severity, so they cannot share one.
-            if self._status == Status.INVALID and not usual:
+            if self.status == Status.INVALID and not usual:
                 logger.error(text)
-            elif self._status == Status.DEGRADED:
+            elif self.status == Status.DEGRADED:
                 logger.warning(text)
             else:
                 logger.info(text)
@@ -103,7 +103,7 @@ class Health:
             **others,
             "waiting_for": "; ".join(awaited) or "nothing",
         }
-        status = self._message(self._status, self._reason)
+        status = self._message(self.status, self.reason)
         status.values = [KeyValue(key=key, value=str(value)) for key, value in values.items()]
         array = DiagnosticArray(status=[status])
         array.header.stamp = self._node.get_clock().now().to_msg()

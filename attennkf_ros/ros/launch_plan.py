@@ -7,16 +7,20 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-from attennkf_ros.config import GROUPS
+from attennkf_ros.config import GROUPS, NodeConfig, make_configs
 from attennkf_ros.errors import ConfigError
 from attennkf_ros.inputs.unitree import refuse_go1_geometry
-from attennkf_ros.settings.file import NoSectionError, read_settings, typed_setting
+from attennkf_ros.robots.display_model import display_model
+from attennkf_ros.robots.urdf import ROBOT_DESCRIPTION
+from attennkf_ros.ros.rviz_view import prepare_view
+from attennkf_ros.settings.file import NoSectionError, read_settings, typed_setting, user_folder
 from attennkf_ros.settings.names import meant_by
 from attennkf_ros.support.fields import checked
 from attennkf_ros.support.loopback import exports, loopback_environment
 
 PACKAGE = "attennkf_ros"
-MAX_DOMAIN_ID = 232
+MAX_DOMAIN_ID = 232  # beyond it, DDS's port numbers pass 65535
+MODEL_RATE_HZ = 50.0  # robot_state_publisher's own 20 Hz shows a trot in jerks
 ARGUMENTS = {
     # Empty means "as in the parameter file", so that these never override it unasked.
     "params_file": ("", "Parameter file; config/go1.yaml and go2.yaml list the settings."),
@@ -32,6 +36,7 @@ ARGUMENTS = {
     "namespace": ("", "Of the nodes, their topics, and their /tf and /tf_static, as in Nav2."),
     "shared_tf": ("false", "With namespace, stay on the global /tf; give each robot its own frame names."),
     "rviz": ("false", "Open RViz."),
+    "robot_model": ("", "A URDF file. robot_state_publisher then puts its links in TF, and RViz shows it."),
     "world_twist": ("false", "Also publish /odom_world_twist."),
     "sim": ("false", "Start a simulated Go1, with all DDS traffic kept on this machine. Not for a Go2."),
     "controller": ("true", "With sim, walk a waypoint course; if false, send /cmd_vel yourself."),
@@ -41,7 +46,7 @@ TEXT_PARAMETERS = [name for name in ARGUMENTS if name in ("source", "robot") or 
 OTHER_SETTINGS = {item.name: item for group in GROUPS for item in fields(group) if item.name not in ARGUMENTS}
 ARGUMENTS |= {name: ("", item.metadata["doc"]) for name, item in OTHER_SETTINGS.items()}
 # Other packages use these names for other things, so an including file's command line does not reach them.
-ONLY_IF_PASSED = ("robot", "publish_tf", "namespace", *OTHER_SETTINGS)
+ONLY_IF_PASSED = ("robot", "publish_tf", "namespace", "robot_model", *OTHER_SETTINGS)
 
 
 @dataclass
@@ -97,6 +102,37 @@ def _unknown_arguments(names: Iterable[str]) -> list[str]:
     return [f"the estimator has no argument {name}; --show-args lists those that it has" for name in unknown]
 
 
+def _only(settings: Mapping[str, Any], *names: str) -> dict[str, Any]:
+    return {name: settings[name] for name in names if name in settings}
+
+
+def _frames_and_joints(settings: Mapping[str, Any]) -> tuple[NodeConfig, tuple[str, ...]]:
+    """As the node will name them, as far as is known before it has heard a robot_description."""
+    known = {name: value for name, value in settings.items() if (name, value) != ("urdf", ROBOT_DESCRIPTION)}
+    _, inputs, node = make_configs(known)
+    return node, inputs.joint_names
+
+
+def _add_simulator(plan: Plan, given: Mapping[str, str], settings: Mapping[str, Any]) -> None:
+    domain = given["sim_domain_id"]
+    if not (domain.isdecimal() and int(domain) <= MAX_DOMAIN_ID):
+        raise ConfigError(f"sim_domain_id must be from 0 to {MAX_DOMAIN_ID}, not {domain!r}")
+    plan.environment = loopback_environment(int(domain))
+    plan.notes.append(f"Simulating on loopback. To join from another terminal: {exports(plan.environment)}")
+    plan.processes.append(Process("sim_node", _only(settings, "use_sim_time", "odom_frame"), essential=True))
+    if _flag(given, "controller"):
+        plan.processes.append(Process("waypoint_controller"))
+
+
+def _state_publisher(urdf: Path, settings: Mapping[str, Any]) -> Process:
+    frames, joint_names = _frames_and_joints(settings)
+    others = frames.odom_frame, frames.footprint_frame, frames.map_frame
+    model = display_model(urdf, frames.base_link_frame, joint_names, others)
+    parameters = _only(settings, "use_sim_time") | {ROBOT_DESCRIPTION: model, "publish_frequency": MODEL_RATE_HZ}
+    name = "robot_state_publisher"
+    return Process(name, parameters, package=name, remappings=[("joint_states", "attennkf/joint_states")])
+
+
 def make_plan(
     passed: Mapping[str, str],
     command_line: Mapping[str, str],
@@ -137,21 +173,14 @@ def make_plan(
         if given["robot"].lower() not in ("", "go1"):
             raise ConfigError(f"sim:=true simulates a Go1, not robot:={given['robot']}")
         settings.setdefault("use_sim_time", False)  # whatever an including file sets for all nodes
-    clock = {name: value for name, value in settings.items() if name == "use_sim_time"}
-
     if _flag(given, "sim"):
-        domain = given["sim_domain_id"]
-        if not (domain.isdecimal() and int(domain) <= MAX_DOMAIN_ID):
-            raise ConfigError(f"sim_domain_id must be from 0 to {MAX_DOMAIN_ID}, not {domain!r}")
-        plan.environment = loopback_environment(int(domain))
-        plan.notes.append(f"Simulating on loopback. To join from another terminal: {exports(plan.environment)}")
-        plan.processes.append(Process("sim_node", clock, essential=True))
-        if _flag(given, "controller"):
-            plan.processes.append(Process("waypoint_controller"))
+        _add_simulator(plan, given, settings)
+    if given["robot_model"]:
+        plan.processes.append(_state_publisher(Path(given["robot_model"]).expanduser(), settings))
     if _flag(given, "rviz"):
-        view = ["-d", str(config / "go1.rviz"), "-f", settings.get("odom_frame", "odom")]
-        shown = re.findall(r"Topic: \{Value: (/[\w/]+)", (config / "go1.rviz").read_text()) if namespace != "/" else []
-        plan.processes.append(Process("rviz2", clock, view, package="rviz2", remappings=_relative(shown)))
+        frames = _frames_and_joints(settings)[0]
+        view = prepare_view(config / "go1.rviz", user_folder(), namespace, frames.odom_frame, frames.base_link_frame)
+        plan.processes.append(Process("rviz2", _only(settings, "use_sim_time"), ["-d", str(view)], package="rviz2"))
     if _flag(given, "world_twist"):
         plan.processes.append(Process("world_twist_node"))
     plan.processes.append(Process("estimator_node", settings, essential=True))

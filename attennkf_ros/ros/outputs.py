@@ -16,6 +16,8 @@ from attennkf_ros.ros.rivals import RivalWatch, placed_frames
 from attennkf_ros.ros.tf_layout import TfLayout
 from attennkf_ros.ros.waitset import sender
 
+DRIVER_HINT = " (for the snt-arg driver, use snt_arg.launch.py; for go2_robot and go2_ros2_sdk, see docs/slam.md)"
+
 
 class Outputs:
     def __init__(self, node: Node, config: NodeConfig, out: Array) -> None:
@@ -34,6 +36,12 @@ class Outputs:
 
     def fit_into(self, tree: StaticTree) -> None:
         self.layout = TfLayout(self._config, tree, self._height_m)
+
+    def base_in_tf(self, estimating: bool) -> bool:
+        """Whether this node or another now places the base in TF."""
+        return (
+            self._tf_rival.seen or bool(self.layout.error) or (self.publish_tf and estimating and not self._standing_by)
+        )
 
     def describe_tf(self) -> str:
         if not self.publish_tf or self.layout.error or self._tf_rival.seen or self._standing_by:
@@ -74,4 +82,4 @@ class Outputs:
             return self.layout.error
         if not errors and (self.odom_rival.contested or self.publish_tf and self._tf_rival.contested):
             return "a second estimator publishes beside this one: stop it, or remap it"
-        return "; ".join(errors) + " (for the snt-arg driver, use snt_arg.launch.py)" * bool(errors)
+        return "; ".join(errors) + DRIVER_HINT * bool(errors)

@@ -1,17 +1,15 @@
 """The service that writes what an outside pose has taught to a new settings file."""
 
-import os
 import tempfile
 import time
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from rclpy.node import Node
 from std_srvs.srv import Trigger
 
 from attennkf_ros.estimator import Estimator
-from attennkf_ros.settings.file import settings_text
+from attennkf_ros.settings.file import settings_text, user_folder
 
 
 def offer_saving(node: Node, estimator: Estimator, settings: Mapping[str, Any]) -> None:
@@ -21,7 +19,7 @@ def offer_saving(node: Node, estimator: Estimator, settings: Mapping[str, Any]) 
         if not (learned := estimator.fusion.learned(estimator.config)):
             response.message = f"nothing clearly needs to change, so nothing is written; poses: {estimator.fusion}"
             return response
-        folder = Path(os.environ.get("ROS_HOME") or "~/.ros").expanduser() / "attennkf"
+        folder = user_folder()
         try:
             folder.mkdir(parents=True, exist_ok=True)
             prefix = time.strftime("learned_%Y%m%d_%H%M%S_")

@@ -30,7 +30,7 @@ class TfLayout:
         if root == tree.root(odom) or root.rpartition("/")[2] in WORLD_FIXED:
             self.error = (
                 f"/tf_static fixes {base} to {root}, so our transform is withheld: "
-                "remove that one, or set publish_tf to false"
+                "remove that one, or set publish_tf to false (for go2_ros2_sdk, see docs/slam.md)"
             )
         elif footprint == root:
             self.note = f"/tf_static fixes {base} to {root}, so TF lacks its height, roll and pitch: remove that joint"

@@ -1,120 +1,128 @@
 """Topics for RViz and plotting. Each costs nothing until it has a subscriber."""
 
+import math
 from collections import deque
 from typing import Any
 
-import numpy as np
-from geometry_msgs.msg import Point, PoseStamped, PoseWithCovarianceStamped
+from geometry_msgs.msg import PoseWithCovarianceStamped
 from nav_msgs.msg import Path
 from rclpy.node import Node
-from std_msgs.msg import ColorRGBA, Float32MultiArray
+from std_msgs.msg import Float32MultiArray
 from visualization_msgs.msg import Marker, MarkerArray
 
 from attennkf_ros.config import NodeConfig
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.maths import lie
 from attennkf_ros.estimate import Estimate
 from attennkf_ros.estimator import Estimator
+from attennkf_ros.inputs import wire
+from attennkf_ros.ros import markers
 from attennkf_ros.ros.common import set_stamp, set_xyz
+from attennkf_ros.ros.markers import Place
+from attennkf_ros.ros.waitset import sender
+from attennkf_ros.status import Status
 
-PATH_POINTS = 1000
-PATH_SPACING_M = 0.1
-PATH_PERIOD_S = 1.0
-MARKER_PERIOD_S = 0.09
-NORMAL_LENGTH_M = 0.2
-
-
-def _point(xyz: Array) -> Any:
-    point = Point()
-    set_xyz(point, xyz)
-    return point
+PATH_POINTS, PATH_SPACING_M = 1000, 0.1  # 100 m in 72 kB, which suits Wi-Fi
+PATH_PERIOD_S = 0.25
+MARKER_PERIOD_S = 0.09  # 10 Hz, since the node comes here every 20 ms
+SLIP_MARKERS = 600  # a minute of sliding; then the oldest are replaced
+ODOM_COLOUR, RAW_COLOUR = (0.3, 0.65, 1.0), (1.0, 0.6, 0.15)  # as the paths in config/go1.rviz
+IN_VIEW_M = 3.0  # of the camera's target
 
 
-class Trail:
-    """The last 100 m of a trajectory, gathered only while someone looks."""
+class PathTopic:
+    """The last 100 m of a trajectory."""
 
     def __init__(self, node: Node, topic: str, frame: str) -> None:
         self.publisher = node.create_publisher(Path, topic, 1)
-        self._frame, self._last, self._sent_t = frame, np.full(3, np.inf), -np.inf
-        self.poses: deque[Any] = deque(maxlen=PATH_POINTS)
+        self._send, self._writer, self._sent_t = sender(self.publisher), wire.PathWriter(frame), -math.inf
+        self.positions: deque[list[float]] = deque(maxlen=PATH_POINTS)
 
-    def add(self, t: float, position: Array) -> None:
-        if not self.poses or np.linalg.norm(position - self._last) >= PATH_SPACING_M:
-            self._last, pose = position, PoseStamped()
-            pose.header.frame_id, pose.pose.position = self._frame, _point(position)
-            self.poses.append(pose)
+    def add(self, position: Any) -> None:
+        if not self.positions or math.dist(position, self.positions[-1]) >= PATH_SPACING_M:
+            self.positions.append(position.tolist())
+
+    def publish_if_due(self, t: float) -> None:
         if abs(t - self._sent_t) >= PATH_PERIOD_S:
-            self._sent_t, path = t, Path(poses=list(self.poses))
-            path.header.frame_id = self._frame
-            set_stamp(path.header, t)
-            self.publisher.publish(path)
+            self._sent_t = t
+            self._send(self._writer.write(wire.stamp_bytes(t), self.positions))
 
 
 class Visuals:
     def __init__(self, node: Node, estimator: Estimator, config: NodeConfig) -> None:
-        self._estimator, self._frame, self._marker_t = estimator, config.odom_frame, 0.0
+        self._estimator, self._odom, self._base = estimator, config.odom_frame, config.base_link_frame
         frames = {"~/path": config.odom_frame, "~/path_raw": config.odom_frame, "~/path_map": config.map_frame}
-        self._trails = [Trail(node, topic, frame) for topic, frame in frames.items()]
+        self._paths = [PathTopic(node, topic, frame) for topic, frame in frames.items()]
         self._contact, self._slip = (
             node.create_publisher(Float32MultiArray, f"~/{name}", 10) for name in ("contact", "slip")
         )
-        self._robot = node.create_publisher(MarkerArray, "~/robot", 1)
+        self._robot = node.create_publisher(MarkerArray, "~/robot", 10)
         self._pose = node.create_publisher(PoseWithCovarianceStamped, "~/pose", 1)
         self.watched: list[Any] = []
+        self._drawn_at, self._slip_count = -math.inf, 0
+        self._slip_points: list[Any] = []  # since the last drawing
 
     def count_subscribers(self) -> None:
-        publishers = *(trail.publisher for trail in self._trails), self._contact, self._slip, self._robot, self._pose
+        publishers = *(path.publisher for path in self._paths), self._contact, self._slip, self._robot, self._pose
         self.watched = [publisher for publisher in publishers if publisher.get_subscription_count()]
 
     def clear(self) -> None:
-        for trail in self._trails:
-            trail.poses.clear()
+        for path in self._paths:
+            path.positions.clear()
+        self._slip_points.clear()
+        if self._robot in self.watched:
+            self._robot.publish(MarkerArray(markers=[Marker(action=Marker.DELETEALL)]))
 
-    def publish(self) -> None:
-        estimate = self._estimator.estimate
-        for trail, pose in zip(self._trails, (estimate, estimate.raw, estimate.map), strict=True):
-            if pose and trail.publisher in self.watched:
-                trail.add(estimate.t, pose.position)
+    def publish(self, now: float, status: Status, reason: str, started: bool, fresh: bool, base_in_tf: bool) -> None:
+        """`started`: there is an estimate. `fresh`: samples are coming. `base_in_tf`: TF now places the base."""
+        estimate = self._estimator.estimate if started else None
+        if estimate and fresh:
+            self._follow(estimate, status)
+        if now - self._drawn_at < MARKER_PERIOD_S:
+            return
+        self._drawn_at = now
+        if self._robot in self.watched:
+            self._robot.publish(MarkerArray(markers=self._draw(estimate, status, reason, base_in_tf)))
+        if estimate and fresh and self._pose in self.watched:
+            message = PoseWithCovarianceStamped()
+            message.header.frame_id, message.pose.covariance = self._odom, estimate.pose_covariance.ravel()
+            set_stamp(message.header, estimate.t)
+            set_xyz(message.pose.pose.position, estimate.position)
+            set_xyz(message.pose.pose.orientation, estimate.orientation)
+            self._pose.publish(message)
+
+    def _follow(self, estimate: Estimate, status: Status) -> None:
+        for path, pose in zip(self._paths, (estimate, estimate.raw, estimate.map), strict=True):
+            if pose and path.publisher in self.watched:
+                path.add(pose.position)
+                path.publish_if_due(estimate.t)
         for publisher, values in ((self._contact, estimate.contact), (self._slip, estimate.slip)):
             if publisher in self.watched:
                 publisher.publish(Float32MultiArray(data=values.astype(float).tolist()))
-        if abs(estimate.t - self._marker_t) < MARKER_PERIOD_S:
-            return
-        self._marker_t = estimate.t
-        if self._robot in self.watched:
-            self._robot.publish(MarkerArray(markers=self._stick_figure(estimate)))
-        if self._pose in self.watched:
-            message = PoseWithCovarianceStamped()
-            self._place(message.header, message.pose.pose, estimate)
-            message.pose.covariance = estimate.pose_covariance.ravel()
-            self._pose.publish(message)
+        if self._robot in self.watched and status != Status.INVALID:
+            x, y, z, w = estimate.orientation.tolist()
+            for foot in estimate.foot_position[markers.feet_slipping(estimate)].tolist():
+                self._slip_points.append(estimate.position + lie.rotate(lie.from_quaternion((x, y, z, w)), tuple(foot)))
 
-    def _place(self, header: Any, pose: Any, estimate: Estimate) -> None:
-        header.frame_id = self._frame
-        set_stamp(header, estimate.t)
-        set_xyz(pose.position, estimate.position)
-        set_xyz(pose.orientation, estimate.orientation)
-
-    def _stick_figure(self, estimate: Estimate) -> list[Any]:
-        skeleton = self._estimator.skeleton
-        bones, feet = Marker(ns="bones", type=Marker.LINE_LIST), Marker(ns="feet", type=Marker.SPHERE_LIST)
-        lines = [skeleton[leg, 0] for leg in (0, 1, 1, 3, 3, 2, 2, 0)]
-        for leg, (hip, thigh, knee, foot) in enumerate(skeleton):
-            lines += [hip, thigh, thigh, knee, knee, foot]
-            slip = float(estimate.slip[leg])  # grey in the air; green when planted, turning red with slip
-            red, green, blue = (slip, 0.8 * (1 - slip), 0.1) if estimate.contact[leg] else (0.6, 0.6, 0.6)
-            feet.points.append(_point(foot))
-            feet.colors.append(ColorRGBA(r=red, g=green, b=blue, a=1.0))
-        bones.points, bones.scale.x = [_point(xyz) for xyz in lines], 0.015
-        set_xyz(feet.scale, [0.06] * 3)
-        for marker in (bones, feet):
-            marker.color = ColorRGBA(r=0.9, g=0.9, b=0.9, a=1.0)
-            self._place(marker.header, marker.pose, estimate)
-        return [bones, feet, self._ground_arrow(estimate)]
-
-    def _ground_arrow(self, estimate: Estimate) -> Any:
-        arrow = Marker(ns="ground", type=Marker.ARROW, color=ColorRGBA(r=0.2, g=0.5, b=1.0, a=1.0))
-        arrow.header.frame_id, ground = self._frame, estimate.position - (0, 0, estimate.height)
-        set_stamp(arrow.header, estimate.t)
-        arrow.points = [_point(ground), _point(ground + NORMAL_LENGTH_M * estimate.ground_normal)]
-        set_xyz(arrow.scale, (0.01, 0.03, 0.04))
-        return arrow
+    def _draw(self, estimate: Estimate | None, status: Status, reason: str, base_in_tf: bool) -> list[Any]:
+        # RViz's camera follows the base in TF, so what is drawn in that frame stays in view, and moves smoothly.
+        base = origin = Place(self._odom)
+        if base_in_tf:
+            base = Place(self._base)
+        elif estimate:
+            base = Place(self._odom, estimate.position, estimate.orientation)
+        drawn = [markers.status_text(status, reason, estimate, base)]
+        if not base_in_tf and math.hypot(*base.position) > IN_VIEW_M:  # an RViz that has had no transform looks there
+            drawn.append(markers.status_text(status, reason, estimate, origin))
+            drawn[-1].id = 1
+        if not estimate:
+            return drawn
+        drawn += markers.stick_figure(self._estimator.skeleton, estimate, status, base)
+        if status != Status.INVALID:
+            drawn += markers.ground_marks(estimate, self._odom)
+        drawn += markers.path_labels("/odom", self._paths[0].positions, self._odom, ODOM_COLOUR, 2)
+        drawn += markers.path_labels("/odom_raw", self._paths[1].positions, self._odom, RAW_COLOUR, -2)
+        if self._slip_points:  # only the new ones are sent, and RViz keeps the rest
+            marks = markers.marker("slip", Marker.SPHERE_LIST, origin, markers.RED, [0.04] * 3, self._slip_points)
+            drawn.append(markers.lasting(marks, self._slip_count % SLIP_MARKERS))
+            self._slip_count, self._slip_points = self._slip_count + 1, []
+        return drawn

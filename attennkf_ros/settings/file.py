@@ -211,3 +211,8 @@ def settings_text(settings: Mapping[str, Any]) -> str:
             lines += ["", f"    # {item.metadata['doc']}{choices}"]
             lines += [f"    {'' if active else '# '}{item.name}: {_text(getattr(group, item.name))}"]
     return "\n".join(lines) + "\n"
+
+
+def user_folder() -> Path:
+    """Where learned settings and the RViz view are kept."""
+    return Path(os.environ.get("ROS_HOME") or "~/.ros").expanduser() / "attennkf"

@@ -10,18 +10,20 @@ from geometry_msgs.msg import Twist
 from nav_msgs.msg import Odometry
 from rclpy.executors import SingleThreadedExecutor
 from scipy.spatial.transform import Rotation
+from visualization_msgs.msg import MarkerArray
 
 from attennkf_ros.core import sample
 from attennkf_ros.errors import ConfigError
 from attennkf_ros.ros import parameters
-from attennkf_ros.ros.common import OUTPUT_QOS, Running, run_node, set_stamp, set_xyz
+from attennkf_ros.ros.common import LATCHED_QOS, OUTPUT_QOS, Running, run_node, set_stamp, set_xyz
 from attennkf_ros.ros.driver import Driver
-from attennkf_ros.ros.visuals import Trail
+from attennkf_ros.ros.visuals import PathTopic
 from attennkf_ros.sim.episode import Episode
 from attennkf_ros.sim.live import LiveRobot
 from attennkf_ros.sim.terrain import LIVE_TERRAINS
 from attennkf_ros.support.fields import check_fields, setting
 from attennkf_ros.support.loopback import exports, is_on_loopback, loopback_environment
+from attennkf_ros.testbed.ground_markers import ground_markers
 
 COMMAND_TIMEOUT_S = 0.3
 SLOW_PERIOD_S = 0.02
@@ -33,6 +35,7 @@ class SimConfig:
     seed: float = setting(1.0, "Draws the robot, its sensors and the ground.", 0, 2**31)
     rate: float = setting(500.0, "Samples per second.", 50, 1000)
     policy: str = setting("", "An ONNX walking policy, which then takes its velocity from odom; empty for a trot.")
+    odom_frame: str = setting("odom", "The frame of the true pose and of the ground's markers.")
 
     def __post_init__(self) -> None:
         check_fields(self)
@@ -48,7 +51,9 @@ class SimNode:
         episode = Episode(int(config.seed), config.terrain, "policy" if config.policy else "trot", policy=config.policy)
         self._robot, self._step_ms = LiveRobot(episode, config.rate), min(max(int(1000 / config.rate), 1), 4)
         self._robot.advance(1)  # compiles before the clock starts
-        self._driver, self._trail = Driver(node), Trail(node, "~/path", "odom")
+        self._driver, self._path = Driver(node), PathTopic(node, "~/path", config.odom_frame)
+        self._frame, ground = config.odom_frame, self._robot.simulation.world["terrain"]
+        node.create_publisher(MarkerArray, "~/ground", LATCHED_QOS).publish(ground_markers(ground, self._frame))
         self._truth_publisher = node.create_publisher(Odometry, "ground_truth", OUTPUT_QOS)
         self._velocity, self._commanded_t = np.zeros(3), -math.inf
         node.create_subscription(Twist, "cmd_vel", self._on_command, 1)
@@ -67,15 +72,16 @@ class SimNode:
 
     def _publish_truth(self, truth: Any, t: float) -> None:
         message = Odometry(child_frame_id="base_link_true")
-        message.header.frame_id = "odom"
+        message.header.frame_id = self._frame
         set_stamp(message.header, t)
         set_xyz(message.pose.pose.position, truth["position"])
         set_xyz(message.pose.pose.orientation, truth["xyzw"])
         set_xyz(message.twist.twist.linear, Rotation.from_quat(truth["xyzw"]).apply(truth["velocity"], inverse=True))
         set_xyz(message.twist.twist.angular, truth["gyro"])
         self._truth_publisher.publish(message)
-        if self._trail.publisher.get_subscription_count():
-            self._trail.add(t, truth["position"].copy())
+        if self._path.publisher.get_subscription_count():
+            self._path.add(truth["position"])
+            self._path.publish_if_due(t)
 
     def spin(self, running: Running) -> None:
         robot, slow_due = self._robot, 0.0

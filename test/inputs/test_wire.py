@@ -84,3 +84,25 @@ def test_damaged_messages_are_read_or_refused(walk, at, junk, length):
                 assert len(read(damaged)[1]) == size
             except LogError as error:
                 assert "JointState" in str(error) or "Imu" in str(error)
+
+
+@given(frames, st.lists(frames, min_size=12, max_size=12), st.integers(0, 3), st.booleans(), st.booleans())
+def test_paths_imus_and_joint_states_are_written(frame, names, poses, has_velocity, has_effort):
+    from nav_msgs.msg import Path
+    from rclpy.serialization import deserialize_message
+    from sensor_msgs.msg import Imu, JointState
+
+    stamp, values = wire.stamp_bytes(12.5), np.arange(36.0).reshape(3, 12)
+    path = deserialize_message(wire.PathWriter(frame).write(stamp, values[:poses, :3].tolist()), Path)
+    assert [(p.header.frame_id, p.pose.position.z, p.pose.orientation.w) for p in path.poses] == [
+        (frame, z, 1) for z in values[:poses, 2]
+    ]
+    imu = deserialize_message(wire.ImuWriter(frame).write(stamp, values[0, :3].data, values[1, :3].data), Imu)
+    assert imu.header == path.header and (imu.header.frame_id, imu.header.stamp.sec) == (frame, 12)
+    assert (imu.orientation_covariance[0], imu.angular_velocity.z, imu.linear_acceleration.x) == (-1, 2, 12)
+    given = [True, has_velocity, has_effort]
+    arrays = [(row if is_given else row * np.nan).data for row, is_given in zip(values, given, strict=True)]
+    joints = deserialize_message(wire.JointStateWriter(names).write(stamp, *arrays), JointState)
+    assert joints.name == names
+    for field, row, is_given in zip((joints.position, joints.velocity, joints.effort), values, given, strict=True):
+        assert list(field) == list(row[: 12 * is_given])

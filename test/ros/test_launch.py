@@ -68,10 +68,10 @@ def test_a_misspelt_or_unknown_argument_or_a_bad_value_is_named():
     assert "no argument lidar" in plan({"lidar": "true"}).notes[0]
 
 
-def test_a_namespace_takes_tf_and_rvizs_topics_with_it():
+def test_a_namespace_takes_tf_with_it(monkeypatch, tmp_path):
+    monkeypatch.setenv("ROS_HOME", str(tmp_path))
     rviz, estimator = plan({"namespace": "dog1", "rviz": "true"}).processes
-    assert estimator.remappings == [("/tf", "tf"), ("/tf_static", "tf_static")]
-    assert {*estimator.remappings, ("/attennkf/path", "attennkf/path")} < set(rviz.remappings)
+    assert rviz.remappings == estimator.remappings == [("/tf", "tf"), ("/tf_static", "tf_static")]
     assert not plan({"namespace": "dog1", "shared_tf": "true"}).processes[0].remappings
 
 

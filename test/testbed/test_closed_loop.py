@@ -81,24 +81,27 @@ def test_every_rviz_display_and_plot_topic_is_published_as_configured():
     kinds = {"Path": Path, "PoseWithCovariance": PoseWithCovarianceStamped, "MarkerArray": MarkerArray}
     view = yaml.safe_load(shipped("config", "go1.rviz").read_bytes())["Visualization Manager"]
     with Probe() as probe, NodeProcess("estimator_node") as node, NodeProcess("sim_node") as sim:
-        displays = []
-        for display in (d for d in view["Displays"] if "Topic" in d and d["Enabled"]):
+        displays = {}
+        for display in (d for group in view["Displays"] for d in group.get("Displays", [group]) if "Topic" in d):
             topic = display["Topic"]
             qos = QoSProfile(
                 depth=topic["Depth"],
                 reliability=ReliabilityPolicy[topic["Reliability Policy"].upper()],
-                durability=DurabilityPolicy[topic["Durability Policy"].upper()],
+                durability=DurabilityPolicy[topic["Durability Policy"].upper().replace(" ", "_")],
             )
-            displays.append(
-                probe.listen(topic["Value"], kinds[display["Class"].removeprefix("rviz_default_plugins/")], qos)
-            )
+            displays[topic["Value"]] = probe.listen(topic["Value"], kinds[display["Class"].split("/")[1]], qos)
+        del displays["attennkf/path_map"]  # it needs an outside pose
         plots = [probe.listen(f"/attennkf/{name}", Float32MultiArray) for name in ("contact", "slip")]
-        probe.wait_until(lambda: all(len(inbox.data) > 1 for inbox in displays + plots), "every topic", node, sim)
-    latest = [inbox.messages(-1)[0] for inbox in displays]
-    bones, feet, ground = latest.pop().markers
-    assert abs(ground.points[1].z - ground.points[0].z - 0.2) < 0.01
-    assert {m.header.frame_id for m in (*latest, bones, feet)} == {view["Global Options"]["Fixed Frame"]}
-    assert len(latest) == 4 and len(bones.points) == 32 and all(colour.g > 0.5 > colour.r for colour in feet.colors)
+        probe.wait_until(lambda: all(inbox.data for inbox in [*displays.values(), *plots]), "every topic", node, sim)
+        displays["attennkf/robot"].clear()
+        probe.wait_until(lambda: len(displays["attennkf/robot"].data) > 2, "the robot", node, sim)
+    latest = {name: inbox.messages(-1)[0] for name, inbox in displays.items()}
+    robot, ground = ({m.ns: m for m in latest.pop(name).markers} for name in ("attennkf/robot", "go1_sim/ground"))
+    assert abs(robot["ground"].points[1].z - 0.2) < 0.01 and len(robot["bones"].points) == 32
+    assert len(latest) == 4 and {m.header.frame_id for m in (*latest.values(), *ground.values())} == {"odom"}
+    assert all(colour.g > 0.5 > colour.r for colour in robot["feet"].colors)
+    names = [m.text for m in displays["go1_sim/ground"].messages()[0].markers if m.text]
+    assert names[1:4] == ["firm", "slippery", "soft soil"]
     assert list(plots[0].messages(-1)[0].data) == [1, 1, 1, 1] and max(plots[1].messages(-1)[0].data) < 0.5
 
 

@@ -1,0 +1,119 @@
+"""RViz markers for the robot, its status, its slip and its uncertainty."""
+
+import textwrap
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from builtin_interfaces.msg import Duration
+from geometry_msgs.msg import Point
+from std_msgs.msg import ColorRGBA
+from visualization_msgs.msg import Marker
+
+from attennkf_ros.core.maths.kinematics import LEGS
+from attennkf_ros.estimate import Estimate
+from attennkf_ros.ros.common import set_xyz
+from attennkf_ros.status import Status
+
+Colour = tuple[float, float, float]
+Xyz = Any  # three numbers
+WHITE, GREY, RED = (0.9, 0.9, 0.9), (0.55, 0.55, 0.55), (1.0, 0.2, 0.15)
+STATUS_COLOURS = {Status.OK: (0.3, 0.9, 0.4), Status.DEGRADED: (1.0, 0.85, 0.1), Status.INVALID: RED}
+SLIPPING = 0.5  # the slip level is a probability, so above this a foot more likely slides than not
+LIFETIME = Duration(sec=1)  # so that a node that was killed does not leave its last OK on the screen
+# Sizes that read well from the camera of config/go1.rviz, 3 m from the robot.
+TEXT_HEIGHT_M, TEXT_COLUMNS, TEXT_ABOVE_M, FOOT_M, NORMAL_M = 0.085, 46, 0.3, 0.09, 0.2
+_CIRCLE = np.array([(np.cos(angle), np.sin(angle)) for angle in np.linspace(0, 2 * np.pi, 25)])
+
+
+class Place(NamedTuple):
+    """A pose to draw at, and the frame that it is given in."""
+
+    frame: str
+    position: Xyz = (0.0, 0.0, 0.0)
+    xyzw: Any = (0.0, 0.0, 0.0, 1.0)
+
+
+def rgba(colour: Colour) -> Any:
+    return ColorRGBA(r=colour[0], g=colour[1], b=colour[2], a=1.0)
+
+
+def marker(name: str, kind: int, place: Place, colour: Colour, scale: Xyz, points: Iterable[Xyz] = ()) -> Any:
+    """It has no stamp, which RViz takes for the latest transform. A driver's stamps may be on any clock."""
+    made = Marker(ns=name, type=kind, color=rgba(colour), lifetime=LIFETIME, frame_locked=True)
+    made.header.frame_id = place.frame
+    set_xyz(made.pose.position, place.position)
+    set_xyz(made.pose.orientation, place.xyzw)
+    set_xyz(made.scale, scale)
+    made.points = [Point(x=x, y=y, z=z) for x, y, z in np.array(list(points), float).tolist()]
+    return made
+
+
+def lasting(made: Any, number: int) -> Any:
+    """The marker, kept on the screen until one of the same name and number replaces it."""
+    made.id, made.lifetime, made.frame_locked = number, Duration(), False
+    return made
+
+
+def text(name: str, words: str, place: Place, colour: Colour, height_m: float = TEXT_HEIGHT_M) -> Any:
+    made = marker(name, Marker.TEXT_VIEW_FACING, place, colour, (height_m / 3, 0, height_m))  # x is a space's width
+    made.text = words
+    return made
+
+
+def status_text(status: Status, reason: str, estimate: Estimate | None, place: Place) -> Any:
+    lines = textwrap.wrap(f"{status.name}: {reason}" if reason else status.name, TEXT_COLUMNS)
+    if estimate and status != Status.INVALID:
+        lines[-1] += f"  (position +/- {np.sqrt(estimate.pose_covariance.diagonal()[:2].max()):.2f} m)" * (not reason)
+        slipping = [leg for leg, slips in zip(LEGS, feet_slipping(estimate), strict=True) if slips]
+        lines.append(f"slipping: {' '.join(slipping)}" if slipping else " ")
+    above = np.add(place.position, (0, 0, TEXT_ABOVE_M + TEXT_HEIGHT_M * len(lines) / 2))
+    return text("status", "\n".join(lines), place._replace(position=above), STATUS_COLOURS[status])
+
+
+def feet_slipping(estimate: Estimate) -> Any:
+    return estimate.contact & (estimate.slip > SLIPPING)
+
+
+def stick_figure(skeleton: Any, estimate: Estimate, status: Status, base: Place) -> list[Any]:
+    """Feet are grey in the air, green when planted and red when they slip. While INVALID, all are grey."""
+    lines = [skeleton[leg, 0] for leg in (0, 1, 1, 3, 3, 2, 2, 0)]
+    for hip, thigh, knee, foot in skeleton:
+        lines += [hip, thigh, thigh, knee, knee, foot]
+    colour = WHITE if status == Status.OK else STATUS_COLOURS[status]
+    bones = marker("bones", Marker.LINE_LIST, base, colour, (0.02, 0, 0), lines)
+    feet = marker("feet", Marker.SPHERE_LIST, base, WHITE, [FOOT_M] * 3, skeleton[:, 3])
+    feet.colors = [
+        rgba((slip, 0.85 * (1 - slip), 0.1) if down and status != Status.INVALID else GREY)
+        for down, slip in zip(estimate.contact, estimate.slip.tolist(), strict=True)
+    ]
+    return [bones, feet]
+
+
+def ground_marks(estimate: Estimate, odom_frame: str) -> list[Any]:
+    """The ground's normal, and the position's one-sigma ellipse. An outline does not fill the view as it grows."""
+    under = Place(odom_frame, estimate.position - (0, 0, estimate.height))
+    ends = np.zeros(3), NORMAL_M * estimate.ground_normal
+    variances, axes = np.linalg.eigh(estimate.pose_covariance[:2, :2])
+    outline = (_CIRCLE * np.sqrt(np.maximum(variances, 0))) @ axes.T
+    return [
+        marker("ground", Marker.ARROW, under, GREY, (0.008, 0.02, 0.03), ends),
+        marker(
+            "uncertainty", Marker.LINE_STRIP, under, (0.75, 0.5, 1.0), (0.012, 0, 0), np.pad(outline, ((0, 0), (0, 1)))
+        ),
+    ]
+
+
+def path_labels(name: str, path: Sequence[Xyz], frame: str, colour: Colour, line: int) -> list[Any]:
+    """One just behind the robot. Another, at the far end, grows with distance so that it reads from far away.
+
+    Labels stand `line` lines above their path, so that those of two paths never overlap.
+    """
+    if len(path) < 10:  # it would stand inside the robot
+        return []
+    words, near, far = "\n".join([" "] * -line + [name] + [" "] * line), path[-10], path[0]
+    labels = [text(name, words, Place(frame, near), colour)]
+    if (distance_m := float(np.linalg.norm(np.subtract(far, path[-1])))) > 8:
+        labels.append(text(name, words, Place(frame, far), colour, 0.03 * distance_m))
+        labels[-1].id = 1
+    return labels
