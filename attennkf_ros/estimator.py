@@ -9,12 +9,11 @@ import numpy as np
 
 from attennkf_ros import status
 from attennkf_ros.config import Config, without_retired
-from attennkf_ros.core import flags, output, sample, stages, step
+from attennkf_ros.core import calibration, flags, output, sample, stages, step
 from attennkf_ros.core.compensator.features import SIZE_POWERS
 from attennkf_ros.core.compiler.ahead import compiled
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.core.compiler.records import blank, first_of
-from attennkf_ros.core.filter import inekf
 from attennkf_ros.core.filter.contact_inputs import SOURCES
 from attennkf_ros.core.maths.kinematics import LEGS, bend
 from attennkf_ros.core.maths.lie import vec
@@ -57,7 +56,7 @@ def new_states(config: Config) -> Any:
     state.params.ball_radius = config.ball_radius
     state.params.imu_rotation = matrix_from_rpy(*config.imu_rpy).ravel()
     state.params.contact_logit = math.log(config.contact_threshold / (1 - config.contact_threshold))
-    state.ekf.x[inekf.GYRO_BIAS + inekf.YAW] = config.gyro_yaw_bias
+    calibration.begin(state.calibration, state.ekf, config.gyro_yaw_bias)
     state.row[:] = np.nan
     return states
 
@@ -95,7 +94,7 @@ class Estimator:
     def reset(self) -> None:
         """Forget everything: the same samples then give the same estimates as from a new Estimator."""
         self._states[:] = self._blank
-        self.fusion = Fusion(self.state.outside, self.config.pose_time_offset)
+        self.fusion = Fusion(self.state.outside, self.state.calibration, self.config.pose_time_offset)
         if self.compensator:
             self.compensator.reset()
 
@@ -209,7 +208,7 @@ class Estimator:
         variances = matrix[[0, 7, 14, 35]] if matrix.size == 36 else np.append(matrix[::4], 0.0)
         was_active, used = self.state.outside.active, self.fusion.add(t, place, xyzw, variances)
         if self.config.apply_learned:
-            self.state.outside.corrections.target[:] = self.fusion.corrections()
+            calibration.measure_from_outside(self.state.calibration, *self.fusion.measurement())
         if used and not was_active:
             map_pose.write(self.state.outside, self.out)
         return used

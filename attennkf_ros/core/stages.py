@@ -1,6 +1,6 @@
 """The stages of step.py. Each hands parts of the state to the modules that own them."""
 
-from attennkf_ros.core import flags, output
+from attennkf_ros.core import calibration, flags, output
 from attennkf_ros.core.compensator import answer, features, residual, vertical
 from attennkf_ros.core.compiler.jit import kernel
 from attennkf_ros.core.filter import body, contact, feet, give, inekf, recent, rest, ride, startup
@@ -8,7 +8,7 @@ from attennkf_ros.core.ground import footing, plane
 from attennkf_ros.core.intake import guard
 from attennkf_ros.core.maths import lie
 from attennkf_ros.core.maths.lie import Vec, vec, vec_at
-from attennkf_ros.core.outside import corrections, map_pose
+from attennkf_ros.core.outside import map_pose
 from attennkf_ros.core.params import Params
 from attennkf_ros.core.state import State
 from attennkf_ros.core.trust import bound, health, legs, witness
@@ -16,8 +16,6 @@ from attennkf_ros.core.trust import bound, health, legs, witness
 ANCHOR_PERIOD_S = 2.0
 MAX_GAP_S, GAP_SPEED_M_S, GAP_TURN_RAD_S = 10.0, 0.1, 0.3  # what a robot may do unseen, beyond keeping its speed
 VELOCITY_PER_MISS = 0.5  # the share of the feet's unreconciled speed that is taken for an error of the velocity
-STANDING_BIAS_WALK = 1e-4  # rad/s/sqrt(s). Feet that stay put cannot corrupt the bias, so it may follow the warming.
-YAW_BIAS = inekf.GYRO_BIAS + inekf.YAW
 
 
 @kernel
@@ -44,6 +42,9 @@ def read_sensors(state: State) -> None:
 def start(state: State) -> None:
     startup.try_start(state.startup, state.ekf, state.body, state.params, state.rest.at_rest, state.dt)
     state.health.settle_s = 0.0 if state.rest.at_rest else health.SETTLE_S
+    if state.startup.done and state.rest.at_rest:
+        variance = state.params.gyro_noise**2 / state.rest.quiet_s
+        calibration.measure_at_start(state.calibration, state.ekf, state.rest.mean_gyro[2], variance)
 
 
 @kernel
@@ -95,21 +96,24 @@ def _find_gravity_again(state: State) -> None:
     """After a tumble that saturated the gyro, the heading too may be anything."""
     reanchor(state)
     feet.lift_all(state.feet)
+    state.calibration.feet_planted = False  # the filter's covariance starts afresh
     bound.add_unseen(state.bound, 0.0, startup.level_again(state.ekf, state.params, vec(state.rest.mean_accel)))
     state.health.settle_s = health.SETTLE_S
 
 
 @kernel
 def prepare_filter(state: State) -> None:
-    corrections.apply(state.outside.corrections, state.params, state.ekf, state.rest.at_rest, state.dt)
-    state.standing = feet.are_standing(state.feet)
-    if state.rest.at_rest:
+    at_rest, state.standing = state.rest.at_rest, feet.are_standing(state.feet)
+    bias_walk = state.params.gyro_bias_walk if at_rest else calibration.SWAYING_BIAS_WALK
+    calibration.measure_on_planted_feet(
+        state.calibration, state.ekf, at_rest or state.standing, bias_walk**2 * state.dt
+    )
+    calibration.apply(state.calibration, state.params, state.ekf, state.dt)
+    if at_rest:
         rest.admit_gyro_bias(state.rest, state.ekf, state.params.gyro_noise)
         if startup.has_lost_gravity(state.ekf, vec(state.rest.mean_accel)):
             _find_gravity_again(state)
-    elif state.standing:
-        state.ekf.P[YAW_BIAS, YAW_BIAS] += STANDING_BIAS_WALK**2 * state.dt
-    else:  # on the same feet the anchor stays put, or its small errors would add up to a drift
+    elif not state.standing:  # on the same feet the anchor stays put, or its small errors would add up to a drift
         state.ekf.anchor_age_s += state.dt
     if state.body.legs_dt > body.LOST_JOINTS_S:
         feet.lift_all(state.feet)
@@ -225,24 +229,41 @@ def close_frame(state: State, held: bool) -> bool:
 
 
 @kernel
-def cross_examine(state: State, found: int) -> None:
-    """Check the IMU against the legs over the last frame, widen the bound, and correct a wrong yaw bias."""
-    x, stance, seen, errors = state.ekf.x, state.stance, state.witness, state.bound
+def check_consistency(state: State, found: int) -> None:
+    """Check the IMU against the legs over the last frame."""
+    stance, seen, displaced = state.stance, state.witness, found & flags.DISPLACED != 0
     if not found & flags.NO_WITNESS:
-        witness.observe(seen, stance, x[YAW_BIAS], state.rest.at_rest, found & flags.DISPLACED != 0)
-        if seen.stepping_s and not found & flags.DISPLACED:
+        witness.observe(seen, stance, state.ekf.x[inekf.YAW_BIAS], state.rest.at_rest, displaced)
+        if seen.stepping_s and not displaced:
             legs.observe(state.leg_check, stance, state.params.geometry)
-    if state.rest.at_rest:
-        bound.rest(errors, state.params.gyro_noise, state.rest.mean_gyro[2], stance.span_s)
+
+
+@kernel
+def calibrate(state: State) -> None:
+    """Give the calibration what the walking legs showed in the last frame."""
+    constants, seen, dt = state.calibration, state.witness, state.stance.span_s
+    if constants.feet_planted:
         return
-    bound.turn(errors, seen, stance, lie.heading(lie.mat(state.ekf.rotation)))
-    learned_m_s = vec(state.answer.correction.drift_sigma_m_s)
-    bound.slip(errors, seen, stance, state.plane.drift_m_s, learned_m_s, state.residual.confidence)
-    by_rad_s = witness.better_bias(seen, errors.bias_is_from_rest) - seen.bias_rad_s
-    if by_rad_s:
-        x[YAW_BIAS] += by_rad_s
-        bound.bias_changed(errors, seen, by_rad_s)
-        witness.bias_changed(seen, x[YAW_BIAS])
+    bias_rad_s = witness.better_bias(seen, constants.bias_is_from_rest)
+    if bias_rad_s != seen.bias_rad_s:
+        calibration.measure_by_legs(constants, bias_rad_s, seen.gyro_bias.sigma)
+        witness.bias_changed(seen, bias_rad_s)
+    calibration.update_sigma(constants, calibration.STRIDE, 0.0, dt)
+    calibration.update_sigma(constants, calibration.GYRO_SCALE, witness.suspected_scale(seen), dt)
+    calibration.update_sigma(constants, calibration.YAW_BIAS, witness.suspected_bias_rad_s(seen), dt)
+
+
+@kernel
+def widen_bound(state: State) -> None:
+    """Add the last frame's errors to those that the covariance must cover."""
+    stance, errors = state.stance, state.bound
+    if state.calibration.feet_planted:
+        bound.add_rest(errors, state.calibration)
+    else:
+        bound.add_walking(errors, state.calibration, stance, lie.heading(lie.mat(state.ekf.rotation)))
+    if not state.rest.at_rest:
+        learned_m_s = vec(state.answer.correction.drift_sigma_m_s)
+        bound.add_slip(errors, state.witness, stance, state.plane.drift_m_s, learned_m_s, state.residual.confidence)
 
 
 @kernel
@@ -287,7 +308,7 @@ def write_estimate(state: State) -> None:
     ahead_s = 0.0 if found >= flags.FIRST_INVALID else state.guard.clock.lag_s + state.guard.dt * (not is_fresh(state))
     _write_motion(state, ahead_s)
     _write_controller_state(state)
-    map_pose.remember(state.outside, row, state.bound, state.rest.at_rest)
+    map_pose.remember(state.outside, row, state.bound, state.calibration, state.rest.at_rest)
     if state.outside.active:
         map_pose.write(state.outside, row)
 
@@ -321,4 +342,4 @@ def set_pose(state: State, position_odom: Vec, yaw: float) -> None:
     _write_motion(state, 0.0)
     _write_controller_state(state)
     state.outside.history.count = 0
-    map_pose.remember(state.outside, state.output.row, state.bound, state.rest.at_rest)
+    map_pose.remember(state.outside, state.output.row, state.bound, state.calibration, state.rest.at_rest)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from attennkf_ros.core import sample
+from attennkf_ros.core.calibration import Calibration
 from attennkf_ros.core.compensator.answer import Answer
 from attennkf_ros.core.compensator.features import Frames
 from attennkf_ros.core.compensator.residual import Residual
@@ -32,6 +33,7 @@ from attennkf_ros.core.trust.witness import Witness
 class State(Record):
     ekf: Filter
     params: Params
+    calibration: Calibration
     row: sample.Row  # the input
     guard: Guard
     verdict: int  # the guard's, on this sample

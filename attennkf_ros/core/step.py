@@ -40,7 +40,9 @@ def _track(state: State) -> int:
     held = stages.compensate(state, found)
     if not stages.close_frame(state, held):
         return NOTHING
-    stages.cross_examine(state, found)
+    stages.check_consistency(state, found)
+    stages.calibrate(state)
+    stages.widen_bound(state)
     return RESET_NETWORK if held else RUN_NETWORK
 
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from attennkf_ros.config import Config
+from attennkf_ros.core.calibration import GYRO_SCALE, YAW_BIAS, Calibration
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.core.compiler.records import blank
 from attennkf_ros.core.maths import lie
 from attennkf_ros.core.outside import history
-from attennkf_ros.core.outside.corrections import BIAS, GAIN
 from attennkf_ros.core.outside.history import Mark
 from attennkf_ros.core.outside.placement import Outside, Placement, carry, yaw_and_variance
 from attennkf_ros.outside import track as tracks
@@ -51,8 +51,8 @@ def _is_stuck(last: Pose, pose: Pose) -> bool:
 class Fusion:
     """Poses that the present track rejects start a rival, which takes over if they agree with it for long enough."""
 
-    def __init__(self, outside: Outside, time_offset_s: float = 0.0) -> None:
-        self._outside, self._time_offset_s = outside, time_offset_s
+    def __init__(self, outside: Outside, constants: Calibration, time_offset_s: float = 0.0) -> None:
+        self._outside, self._constants, self._time_offset_s = outside, constants, time_offset_s
         self.counts: Counter[str] = Counter()  # poses by what became of them
         self._track: Track | None = None
         self._rival: Track | None = None
@@ -223,15 +223,16 @@ class Fusion:
             self._outside.fused = self._track.placement = tracks.moved(self._track.placement, before, after)
             self._sound = tracks.moved(self._sound, before, after)
 
-    def corrections(self, proven: bool = True) -> Array:
-        """In the order of core/outside/corrections.py. The running /odom gets only what is `proven`."""
-        found = self._learner.corrections(self._outside.history.now, proven)
-        found[[GAIN, BIAS]] *= self._path.unmirrored  # in a mirror, a gentle curve passes for either
-        return found
+    def measurement(self, proven: bool = True) -> tuple[Array, Array]:
+        """The calibration constants and their sigmas. The running /odom gets only what is `proven`."""
+        values, sigmas = self._learner.measurement(self._outside.history.now, proven)
+        if not self._path.unmirrored:  # in a mirror, a gentle curve passes for an error of the gyro
+            sigmas[[GYRO_SCALE, YAW_BIAS]] = 0.0
+        return values, sigmas
 
     def learned(self, config: Config) -> dict[str, Any]:
         """The settings that would change, going by every pose so far."""
-        found = corrected_settings(config, self.corrections(proven=False), self._outside.history.now)
+        found = corrected_settings(config, self._constants, *self.measurement(proven=False))
         return found | ({"pose_time_offset": self._offset_for(self._delay.delay_s)} if self._delay.delay_s else {})
 
     def _offset_for(self, late_s: float) -> float:

@@ -1,4 +1,4 @@
-"""What an outside pose shows of the robot's stride, and of its gyro's scale and yaw bias.
+"""An outside pose as a measurement of the constants of core/calibration.py: stride, gyro scale and yaw bias.
 
 A Kalman filter walks through the map by /odom's steps, each corrected for how far the constants that it was made with
 were from the filter's own. So it estimates the same constants whether or not they are being applied.
@@ -12,16 +12,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from attennkf_ros.config import Config
+from attennkf_ros.core import calibration
+from attennkf_ros.core.calibration import CONSTANTS, GYRO_SCALE, STRIDE, YAW_BIAS, Calibration, shows_yaw_scale
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.core.filter.inekf import WOBBLE_RAD
 from attennkf_ros.core.maths.rotations import matrix_from_rpy
-from attennkf_ros.core.outside.corrections import BIAS, CONSTANTS, GAIN, STRIDE, shows_yaw_scale
 from attennkf_ros.core.outside.history import Mark
 from attennkf_ros.outside.source_error import Pose, update, wander
 
-# After the corrections come the source's own errors, which would otherwise pass for them: its yaw and its place on the
+# After the constants come the source's own errors, which would otherwise pass for them: its yaw and its place on the
 # trunk, how late its stamps are, and its wandering error. Last is where /odom lies in the map.
-# The state's bias is the whole of the gyro's, and not a correction.
+# The priors of the constants are wide, since core/calibration.py weighs the result against its own.
 MOUNT_YAW, MOUNT_X, MOUNT_Y, LATE, ERROR_X, ERROR_Y, ERROR_YAW, X, Y, YAW, SIZE = range(CONSTANTS, CONSTANTS + 11)
 PRIOR_SIGMA = np.array([0.05, 0.02, 0.004, 0.05, 0.05, 0.05, 0.03, 1.0, 1.0, 1.0, 30.0, 30.0, 0.5])
 PLANAR = [0, 1, 3]  # of a pose's x, y, z and yaw
@@ -34,11 +35,6 @@ MAX_STEP_S = 10.0  # slam_toolbox and AMCL send a pose only every so many decime
 # On the spot the legs' sway and drift are all error, and would pass for a stride that is far too long.
 WALKING_M_S, WALKING_TIME_S = 0.12, 1.0
 
-CLEAR_SIGMAS = (2.0, 3.0)  # a correction counts from the first of these, and in full from the second
-LEAST_SIGMA = np.array([0.003, 0.001, 2e-4])  # what differs between one walk and the next
-# A correction that is less certain than this could do more harm than it cures.
-USEFUL_SIGMA = np.array([0.016, 0.01, 0.003])
-LIMITS = np.array([0.1, 0.05, 0.01])
 MAX_STRIDE_ERROR, MAX_GYRO_ERROR = 0.12, 0.08  # more is slip, a fault, or a wrong measurement
 MAX_BIAS_RAD_S = 0.05  # that the setting may have
 PROBATION_S = 10  # a source may have been wrong for this long before it shows
@@ -58,11 +54,6 @@ def scaled_gyro(config: Config, factor: float) -> list[float]:
     return [round(old * (factor if shows_yaw_scale(upward, k) else 1), 5) for k, old in enumerate(config.gyro_scale)]
 
 
-def _own_bias_rad_s(mark: Mark) -> float:
-    """What the filter would take for the gyro's yaw bias, untaught."""
-    return float(mark.walk.bias_rad_s - mark.walk.applied[BIAS])
-
-
 def _forget(belief: Belief, index: int, value: float, sigma: float) -> None:
     belief.P[index] = belief.P[:, index] = 0
     belief.x[index], belief.P[index, index] = value, sigma**2
@@ -74,7 +65,7 @@ def _anchored(last: Belief | None, pose: Pose, odom_yaw_map: float) -> Belief:
         belief = Belief(pose, last.x.copy(), last.P.copy())
     else:
         belief = Belief(pose, np.zeros(SIZE), np.diag(PRIOR_SIGMA**2))
-        belief.x[BIAS] = pose.mark.walk.bias_rad_s
+        belief.x[YAW_BIAS] = pose.mark.walk.applied[YAW_BIAS]
     for index, value in enumerate((0, 0, 0, *pose.values[:2], odom_yaw_map), ERROR_X):
         _forget(belief, index, value, PRIOR_SIGMA[index])
     return belief
@@ -93,8 +84,8 @@ def _stepped(last: Belief, pose: Pose) -> tuple[Belief, Array]:
 
     F, used = np.eye(SIZE), np.zeros(SIZE)
     F[X : Y + 1, STRIDE] = walked.real, walked.imag
-    F[YAW, GAIN], F[YAW, BIAS] = turn_rad + last.wobble_rad - wobble_rad, -moving_s
-    used[:CONSTANTS], used[BIAS] = (before.applied + after.applied) / 2, (before.bias_rad_s + after.bias_rad_s) / 2
+    F[YAW, GYRO_SCALE], F[YAW, YAW_BIAS] = turn_rad + last.wobble_rad - wobble_rad, -moving_s
+    used[:CONSTANTS] = (before.applied + after.applied) / 2
     x = used + F @ (last.x - used)
     x[X:YAW] += step.real, step.imag
     F[X : Y + 1, YAW] = -step.imag, step.real
@@ -102,7 +93,7 @@ def _stepped(last: Belief, pose: Pose) -> tuple[Belief, Array]:
     noise = np.zeros(SIZE)
     noise[X:YAW] = STEP_M_PER_ROOT_M**2 * abs(step) + STEPPING_M_PER_ROOT_S**2 * moving_s
     noise[X:YAW] += SLIP_ROOT_S**2 * (after.slip_m2_s - before.slip_m2_s)
-    noise[YAW], noise[BIAS] = YAW_RAD_PER_ROOT_S**2 * moving_s, BIAS_RAD_S_PER_ROOT_S**2 * dt
+    noise[YAW], noise[YAW_BIAS] = YAW_RAD_PER_ROOT_S**2 * moving_s, BIAS_RAD_S_PER_ROOT_S**2 * dt
     noise[STRIDE] = STRIDE_PER_ROOT_M**2 * abs(step)
     P = F @ last.P @ F.T + np.diag(noise)
     wander(x, P, slice(ERROR_X, X), dt, last.pose.sigmas[PLANAR], pose.sigmas[PLANAR])
@@ -144,7 +135,7 @@ class Learner:
             belief = belief if _observe(belief, rates) else None
         belief = belief or _anchored(last, pose, odom_yaw_map)
         if mark.walk.rest_s > (then.walk.rest_s if then else 0):
-            _forget(belief, BIAS, mark.walk.bias_rad_s, RESTED_BIAS_RAD_S)
+            _forget(belief, YAW_BIAS, mark.walk.applied[YAW_BIAS], RESTED_BIAS_RAD_S)
         if then:
             self._earlier.extend([last] * min(max(int(mark.t) - int(then.t), 0), PROBATION_S // 3))
         self._belief, self._unbroken = belief, True
@@ -154,27 +145,30 @@ class Learner:
         if not self._belief:
             return False
         x = self._belief.x
-        return bool(abs(x[STRIDE]) > MAX_STRIDE_ERROR or abs(x[GAIN]) > MAX_GYRO_ERROR)
+        return bool(abs(x[STRIDE]) > MAX_STRIDE_ERROR or abs(x[GYRO_SCALE]) > MAX_GYRO_ERROR)
 
-    def corrections(self, now: Mark, proven: bool) -> Array:
-        """What the evidence clearly asks for, within the limits. `proven` leaves out its last seconds."""
+    def measurement(self, now: Mark, proven: bool) -> tuple[Array, Array]:
+        """The constants, and their sigmas, which are zero where there is none. `proven` leaves out the last seconds."""
         belief = self._earlier[0] if proven else self._belief
         if not belief or self.implausible:
-            return np.zeros(CONSTANTS)
-        found, has_rested = belief.x[:CONSTANTS].copy(), now.walk.rest_s > belief.pose.mark.walk.rest_s
-        found[BIAS] = 0.0 if has_rested else found[BIAS] - _own_bias_rad_s(now)
-        sigma = np.sqrt(belief.P.diagonal()[:CONSTANTS] + LEAST_SIGMA**2)
-        share = np.interp(np.abs(found) / sigma, CLEAR_SIGMAS, (0, 1)) * (sigma < USEFUL_SIGMA)
-        return (found * share).clip(-LIMITS, LIMITS)
+            return np.zeros(CONSTANTS), np.zeros(CONSTANTS)
+        sigmas = np.sqrt(belief.P.diagonal()[:CONSTANTS])
+        if now.walk.rest_s > belief.pose.mark.walk.rest_s:  # planted feet have measured the bias since
+            sigmas[YAW_BIAS] = 0.0
+        return belief.x[:CONSTANTS], sigmas
 
 
-def corrected_settings(config: Config, corrections: Array, now: Mark) -> dict[str, Any]:
-    """Those that change."""
+def corrected_settings(config: Config, constants: Calibration, values: Array, sigmas: Array) -> dict[str, Any]:
+    """The settings that this measurement changes."""
+    stride, gyro_scale, bias_rad_s = (
+        float(calibration.significant_correction(constants, which, values[which], sigmas[which]))
+        for which in range(CONSTANTS)
+    )
     found: dict[str, Any] = {}
-    if corrections[STRIDE]:
-        found["stride_scale"] = round(config.stride_scale * (1 + float(corrections[STRIDE])), 4)
-    if corrections[GAIN]:
-        found["gyro_scale"] = scaled_gyro(config, 1 + float(corrections[GAIN]))
-    if corrections[BIAS] and abs(bias_rad_s := _own_bias_rad_s(now) + float(corrections[BIAS])) < MAX_BIAS_RAD_S:
-        found["gyro_yaw_bias"] = round(bias_rad_s, 5)
+    if stride:
+        found["stride_scale"] = round(config.stride_scale * (1 + stride), 4)
+    if gyro_scale:
+        found["gyro_scale"] = scaled_gyro(config, 1 + gyro_scale)
+    if bias_rad_s and abs(whole_rad_s := float(constants.constants[YAW_BIAS].value) + bias_rad_s) < MAX_BIAS_RAD_S:
+        found["gyro_yaw_bias"] = round(whole_rad_s, 5)
     return found

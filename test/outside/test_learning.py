@@ -8,8 +8,8 @@ from helpers import planted, run
 from test_fusion import degraded, fuse
 
 from attennkf_ros import Estimate, Estimator
-from attennkf_ros.core import output, sample
-from attennkf_ros.core.outside.corrections import BIAS, GAIN, STRIDE
+from attennkf_ros.core import calibration, output, sample
+from attennkf_ros.core.calibration import GYRO_SCALE, STRIDE
 from attennkf_ros.sim.episode import Episode, build
 from attennkf_ros.sim.faults import gyro_biased, gyro_scaled, imu_mounted
 from attennkf_ros.sim.logs import sensed, simulate
@@ -36,7 +36,7 @@ def error_from(start_s, true, out, segment_m=10.0, block=output.CORRECTED):
 
 
 def applied(estimator):
-    return estimator.state.outside.corrections.applied.copy()
+    return np.array([constant.correction for constant in estimator.state.calibration.constants])
 
 
 def learned(estimator):
@@ -59,7 +59,7 @@ def test_the_same_is_learnt_whether_or_not_it_is_applied_and_it_helps_on_another
     rows, true = until(40)
     rows = gyro_scaled(1.02, rows)
     on, off = (fuse(rows, degraded(true), apply_learned=flag, **LONG_STRIDE)[0] for flag in (True, False))
-    assert applied(on)[[STRIDE, GAIN]].all() and not applied(off).any()
+    assert applied(on)[[STRIDE, GYRO_SCALE]].all() and not applied(off).any()
     for name, tolerance in (("stride_scale", 0.007), ("gyro_scale", 0.003)):
         assert learned(on)[name] == pytest.approx(learned(off)[name], abs=tolerance)
     rows, true = tour("trot", 0.5, seed=601, duration_s=14)
@@ -79,9 +79,9 @@ def test_a_bias_that_comes_after_the_start_is_learnt():
 def test_rest_overrules_a_saved_or_taught_bias():
     rows, estimator = planted(8, gyro_bias=(0, 0, 0.002)), Estimator(gyro_yaw_bias=0.01)
     assert estimator.state.ekf.x.max() == 0.01
-    estimator.state.outside.corrections.target[BIAS] = 0.01
+    calibration.measure_from_outside(estimator.state.calibration, np.array([0, 0, 0.02]), np.array([0, 0, 0.001]))
     assert Estimate(estimator.run(rows)[-1]).gyro_bias[2] == pytest.approx(0.002, abs=0.001)
-    assert not estimator.state.outside.corrections.target.any()
+    assert not applied(estimator).any()
 
 
 def test_a_straight_walk_shows_no_gyro_scale():

@@ -17,6 +17,7 @@ from attennkf_ros.core.maths.lie import Mat, Vec, add, add_scaled, cross, put_at
 # Offsets into the error, and (but for ROTATION) into `x`. Those before GYRO_BIAS are vectors of the world frame.
 ROTATION, VELOCITY, POSITION, FEET, GYRO_BIAS, ACCEL_BIAS, SIZE = 0, 3, 6, 9, 21, 24, 27
 YAW = 2
+YAW_BIAS = GYRO_BIAS + YAW  # core/calibration.py owns it: its variance here is zero unless the feet stay planted
 PADDED = -(-SIZE // 4) * 4  # a whole number of SIMD lanes
 WOBBLE_RAD = 0.12  # smaller turns are the gait's own, and would only mislead
 
@@ -95,6 +96,14 @@ def add_noise(ekf: Filter, start: int, horizontal_variance: float, vertical_vari
 
 
 @kernel
+def set_variance(ekf: Filter, index: int, variance: float) -> None:
+    """Make one state's error independent of the others."""
+    for j in range(SIZE):
+        ekf.P[index, j] = ekf.P[j, index] = 0.0
+    ekf.P[index, index] = variance
+
+
+@kernel
 def _integrate_rows(ekf: Filter, rotation: Mat, dt: float) -> None:
     """P <- F P, for the part of the transition that does not involve the gyro's bias."""
     P, gravity = ekf.P, lie.GRAVITY_M_S2
@@ -168,7 +177,7 @@ def predict(ekf: Filter, turn: Turn, bias_rotation: Mat, accel: Vec, noise: Nois
     _mirror_motion_rows(ekf)
     _integrate_rows(ekf, bias_rotation, dt)
     add_noise(ekf, VELOCITY, noise.accel * dt, noise.accel * dt)
-    add_noise(ekf, GYRO_BIAS, noise.gyro_bias * dt, noise.gyro_bias * dt)
+    add_noise(ekf, GYRO_BIAS, noise.gyro_bias * dt, 0.0)
     add_noise(ekf, ACCEL_BIAS, noise.accel_bias * dt, noise.accel_bias * dt)
 
     accel_world = add_scaled(rotate(turn.midway, sub(accel, vec_at(ekf.x, ACCEL_BIAS))), lie.UP, -lie.GRAVITY_M_S2)

@@ -107,7 +107,7 @@ def interrupt(rest: Rest) -> None:
 
 @kernel
 def admit_gyro_bias(rest: Rest, ekf: inekf.Filter, gyro_noise: float) -> None:
-    """While walking the bias is held tight, because slip would corrupt it. If rest shows it wrong, let go."""
+    """A bias that rest contradicts is less certain than its variance says, so widen that."""
     for k in range(3):
         index = inekf.GYRO_BIAS + k
         gap_rad_s = rest.mean_gyro[k] - ekf.x[index]

@@ -18,7 +18,7 @@ IN_G, GRAVITY_RANGE_M_S2 = (0.7, 1.4), (6.0, 14.0)
 # Sigmas of tilt (rad) and velocity (m/s).
 AT_REST, MOVING, AFTER_GAP = (0.003, 0.01), (0.08, 1.0), (0.05, 0.7)
 LOST_TILT_RAD, LOST_M_S = 0.2, 0.5  # more than a vehicle's acceleration or a sensor's bias explains
-GYRO_BIAS_RAD_S, YAW_BIAS_RAD_S = 3e-3, 4e-4  # the latter is tight, because slip would corrupt it
+GYRO_BIAS_RAD_S = 3e-3  # about the level axes, as a MEMS gyro has it after its own start-up calibration
 LEAST_VERTICAL_BIAS_M_S2 = 0.1
 
 
@@ -52,7 +52,7 @@ def loosen(ekf: Filter, sigmas: tuple[float, float]) -> None:
 def _first_covariance(ekf: Filter, params: Params, at_rest: bool) -> None:
     bias_variance = params.accel_bias_sigma**2
     loosen(ekf, AT_REST if at_rest else MOVING)
-    inekf.add_noise(ekf, inekf.GYRO_BIAS, GYRO_BIAS_RAD_S**2, YAW_BIAS_RAD_S**2)
+    inekf.add_noise(ekf, inekf.GYRO_BIAS, GYRO_BIAS_RAD_S**2, 0.0)
     inekf.add_noise(ekf, inekf.ACCEL_BIAS, bias_variance, max(bias_variance, LEAST_VERTICAL_BIAS_M_S2**2))
 
 

@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 from typing import Annotated
 
+from attennkf_ros.core.calibration import CONSTANTS
 from attennkf_ros.core.compiler.jit import kernel
-from attennkf_ros.core.compiler.records import Record, Vec3
+from attennkf_ros.core.compiler.records import Floats, Record, Vec3
 from attennkf_ros.core.maths import lie
-from attennkf_ros.core.outside.corrections import CONSTANTS, Values
 
 SPACING_S, MARKS = 0.0098, 512  # five seconds
 MAX_AHEAD_S = 0.1  # a prompt source may be ahead of a driver that bunches
@@ -16,8 +16,7 @@ MAX_AHEAD_S = 0.1  # a prompt source may be ahead of a driver that bunches
 class Walk(Record):
     """What learning needs to know of /odom beside its pose. The last two are running sums."""
 
-    applied: Values
-    bias_rad_s: float  # of the gyro's yaw, with what is applied
+    applied: Annotated[Floats, CONSTANTS]  # of the calibration
     slip_m2_s: float  # of the square of the feet's unreconciled speed
     rest_s: float
 
@@ -47,7 +46,7 @@ class History(Record):
 def _copy_walk(source: Walk, target: Walk) -> None:
     for k in range(CONSTANTS):
         target.applied[k] = source.applied[k]
-    target.bias_rad_s, target.slip_m2_s, target.rest_s = source.bias_rad_s, source.slip_m2_s, source.rest_s
+    target.slip_m2_s, target.rest_s = source.slip_m2_s, source.rest_s
 
 
 @kernel

@@ -2,13 +2,13 @@
 
 import math
 
-from attennkf_ros.core import flags, output
+from attennkf_ros.core import calibration, flags, output
+from attennkf_ros.core.calibration import CONSTANTS, GYRO_SCALE, YAW_BIAS, Calibration
 from attennkf_ros.core.compiler.jit import kernel
 from attennkf_ros.core.maths import lie
 from attennkf_ros.core.maths.lie import Mat, vec_at
 from attennkf_ros.core.output import CORRECTED, DIAGONAL, MAP, POSE_COVARIANCE, TWIST_COVARIANCE, Row
 from attennkf_ros.core.outside import history, placement
-from attennkf_ros.core.outside.corrections import CONSTANTS
 from attennkf_ros.core.outside.placement import Outside
 from attennkf_ros.core.trust.bound import Bound
 
@@ -22,17 +22,16 @@ def _rotation(row: Row) -> Mat:
 
 
 @kernel
-def _note_walk(outside: Outside, row: Row, miss_m_s: float, at_rest: bool, dt: float) -> None:
-    walk = outside.history.now.walk
-    for k in range(CONSTANTS):
-        walk.applied[k] = outside.corrections.applied[k]
-    walk.bias_rad_s = row[output.GYRO_BIAS + 2]
+def _note_walk(walk: history.Walk, constants: Calibration, miss_m_s: float, dt: float) -> None:
+    for which in range(CONSTANTS):
+        walk.applied[which] = calibration.applied(constants, which)
     walk.slip_m2_s += miss_m_s**2 * dt
-    walk.rest_s += dt * at_rest
+    if constants.feet_planted:
+        walk.rest_s += dt
 
 
 @kernel
-def remember(outside: Outside, row: Row, bound: Bound, at_rest: bool) -> None:
+def remember(outside: Outside, row: Row, bound: Bound, constants: Calibration, at_rest: bool) -> None:
     """Take the row's /odom. Its doubts grow with the velocity's sigma and the gyro's, and with unseen motion."""
     past = outside.history
     now, unseen_m = past.now, max(bound.unseen_m - past.unseen_m, 0.0)
@@ -42,11 +41,12 @@ def remember(outside: Outside, row: Row, bound: Bound, at_rest: bool) -> None:
     lie.put(now.up_body, rotation[2])
     lie.put(now.position_odom, vec_at(row, CORRECTED + output.POSITION))
     speed_sigma = math.sqrt(max(row[CORRECTED + TWIST_COVARIANCE], row[CORRECTED + TWIST_COVARIANCE + DIAGONAL]))
-    turn_sigma = bound.by_bias.sigma + bound.by_scale.sigma * abs(row[CORRECTED + output.ANGULAR + 2])
+    yaw_rad_s = abs(row[CORRECTED + output.ANGULAR + 2])
+    turn_sigma = constants.constants[YAW_BIAS].sigma + constants.constants[GYRO_SCALE].sigma * yaw_rad_s
     now.doubt_m += unseen_m + speed_sigma * dt * (not at_rest)
     now.doubt_rad += UNSEEN_RAD_PER_M * unseen_m + turn_sigma * dt * (not at_rest)
     now.trouble_s += dt * (row[output.FLAGS] != 0 and row[output.FLAGS] != flags.GYRO_SCALE)
-    _note_walk(outside, row, bound.miss_m_s, at_rest, dt)
+    _note_walk(now.walk, constants, bound.miss_m_s, dt)
     history.keep(past)
 
 

@@ -8,11 +8,11 @@ source's wandering error, which outside/source_error.py describes.
 import math
 from typing import Annotated
 
+from attennkf_ros.core.calibration import STRIDE
 from attennkf_ros.core.compiler.jit import kernel
 from attennkf_ros.core.compiler.records import Floats, Mat3, Record
 from attennkf_ros.core.maths import lie
 from attennkf_ros.core.outside import history
-from attennkf_ros.core.outside.corrections import STRIDE, Corrections
 from attennkf_ros.core.outside.history import Mark
 
 COS, SIN, ERROR, SIZE = 3, 4, 5, 9
@@ -30,7 +30,6 @@ class Placement(Record):
 
 class Outside(Record):
     history: history.History
-    corrections: Corrections
     active: bool
     planar: bool  # the source gives no height
     level_to_map: Mat3  # the placements are in a frame that is the map's, turned so that z points up

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Annotated
 
 from attennkf_ros.core import flags
+from attennkf_ros.core.calibration import GYRO_SCALE, PRIOR_SIGMA
 from attennkf_ros.core.compiler.jit import kernel
 from attennkf_ros.core.compiler.records import Record, Vec3
 from attennkf_ros.core.filter.inekf import WOBBLE_RAD
@@ -46,6 +47,9 @@ LEAST_ROCK = 0.5  # healthy feet rock by at least this share of what the gyro im
 SWAY_MISSED = 0.6
 HEAVY_SLIP_M_S = 0.3
 CART_LOG_ODDS = 1.5
+BIAS_EVEN_SIGMAS, SCALE_EVEN_SIGMAS = 3.0, 1.8  # at which a fault is as likely as not; the latter beyond USUAL_SCALE
+# A gyro that reads a little more than the legs is likelier sound. Beyond that, the sigma rises to half the difference.
+TWIST_SHARE, TWIST_RAMP, SEEN_SCALE_SIGMAS = 0.085, 1.5, 2.0
 MAX_CORRECTION_SIGMA_RAD_S = 0.018
 
 
@@ -223,6 +227,27 @@ def better_bias(witness: Witness, from_rest: bool) -> float:
     if from_rest and favours_none > CART_LOG_ODDS and abs(found.deviation + taken_rad_s) < 2 * found.sigma:
         return 0.0
     return taken_rad_s + found.deviation * (found.raised and found.sigma < MAX_CORRECTION_SIGMA_RAD_S)
+
+
+@kernel
+def suspected_bias_rad_s(witness: Witness) -> float:
+    """The RMS of a fault of the yaw bias that the legs suggest."""
+    return evidence.suspected(witness.gyro_bias, BIAS_EVEN_SIGMAS)
+
+
+@kernel
+def suspected_scale(witness: Witness) -> float:
+    """The RMS of a fault of the gyro's scale that the legs suggest beyond the prior, even if too small to name."""
+    seen = witness.seen_scale
+    unnamed = (
+        lie.clamp(TWIST_RAMP * (seen - TWIST_SHARE), 0.0, abs(seen) / SEEN_SCALE_SIGMAS)
+        if seen > 0
+        else -seen / SEEN_SCALE_SIGMAS
+    )
+    return math.hypot(
+        math.sqrt(max(unnamed**2 - PRIOR_SIGMA[GYRO_SCALE] ** 2, 0.0)),
+        evidence.suspected(witness.gyro_scale, SCALE_EVEN_SIGMAS),
+    )
 
 
 @kernel

@@ -53,7 +53,9 @@ class Dense:
         self.P = (
             transition @ (bias_effect @ self.P @ bias_effect.T + DENSITY[0] * dt * adjoint @ adjoint.T) @ transition.T
         )
-        self.P += dt * np.diag(np.repeat([0, DENSITY[1], 0, 0, 0, 0, 0, *DENSITY[2:]], 3))
+        densities = np.repeat([0, DENSITY[1], 0, 0, 0, 0, 0, *DENSITY[2:]], 3)
+        densities[inekf.YAW_BIAS] = 0  # the calibration owns it
+        self.P += dt * np.diag(densities)
         a = midway @ (accel - self.bias[3:]) + G
         X[:3, 4] += X[:3, 3] * dt + a * dt**2 / 2
         X[:3, 3] += a * dt
