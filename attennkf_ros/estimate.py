@@ -33,7 +33,7 @@ class Estimate:
     pose_covariance = _field(output.POSE_COVARIANCE, 36, "Position, then rotation about the odom frame's axes.", (6, 6))
     twist_covariance = _field(output.TWIST_COVARIANCE, 36, "velocity_body, then angular_velocity.", (6, 6))
     foot_position = _shared(output.FOOT_POSITION, 12, "The centres of FR, FL, RR, RL in the base frame, m.", (4, 3))
-    foot_velocity = _shared(output.FOOT_VELOCITY, 12, "The rate of foot_position, from the joint angles, m/s.", (4, 3))
+    foot_velocity = _shared(output.FOOT_VELOCITY, 12, "The rate of foot_position, m/s.", (4, 3))
     gyro_bias = _shared(output.GYRO_BIAS, 3, "In the base frame, rad/s.")
     accel_bias = _shared(output.ACCEL_BIAS, 3, "In the base frame, m/s².")
 

@@ -20,6 +20,9 @@ LEAST_INTERVAL_SHARE = 0.25  # of the IMU's, however the joints' own stamps bunc
 LOST_JOINTS_S = 0.15
 ROUGHNESS_TIME_S = 0.01
 GLITCH_M_S2, LONGEST_GLITCH_S = 3.0, 0.07  # more than any lift or vehicle gives at once; three samples at 50 Hz
+MAX_JOINT_RAD_S = 100.0  # over three times the no-load speed of a Go1's motors
+AGREEMENT_TIME_S = 1.0  # two strides or more
+MAX_VELOCITY_RATIO = 1.5  # wider than a driver's smoothing and delay explain, and narrower than any wrong unit
 HOLE_S = 0.045  # in a longer interval, a good part of a stride is missing
 HOLE_GYRO_RAD_S, HOLE_ACCEL_M_S2 = 0.5, 3.0
 
@@ -27,7 +30,9 @@ HOLE_GYRO_RAD_S, HOLE_ACCEL_M_S2 = 0.5, 3.0
 class Leg(Record):
     q: Vec3  # hip, thigh and calf angles, rad
     foot_body: Vec3
-    swing_velocity_body: Vec3  # from the joints alone
+    swing_velocity_body: Vec3  # from the joints alone, for a controller
+    given_power: float  # mean square of the driver's joint velocity
+    common_power: float  # mean product of that and the angles' rate of change
     foot_velocity_body: Vec3  # relative to the body's origin, including the body's rotation
     calf_turn_body: Vec3  # against the trunk, since the joints were last fresh
     torque_force_n: Vec3  # the ground's force on the foot according to the joint torques
@@ -112,11 +117,23 @@ def read_legs(body: Body, params: Params, row: sample.Row, dt: float, usable: bo
         foot_body = sub(foot_base, vec(params.imu_position))
         put(leg.q, q)
         put(leg.foot_body, foot_body)
-        put(leg.swing_velocity_body, unrotate(jacobian, dq))
-        put(leg.foot_velocity_body, add(vec(leg.swing_velocity_body), cross(vec(body.gyro), foot_body)))
+        given = sample.of_leg(row, sample.DQ, index)
+        put(leg.swing_velocity_body, unrotate(jacobian, _joint_velocity(leg, given, dq, body.legs_dt)))
+        put(leg.foot_velocity_body, add(unrotate(jacobian, dq), cross(vec(body.gyro), foot_body)))
         put(leg.calf_turn_body, calf_rotation(axes, moved))
         put(leg.torque_force_n, foot_force(jacobian, sample.of_leg(row, sample.TAU, index)))
         put(leg.knee_arc_body, jacobian[2])
+
+
+@kernel
+def _joint_velocity(leg: Leg, given: lie.Vec, differenced: lie.Vec, dt: float) -> lie.Vec:
+    """The driver's, unless the angles have shown it to be zeros or of another unit, sign or order."""
+    if not lie.norm(given) < MAX_JOINT_RAD_S:
+        return differenced
+    leg.given_power = lie.follow(leg.given_power, lie.dot(given, given), dt, AGREEMENT_TIME_S)
+    leg.common_power = lie.follow(leg.common_power, lie.dot(given, differenced), dt, AGREEMENT_TIME_S)
+    agrees = leg.given_power / MAX_VELOCITY_RATIO < leg.common_power < leg.given_power * MAX_VELOCITY_RATIO
+    return given if agrees else differenced
 
 
 @kernel
