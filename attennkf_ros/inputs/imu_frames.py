@@ -34,7 +34,7 @@ class ImuFrames:
         self._frame, self._count = b"", 0
         self._stamps: deque[float] = deque(maxlen=RECENT)
         self._strangers: dict[bytes, _Stranger] = {}
-        self.refusal, self.in_doubt = "", False
+        self.refusal, self.ambiguous = "", False
 
     @property
     def name(self) -> str:
@@ -70,9 +70,9 @@ class ImuFrames:
             if not restarted:
                 self._strangers[self._frame] = _Stranger(t, -1, lead=-PROOF)
             self._frame, self._stamps, self._count = frame, stranger.stamps, self._count + 1
-            self.refusal, self.in_doubt = "", False
+            self.refusal, self.ambiguous = "", False
             return True
-        self.in_doubt = stranger.lead > -PROOF
+        self.ambiguous = stranger.lead > -PROOF
         theirs, ours = wire.frame_name(frame), wire.frame_name(self._frame)
         self.refusal = f"a second IMU, frame_id {theirs!r}, is ignored in favour of {ours!r}: use two topics"
         return False

@@ -5,16 +5,12 @@ import math
 import time
 from typing import Any
 
-from geometry_msgs.msg import PoseWithCovarianceStamped
 from rcl_interfaces.msg import SetParametersResult
-from rclpy.executors import SingleThreadedExecutor
-from std_srvs.srv import Empty
 
 from attennkf_ros.config import GROUPS, Config, make_configs
 from attennkf_ros.core.flags import STARTING
 from attennkf_ros.core.maths.rotations import matrix_from_rpy, yaw_of
 from attennkf_ros.core.output import ACCEPTED, FLAGS, T
-from attennkf_ros.errors import LogError
 from attennkf_ros.estimator import Estimator
 from attennkf_ros.inputs.messages import MessageInput
 from attennkf_ros.ros import parameters
@@ -25,13 +21,13 @@ from attennkf_ros.ros.freshness import Pace
 from attennkf_ros.ros.health import Health
 from attennkf_ros.ros.outputs import Outputs
 from attennkf_ros.ros.outside_pose import OutsidePose
+from attennkf_ros.ros.requests import Requests
 from attennkf_ros.ros.save_learned import offer_saving
 from attennkf_ros.ros.sources import StateSource, TopicSource, in_namespace
 from attennkf_ros.ros.start_log import saying_if_it_compiles, start_line
 from attennkf_ros.ros.state_sensors import StateSensors
 from attennkf_ros.ros.static_frames import StaticFrames
 from attennkf_ros.ros.visuals import Visuals
-from attennkf_ros.ros.waitset import Waiter
 from attennkf_ros.status import Status, status_of
 
 SERVICE_PERIOD_S = 0.02
@@ -62,29 +58,21 @@ class EstimatorNode:
         self._visuals = Visuals(node, estimator, self._config)
         self._controller_state = ControllerState(node, self._config, self._out)
         self._sensors = StateSensors(node, inputs, config.robot, self._config.base_link_frame, estimator.row)
-        node.create_service(Empty, "reset", self._on_reset)
-        node.create_subscription(PoseWithCovarianceStamped, "set_pose", self._on_set_pose, 1)
-        node.create_subscription(PoseWithCovarianceStamped, "~/set_pose_2d", self._on_set_pose_2d, 1)
         if self._config.pose_topic:
             offer_saving(node, estimator, settings)
         node.add_on_set_parameters_callback(self._on_parameters)
-        # The executor serves these, but is woken only when one is ready.
-        subscriptions, services = list(node.subscriptions), list(node.services)
-        self._chores = Waiter(node, subscriptions, services)
-        self._executor = SingleThreadedExecutor()
-        self._executor.add_node(node)
+        self._requests = Requests(node, estimator, self._config.odom_frame, self._reset, self._visuals.clear)
         self._static = StaticFrames(node, config, self._config.base_link_frame, given)
         self._outside: OutsidePose | None = None
         if self._config.pose_topic:
             self._outside = OutsidePose(node, self._config, estimator, self._static.tree, self._outputs.tf)
         self._listen_first()
         self._source = (TopicSource if inputs.source == "topics" else StateSource)(node, inputs, self._messages)
-        self._chores_or_input = Waiter(node, [*subscriptions, self._source.subscriptions[0]], services)
 
         self._flags, self._last_t, self._rival_error = -1.0, -math.inf, ""
         self._answered, self._answered_at, self._stale = False, -math.inf, True
         self._behind, self._skewed_s, self._pace = False, 0.0, Pace()
-        self._imu_doubt, self._imu_refusals = "", set[str]()
+        self._imu_warning, self._imu_refusals = "", set[str]()
         self._resume_at: tuple[Any, float, float, float] | None = None
 
     def _listen_first(self) -> None:
@@ -146,11 +134,9 @@ class EstimatorNode:
             self._remount(config)
 
     def _remount(self, config: Config) -> None:
-        """A slight change is taken in its stride. After any other the filter starts again, from the same pose."""
-        latest, turn = (
-            self._estimator.estimate,
-            matrix_from_rpy(*config.imu_rpy) - matrix_from_rpy(*self._estimator.config.imu_rpy),
-        )
+        """A slight change is applied as the filter runs. After a larger one it restarts from the same pose."""
+        latest = self._estimator.estimate
+        turn = matrix_from_rpy(*config.imu_rpy) - matrix_from_rpy(*self._estimator.config.imu_rpy)
         yaw, resume_at = yaw_of(*latest.orientation), self._resume_at
         has_moved = max(*abs(latest.position[:2]), abs(yaw)) > UNMOVED  # otherwise a fresh start has the truer height
         self._estimator.remount(config)
@@ -162,27 +148,9 @@ class EstimatorNode:
         self._restart()
         self._resume_at = resume_at
 
-    def _on_reset(self, _: Any, response: Any) -> Any:
-        self._node.get_logger().info("reset: starting again from the origin")
+    def _reset(self) -> None:
         self._messages.reset()
         self._restart()
-        return response
-
-    def _on_set_pose(self, message: Any) -> None:
-        p, q, frame = message.pose.pose.position, message.pose.pose.orientation, message.header.frame_id
-        try:
-            if frame not in ("", self._config.odom_frame):
-                raise LogError(f"its frame is {frame}, not {self._config.odom_frame}")
-            self._estimator.set_pose((p.x, p.y, p.z), yaw := yaw_of(q.x, q.y, q.z, q.w))
-            self._node.get_logger().info(f"set_pose: now at {p.x:.3f} {p.y:.3f} {p.z:.3f} m, yaw {yaw:.3f} rad")
-            self._visuals.clear()
-        except LogError as error:
-            self._node.get_logger().error(f"set_pose refused: {error}")
-
-    def _on_set_pose_2d(self, message: Any) -> None:
-        """From RViz's 2D Pose Estimate, whose z is always zero."""
-        message.pose.pose.position.z = float(self._estimator.estimate.position[2])
-        self._on_set_pose(message)
 
     def _on_parameters(self, changes: list[Any]) -> Any:
         if any(change.name == "use_sim_time" and change.value != self._use_sim_time for change in changes):
@@ -208,8 +176,8 @@ class EstimatorNode:
             status, reasons = Status.INVALID, ["the estimator is behind its input"]
         elif self._skewed_s > 2 * GRAPH_PERIOD_S and status != Status.INVALID:
             status, reasons = Status.DEGRADED, [*reasons, "timing: JointState and Imu stamps are over 50 ms apart"]
-        if self._imu_doubt and status != Status.INVALID:
-            status, reasons = Status.DEGRADED, [*reasons, self._imu_doubt]
+        if self._imu_warning and status != Status.INVALID:
+            status, reasons = Status.DEGRADED, [*reasons, self._imu_warning]
         if status == Status.INVALID:
             reasons += [self._messages.problem, *(f"waiting for {what}" for what in self._awaited())]
         if self._rival_error:
@@ -225,6 +193,7 @@ class EstimatorNode:
         self._health.share_status_topic(self._outputs.odom_rival.seen)
         self._skewed_s = self._skewed_s + GRAPH_PERIOD_S if self._messages.pairer.problem else 0.0
         self._source.discover()
+        self._requests.count_publishers()
         self._visuals.count_subscribers()
         self._controller_state.count_subscribers()
         self._sensors.count_subscribers()
@@ -234,7 +203,7 @@ class EstimatorNode:
     def _name_second_imu(self) -> None:
         frames = self._messages.imu_frames
         refusal, frames.refusal = frames.refusal, ""  # so it lasts only while that IMU is heard
-        self._imu_doubt = refusal if frames.in_doubt else ""
+        self._imu_warning = refusal if frames.ambiguous else ""
         if refusal in self._messages.refused and refusal not in self._imu_refusals:
             self._imu_refusals.add(refusal)
             self._node.get_logger().warning(refusal)
@@ -244,21 +213,17 @@ class EstimatorNode:
         latency_s = self._node.get_clock().now().nanoseconds * 1e-9 - self._estimator.stamp_s
         self._report()
         self._health.log_status(starting=self._starting and not self._rival_error)
-        latency_s = math.nan if self._stale else latency_s
-        others = {"tf": self._outputs.describe_tf(), "outside_pose": str(self._outside or "off")}
-        self._health.publish_diagnostics(self._awaited(), latency_s, others)
+        self._health.repeat_status()
+        self._health.publish_diagnostics(
+            self._awaited,
+            math.nan if self._stale else latency_s,
+            lambda: {"tf": self._outputs.describe_tf(), "outside_pose": str(self._outside or "off")},
+        )
 
     def _draw(self, now: float) -> None:
         started, fresh, health = not self._starting, not self._stale, self._health
         base_in_tf = self._outputs.base_in_tf(estimating=started and fresh)
         self._visuals.publish(now, health.status, health.reason, started, fresh, base_in_tf)
-
-    def _do_chores(self) -> None:
-        if self._chores_or_input.count_ready():
-            for _ in range(self._chores.count_ready()):
-                self._executor.spin_once(0)
-        else:
-            self._source.backlog.found_empty()  # which saves it a look of its own
 
     def spin(self, running: Running) -> None:
         self._report()
@@ -285,7 +250,9 @@ class EstimatorNode:
                 self._diagnose()
             if self._outside:  # before a set_pose can part /odom from the estimate that was sent
                 self._outside.serve()
-            self._do_chores()
+            if self._requests.urgent or now >= graph_due:  # a look at them all costs as much as a sample
+                self._requests.serve()
+            self._outputs.count_subscribers()
             if self._starting:  # so that the first estimate already has the mounting
                 self._follow_static_frames()
             if self._visuals.watched:

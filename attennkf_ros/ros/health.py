@@ -1,6 +1,7 @@
 """/odom_status for controllers, and /diagnostics for people."""
 
 import time
+from collections.abc import Callable
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
@@ -75,13 +76,20 @@ class Health:
             else:
                 logger.info(text)
 
-    def publish_diagnostics(self, awaited: list[str], latency_s: float, others: dict[str, str]) -> None:
-        self._send_status()  # another estimator may have come, spoken and gone before discovery showed it
+    def repeat_status(self) -> None:
+        """Another estimator may have come, spoken and gone before discovery showed it."""
+        self._send_status()
+
+    def publish_diagnostics(
+        self, awaited: Callable[[], list[str]], latency_s: float, others: Callable[[], dict[str, str]]
+    ) -> None:
         estimator, counts = self._estimator, self._estimator.counts
         before, self._counts = (
             self._counts,
             (time.monotonic(), counts.accepted + counts.duplicates, counts.fresh),
         )
+        if not self._diagnostics_publisher.get_subscription_count():
+            return
         elapsed_s, arrived, fresh = (max(now - then, 0) for now, then in zip(self._counts, before, strict=True))
         dropped, latest = {**estimator.dropped, **self._messages.refused}, estimator.estimate
         values = {
@@ -100,8 +108,8 @@ class Health:
             "compensator_confidence": f"{latest.confidence:.2f}" if estimator.compensator else "off",
             "imu_position": " ".join(f"{value:.4f}" for value in estimator.config.imu_position),
             "imu_rpy": " ".join(f"{value:.4f}" for value in estimator.config.imu_rpy),
-            **others,
-            "waiting_for": "; ".join(awaited) or "nothing",
+            **others(),
+            "waiting_for": "; ".join(awaited()) or "nothing",
         }
         status = self._message(self.status, self.reason)
         status.values = [KeyValue(key=key, value=str(value)) for key, value in values.items()]

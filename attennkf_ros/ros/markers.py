@@ -7,19 +7,20 @@ from typing import Any, NamedTuple
 import numpy as np
 from builtin_interfaces.msg import Duration
 from geometry_msgs.msg import Point
+from scipy.spatial.transform import Rotation
 from std_msgs.msg import ColorRGBA
 from visualization_msgs.msg import Marker
 
 from attennkf_ros.core.maths.kinematics import LEGS
 from attennkf_ros.estimate import Estimate
 from attennkf_ros.ros.common import set_xyz
+from attennkf_ros.ros.slip_trail import SLID_M
 from attennkf_ros.status import Status
 
 Colour = tuple[float, float, float]
 Xyz = Any  # three numbers
 WHITE, GREY, RED = (0.9, 0.9, 0.9), (0.55, 0.55, 0.55), (1.0, 0.2, 0.15)
 STATUS_COLOURS = {Status.OK: (0.3, 0.9, 0.4), Status.DEGRADED: (1.0, 0.85, 0.1), Status.INVALID: RED}
-SLIPPING = 0.5  # the slip level is a probability, so above this a foot more likely slides than not
 LIFETIME = Duration(sec=1)  # so that a node that was killed does not leave its last OK on the screen
 # Sizes that read well from the camera of config/go1.rviz, 3 m from the robot.
 TEXT_HEIGHT_M, TEXT_COLUMNS, TEXT_ABOVE_M, FOOT_M, NORMAL_M = 0.085, 46, 0.3, 0.09, 0.2
@@ -61,21 +62,18 @@ def text(name: str, words: str, place: Place, colour: Colour, height_m: float = 
     return made
 
 
-def status_text(status: Status, reason: str, estimate: Estimate | None, place: Place) -> Any:
+def status_text(status: Status, reason: str, estimate: Estimate | None, slid_m: Any, place: Place) -> Any:
     lines = textwrap.wrap(f"{status.name}: {reason}" if reason else status.name, TEXT_COLUMNS)
     if estimate and status != Status.INVALID:
-        lines[-1] += f"  (position +/- {np.sqrt(estimate.pose_covariance.diagonal()[:2].max()):.2f} m)" * (not reason)
-        slipping = [leg for leg, slips in zip(LEGS, feet_slipping(estimate), strict=True) if slips]
-        lines.append(f"slipping: {' '.join(slipping)}" if slipping else " ")
+        if not reason:
+            lines[0] += f"  (position sigma {np.sqrt(estimate.pose_covariance.diagonal()[:2].max()):.2f} m)"
+        slipping = [f"{leg} {100 * slid:.0f} cm" for leg, slid in zip(LEGS, slid_m, strict=True) if slid > SLID_M]
+        lines.append(f"slipping: {', '.join(slipping)}" if slipping else " ")
     above = np.add(place.position, (0, 0, TEXT_ABOVE_M + TEXT_HEIGHT_M * len(lines) / 2))
     return text("status", "\n".join(lines), place._replace(position=above), STATUS_COLOURS[status])
 
 
-def feet_slipping(estimate: Estimate) -> Any:
-    return estimate.contact & (estimate.slip > SLIPPING)
-
-
-def stick_figure(skeleton: Any, estimate: Estimate, status: Status, base: Place) -> list[Any]:
+def stick_figure(skeleton: Any, estimate: Estimate, slid_m: Any, status: Status, base: Place) -> list[Any]:
     """Feet are grey in the air, green when planted and red when they slip. While INVALID, all are grey."""
     lines = [skeleton[leg, 0] for leg in (0, 1, 1, 3, 3, 2, 2, 0)]
     for hip, thigh, knee, foot in skeleton:
@@ -85,14 +83,15 @@ def stick_figure(skeleton: Any, estimate: Estimate, status: Status, base: Place)
     feet = marker("feet", Marker.SPHERE_LIST, base, WHITE, [FOOT_M] * 3, skeleton[:, 3])
     feet.colors = [
         rgba((slip, 0.85 * (1 - slip), 0.1) if down and status != Status.INVALID else GREY)
-        for down, slip in zip(estimate.contact, estimate.slip.tolist(), strict=True)
+        for down, slip in zip(estimate.contact, (np.minimum(slid_m / SLID_M, 1) ** 2).tolist(), strict=True)
     ]
     return [bones, feet]
 
 
-def ground_marks(estimate: Estimate, odom_frame: str) -> list[Any]:
+def ground_marks(estimate: Estimate, base: Place) -> list[Any]:
     """The ground's normal, and the position's one-sigma ellipse. An outline does not fill the view as it grows."""
-    under = Place(odom_frame, estimate.position - (0, 0, estimate.height))
+    to_frame = Rotation.from_quat(base.xyzw) * Rotation.from_quat(estimate.orientation).inv()  # from odom's axes
+    under = Place(base.frame, base.position + to_frame.apply([0, 0, -estimate.height]), to_frame.as_quat())
     ends = np.zeros(3), NORMAL_M * estimate.ground_normal
     variances, axes = np.linalg.eigh(estimate.pose_covariance[:2, :2])
     outline = (_CIRCLE * np.sqrt(np.maximum(variances, 0))) @ axes.T

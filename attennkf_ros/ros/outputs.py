@@ -14,7 +14,7 @@ from attennkf_ros.inputs.static_tree import StaticTree
 from attennkf_ros.ros.common import OUTPUT_QOS, overridable
 from attennkf_ros.ros.rivals import RivalWatch, placed_frames
 from attennkf_ros.ros.tf_layout import TfLayout
-from attennkf_ros.ros.waitset import sender
+from attennkf_ros.ros.waitset import sender, subscriber_count
 
 DRIVER_HINT = " (for the snt-arg driver, use snt_arg.launch.py; for go2_robot and go2_ros2_sdk, see docs/slam.md)"
 
@@ -30,9 +30,14 @@ class Outputs:
         self._pose = self._corrected[: output.POSE_COVARIANCE]
         odom, raw = (node.create_publisher(Odometry, name, **overridable(OUTPUT_QOS)) for name in ("odom", "odom_raw"))
         self.tf = tf = node.create_publisher(TFMessage, "/tf", OUTPUT_QOS)
-        self._send_odom, self._send_raw, self._send_tf = sender(odom), sender(raw), sender(tf)
+        self._publishers = odom, raw, tf
+        self._send_odom, self._send_raw, self._send_tf = map(sender, self._publishers)
+        self._odom_watched = self._raw_watched = self._tf_watched = 1
         self.odom_rival = RivalWatch(node, odom, lambda _: True)
         self._tf_rival, self._disputed = RivalWatch(node, tf, self._moves_our_frame), config.base_link_frame
+
+    def count_subscribers(self) -> None:
+        self._odom_watched, self._raw_watched, self._tf_watched = map(subscriber_count, self._publishers)
 
     def fit_into(self, tree: StaticTree) -> None:
         self.layout = TfLayout(self._config, tree, self._height_m)
@@ -56,12 +61,15 @@ class Outputs:
     def publish(self, stamp: bytes) -> None:
         writer = self._writer
         if not self.odom_rival.seen:
-            self._send_odom(data := writer.odometry(stamp, self._corrected))
-            self.odom_rival.ours.append(data)
-        self._send_raw(writer.odometry(stamp, self._raw))
+            self.odom_rival.ours.append(data := writer.odometry(stamp, self._corrected))
+            if self._odom_watched:
+                self._send_odom(data)
+        if self._raw_watched:
+            self._send_raw(writer.odometry(stamp, self._raw))
         if self.publish_tf and not (self._tf_rival.seen or self._standing_by or self.layout.error):
-            self._send_tf(data := self.layout.write(stamp, self._pose))
-            self._tf_rival.ours.append(data)
+            self._tf_rival.ours.append(data := self.layout.write(stamp, self._pose))
+            if self._tf_watched:
+                self._send_tf(data)
 
     def look_for_rivals(self, now: float, beside_estimator: bool) -> str:
         """The error to report, if any."""

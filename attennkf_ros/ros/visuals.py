@@ -11,13 +11,13 @@ from std_msgs.msg import Float32MultiArray
 from visualization_msgs.msg import Marker, MarkerArray
 
 from attennkf_ros.config import NodeConfig
-from attennkf_ros.core.maths import lie
 from attennkf_ros.estimate import Estimate
 from attennkf_ros.estimator import Estimator
 from attennkf_ros.inputs import wire
 from attennkf_ros.ros import markers
 from attennkf_ros.ros.common import set_stamp, set_xyz
 from attennkf_ros.ros.markers import Place
+from attennkf_ros.ros.slip_trail import SlipTrail
 from attennkf_ros.ros.waitset import sender
 from attennkf_ros.status import Status
 
@@ -59,7 +59,7 @@ class Visuals:
         self._pose = node.create_publisher(PoseWithCovarianceStamped, "~/pose", 1)
         self.watched: list[Any] = []
         self._drawn_at, self._slip_count = -math.inf, 0
-        self._slip_points: list[Any] = []  # since the last drawing
+        self._trail = SlipTrail(estimator.config.foot_radius)
 
     def count_subscribers(self) -> None:
         publishers = *(path.publisher for path in self._paths), self._contact, self._slip, self._robot, self._pose
@@ -68,7 +68,7 @@ class Visuals:
     def clear(self) -> None:
         for path in self._paths:
             path.positions.clear()
-        self._slip_points.clear()
+        self._trail.clear()
         if self._robot in self.watched:
             self._robot.publish(MarkerArray(markers=[Marker(action=Marker.DELETEALL)]))
 
@@ -99,9 +99,7 @@ class Visuals:
             if publisher in self.watched:
                 publisher.publish(Float32MultiArray(data=values.astype(float).tolist()))
         if self._robot in self.watched and status != Status.INVALID:
-            x, y, z, w = estimate.orientation.tolist()
-            for foot in estimate.foot_position[markers.feet_slipping(estimate)].tolist():
-                self._slip_points.append(estimate.position + lie.rotate(lie.from_quaternion((x, y, z, w)), tuple(foot)))
+            self._trail.add(estimate, self._estimator.skeleton)
 
     def _draw(self, estimate: Estimate | None, status: Status, reason: str, base_in_tf: bool) -> list[Any]:
         # RViz's camera follows the base in TF, so what is drawn in that frame stays in view, and moves smoothly.
@@ -110,19 +108,20 @@ class Visuals:
             base = Place(self._base)
         elif estimate:
             base = Place(self._odom, estimate.position, estimate.orientation)
-        drawn = [markers.status_text(status, reason, estimate, base)]
+        slid_m = self._trail.slid_m
+        drawn = [markers.status_text(status, reason, estimate, slid_m, base)]
         if not base_in_tf and math.hypot(*base.position) > IN_VIEW_M:  # an RViz that has had no transform looks there
-            drawn.append(markers.status_text(status, reason, estimate, origin))
+            drawn.append(markers.status_text(status, reason, estimate, slid_m, origin))
             drawn[-1].id = 1
         if not estimate:
             return drawn
-        drawn += markers.stick_figure(self._estimator.skeleton, estimate, status, base)
+        drawn += markers.stick_figure(self._estimator.skeleton, estimate, slid_m, status, base)
         if status != Status.INVALID:
-            drawn += markers.ground_marks(estimate, self._odom)
+            drawn += markers.ground_marks(estimate, base)
         drawn += markers.path_labels("/odom", self._paths[0].positions, self._odom, ODOM_COLOUR, 2)
         drawn += markers.path_labels("/odom_raw", self._paths[1].positions, self._odom, RAW_COLOUR, -2)
-        if self._slip_points:  # only the new ones are sent, and RViz keeps the rest
-            marks = markers.marker("slip", Marker.SPHERE_LIST, origin, markers.RED, [0.04] * 3, self._slip_points)
+        if self._trail.points:  # only the new ones are sent, and RViz keeps the rest
+            marks = markers.marker("slip", Marker.SPHERE_LIST, origin, markers.RED, [0.04] * 3, self._trail.points)
             drawn.append(markers.lasting(marks, self._slip_count % SLIP_MARKERS))
-            self._slip_count, self._slip_points = self._slip_count + 1, []
+            self._slip_count, self._trail.points = self._slip_count + 1, []
         return drawn

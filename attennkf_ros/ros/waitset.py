@@ -39,3 +39,8 @@ def taker(subscription: Any) -> Callable[[], tuple[Any, dict[str, int]] | None]:
 
 def sender(publisher: Any) -> Callable[[bytes], None]:
     return publisher.handle.publish_raw
+
+
+def subscriber_count(publisher: Any) -> int:
+    """Without the context manager that the public method enters, which costs more than the count."""
+    return publisher.handle.get_subscription_count()

@@ -56,18 +56,18 @@ def heard(events):
 def test_a_second_imu_is_ignored_and_named(frame, offset_s):
     messages, times = heard(driver(frame, 0, 2) + camera(0.5, 2, offset_s))
     assert len(times[frame]) == 1000 and not times["camera"]
-    assert f"'camera', is ignored in favour of '{frame}'" in messages.problem and not messages.imu_frames.in_doubt
+    assert f"'camera', is ignored in favour of '{frame}'" in messages.problem and not messages.imu_frames.ambiguous
 
 
 def test_the_imu_that_shares_the_joints_stamps_wins_though_it_speaks_second():
     messages, times = heard(camera(0, 3) + driver("imu", 1, 3))
     assert max(times["camera"]) < 1.1 and len(times["imu"]) > 950
-    assert "'camera', is ignored" in messages.problem and not messages.imu_frames.in_doubt
+    assert "'camera', is ignored" in messages.problem and not messages.imu_frames.ambiguous
 
 
-def test_with_no_evidence_the_first_is_kept_in_doubt():
+def test_with_no_evidence_the_first_is_kept_as_ambiguous():
     messages, times = heard(driver("imu", 0, 2, joint_offset_s=-0.0011) + camera(0.5, 2))
-    assert not times["camera"] and messages.imu_frames.in_doubt
+    assert not times["camera"] and messages.imu_frames.ambiguous
 
 
 def test_a_silent_driver_is_not_replaced_by_the_other_imu():
