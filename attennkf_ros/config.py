@@ -47,9 +47,9 @@ class Config:
         "", "AttenNC's ONNX file; empty for the shipped one. It brings its noise settings."
     )
     contact_model: str = setting("", "The contact estimator's ONNX file; empty for the shipped one.")
-    remove_leg_give: bool = setting(True, "Measure how the legs give under load, from force or torque, and undo it.")
+    remove_leg_give: bool = setting(True, "Estimate leg compliance from force or torque, and remove its effect.")
     level_floor: bool = setting(False, "Hold the feet of /odom at one height. Wrong on stairs. Needs compensate.")
-    apply_learned: bool = setting(True, "Ease what an outside pose teaches into /odom. If false, it can only be saved.")
+    apply_learned: bool = setting(True, "Calibrate /odom online from an outside pose. If false, it can only be saved.")
     pose_time_offset: float = setting(0.0, "Added to an outside pose's stamp, s.", -4e9, 4e9)
 
     gyro_noise: float = setting(4e-4, "Gyro noise, rad/s/sqrt(Hz).", 1e-6, 1)

@@ -11,8 +11,7 @@ from attennkf_ros import status
 from attennkf_ros.config import Config, without_retired
 from attennkf_ros.core import calibration, flags, output, sample, stages, step
 from attennkf_ros.core.compensator.features import SIZE_POWERS
-from attennkf_ros.core.compiler.ahead import compiled
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.compiler.jit import Array, compiled
 from attennkf_ros.core.compiler.records import blank, first_of
 from attennkf_ros.core.filter.contact_inputs import SOURCES
 from attennkf_ros.core.maths.kinematics import LEGS, bend
@@ -52,7 +51,7 @@ def new_states(config: Config) -> Any:
     for name in set(Params.dtype.names or ()) & vars(config).keys():
         setattr(state.params, name, getattr(config, name))
     state.params.geometry = geometry_record(vars(config), config.legs)
-    state.frames.scales[:] = state.params.geometry.relative_size**-SIZE_POWERS
+    state.window.scales[:] = state.params.geometry.relative_size**-SIZE_POWERS
     state.params.ball_radius = config.ball_radius
     state.params.imu_rotation = matrix_from_rpy(*config.imu_rpy).ravel()
     state.params.contact_logit = math.log(config.contact_threshold / (1 - config.contact_threshold))
@@ -82,13 +81,12 @@ class Estimator:
         self._logit, self._answer = state.contact.logit, state.answer.values
 
         self._contact = contact_network(config, state.contact.window, self._logit, state.contact.slip)
-        self.compensator = CompensatorModel(network, config, state.frames.frame, self._answer) if network else None
+        self.compensator = CompensatorModel(network, config, state.window.values, self._answer) if network else None
         state.answer.active = self.compensator is not None
         self._logit[:] = state.contact.slip[:] = 0  # the network has run once
         self._blank = self._states.copy()
         # Compile now, not in the first callback.
-        entries = compiled([step.advance, step.sense, step.write], self._states)
-        self.compiled_advance, self.compiled_sense, self.compiled_write = entries
+        self.compiled_sense, self.compiled_advance = compiled([step.sense, step.advance], self._states)
         self.reset()
 
     def reset(self) -> None:
@@ -151,8 +149,7 @@ class Estimator:
         """Take the sample in `row`; true once `out` holds an estimate."""
         if self.compiled_sense(self._states):  # checks and kinematics
             self._run(self._contact, self._logit)
-        request = self.compiled_advance(self._states)  # contact, filter, slip, compensation
-        self.compiled_write(self._states)  # the estimate and its covariance
+        request = self.compiled_advance(self._states)  # contact, filter, slip, compensation, output
         if request == step.NO_ESTIMATE:
             return False
         if request and self.compensator:
@@ -188,7 +185,7 @@ class Estimator:
             raise LogError(f"the pose cannot be set yet: {self.problem}")
         if len(position) != 3 or not np.all(np.abs([*position, yaw]) < MAX_COORDINATE):
             raise LogError(f"a pose needs three finite coordinates and a finite yaw, not {position}, {yaw}")
-        before, now = blank(history.Mark), self.state.outside.history.now
+        before, now = blank(history.OdomSample), self.state.outside.history.now
         history.copy(now, before)
         stages.set_pose(self.state, (float(position[0]), float(position[1]), float(position[2])), yaw)
         self.fusion.move_odom(before, now)
@@ -265,7 +262,7 @@ class Estimator:
         parts = ["learned"]
         for kind, name in enumerate(SOURCES if self.state.contact.decided else ()):
             sources = [foot.sources[kind] for foot in self.state.contact.feet]
-            doubted = " ".join(leg for leg, source in zip(LEGS, sources, strict=True) if not source.healthy)
+            ignored = " ".join(leg for leg, source in zip(LEGS, sources, strict=True) if not source.healthy)
             if not all(math.isnan(source.vote) for source in sources):
-                parts.append(f"{name} (ignored on {doubted}: not seen to follow the steps)" if doubted else name)
+                parts.append(f"{name} (ignored on {ignored}: not seen to follow the steps)" if ignored else name)
         return ", ".join(parts)

@@ -58,13 +58,13 @@
     # The contact estimator's ONNX file; empty for the shipped one.
     # contact_model: ""
 
-    # Measure how the legs give under load, from force or torque, and undo it.
+    # Estimate leg compliance from force or torque, and remove its effect.
     # remove_leg_give: true
 
     # Hold the feet of /odom at one height. Wrong on stairs. Needs compensate.
     # level_floor: false
 
-    # Ease what an outside pose teaches into /odom. If false, it can only be saved.
+    # Calibrate /odom online from an outside pose. If false, it can only be saved.
     # apply_learned: true
 
     # Added to an outside pose's stamp, s.

@@ -68,7 +68,7 @@ def test_training_sees_the_same_filter_and_features(rows):
     np.testing.assert_array_equal(
         traced.raw.position, Trajectory.from_estimates(estimator.run(rows), output.RAW).position
     )
-    np.testing.assert_array_equal(traced.frames[-1], estimator.state.frames.frame)
+    np.testing.assert_array_equal(traced.frames[-1], estimator.state.window.values)
 
 
 @pytest.mark.parametrize(("position", "yaw"), [((0, 0, 0), 2.0), ((1e4, -1e4, 50), -0.7)])

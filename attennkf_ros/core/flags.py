@@ -2,7 +2,7 @@
 
 # These make the status DEGRADED.
 SETTLING, NO_CONTACT, LEGS_DISAGREE, NETWORK_FAILED, REPEATING, BAD_SAMPLES = (1 << k for k in range(6))
-LATE_SAMPLES, RIDING, GYRO_BIAS, GYRO_SCALE, IMU_TILTED = (1 << k for k in range(6, 11))
+LATE_SAMPLES, CARRIED, GYRO_BIAS, GYRO_SCALE, IMU_TILTED = (1 << k for k in range(6, 11))
 ODD_LEG = 1 << 11  # and the next three bits, one for each leg
 # From here on, INVALID.
 STARTING, FALLEN, UNCERTAIN, TURNS_CONTRADICT, IMU_TURNED, LEGS_MISPLACED = (1 << k for k in range(15, 21))
@@ -14,8 +14,8 @@ ODD_LEGS = 0b1111 * ODD_LEG
 # These do not upset the filter.
 STEADY = BAD_SAMPLES | NO_CONTACT | LEGS_DISAGREE | LATE_SAMPLES | GYRO_BIAS | GYRO_SCALE | IMU_TILTED | ODD_LEGS
 LOST = UNCERTAIN | FALLEN | IMU_STUCK  # there is nothing to move the pose by
-NO_WITNESS = SETTLING | NO_JOINTS | FALLEN | JOINT_STUCK | IMU_STUCK  # the legs and the IMU cannot be compared
-DISPLACED = NO_CONTACT | RIDING  # the robot may have been put on other ground
+NOT_COMPARABLE = SETTLING | NO_JOINTS | FALLEN | JOINT_STUCK | IMU_STUCK  # the legs and the IMU cannot be compared
+DISPLACED = NO_CONTACT | CARRIED  # the robot may have been put on other ground
 MISCONFIGURED = TURNS_CONTRADICT | IMU_TURNED | LEGS_MISPLACED
 
 # Why a sample, or its joints, was dropped: indices into the guard's counters.

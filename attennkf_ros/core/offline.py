@@ -71,9 +71,9 @@ def find_windows(states: States, rows: Floats, windows: Floats32, closed_at: Int
     for i in range(len(rows)):
         if _sense(states, rows[i]) and count < len(windows):
             for leg in range(4):
-                for frame in range(contact.WINDOW):
+                for row_index in range(contact.WINDOW):
                     for k in range(contact.WIDTH):
-                        windows[count, leg, frame, k] = states[0].contact.window[leg, frame, k]
+                        windows[count, leg, row_index, k] = states[0].contact.window[leg, row_index, k]
             closed_at[count] = i
             count += 1
     return count
@@ -97,20 +97,19 @@ def find_legs(states: States, rows: Floats, logits: Floats32, found: Sequence[Le
 
 @entry
 def run_filter(
-    states: States, rows: Floats, logits: Floats32, motion: Floats, frames: Floats32, closed_at: Ints
+    states: States, rows: Floats, logits: Floats32, motion: Floats, features_out: Floats32, closed_at: Ints
 ) -> tuple[int, int]:
-    """Returns how many rows of `motion`, and of `frames`, were filled."""
+    """Returns how many rows of `motion`, and of `features_out`, were filled."""
     state, used, count, closed = states[0], 0, 0, 0
     for i in range(len(rows)):
         used = sense(states, rows[i], logits, used)
         request = step.advance(states)
-        step.write(states)
         if request == step.NO_ESTIMATE or not state.output.row[output.ACCEPTED]:
             continue
         copy_motion(state, motion[count])
         if request:
             for k in range(features.WIDTH):
-                frames[closed, k] = state.frames.frame[k]
+                features_out[closed, k] = state.window.values[k]
             closed_at[closed] = count
             closed += 1
         count += 1

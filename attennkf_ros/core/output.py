@@ -1,4 +1,8 @@
-"""The output stage: from the filter and the residual to the row that an estimate is."""
+"""Writes an estimate: the base's pose and twist in the odom frame, and their covariances, as one row of floats.
+
+The InEKF estimates the IMU's motion. With r the IMU's place in the base frame, the base has the position p - R r and
+the velocity v - R (w x r). /odom_raw is that, with its horizontal part times `stride_scale`. /odom adds the residual.
+"""
 
 import math
 from typing import Annotated
@@ -35,7 +39,7 @@ MAX_UNSEEN_M = 1.0  # per step
 AHEAD_M_S2, MAX_AHEAD_M_S, LEG_M = 4.0, 0.3, 0.3  # how a walking trunk strays from its last twist
 SPEED_SIGMA = 0.05  # of the speed: the filter's systematic error
 UNLEARNT_M_S = 0.009  # what a robot unlike the simulator adds to the network's sigma: tilt, timing and scale
-GYRO_SIGMA_RAD_S = 0.007
+GYRO_SIGMA_RAD_S = 0.007  # one sample's noise, of the order of the default gyro_noise at 500 Hz
 
 Row = Annotated[Floats, WIDTH]
 
@@ -134,9 +138,9 @@ def write_pose_covariance(output: Output, ekf: Filter, errors: Bound, ahead_s: f
 
 @kernel
 def write_twist_covariance(
-    output: Output, ekf: Filter, residual: Residual, gyro_change: float, doubt_m_s: float, ahead_s: float
+    output: Output, ekf: Filter, residual: Residual, gyro_change: float, sigma_m_s: float, ahead_s: float
 ) -> None:
-    """`doubt_m_s` is an error of speed that neither the filter nor the network knows of."""
+    """`sigma_m_s` is an error of speed that neither the filter nor the network knows of."""
     row, P, rotation, strayed_m_s = output.row, ekf.P, lie.mat(ekf.rotation), _strayed_m_s(ahead_s)
     # The invariant velocity error, turned into the body frame, is exactly the error of the body velocity.
     first = inekf.VELOCITY
@@ -149,10 +153,11 @@ def write_twist_covariance(
     gyro_variance = GYRO_SIGMA_RAD_S**2 + 0.5 * gyro_change + (strayed_m_s / LEG_M) ** 2
     for i in range(3):
         for j in range(3):
-            index, own = TWIST_COVARIANCE + 6 * i + j, raw[i][j] + systematic * (i == j)
-            unknown = (doubt_m_s**2 + strayed_m_s**2) * (i == j)
-            unlearnt = residual.confidence * UNLEARNT_M_S**2 * (i == j)
-            row[RAW + index] = own + unknown
-            row[CORRECTED + index] = learned[i][j] + (1 - residual.confidence) * own + unknown + unlearnt
+            index = TWIST_COVARIANCE + 6 * i + j
+            row[RAW + index] = raw[i][j] + (systematic if i == j else 0.0)
+            row[CORRECTED + index] = learned[i][j] + (1 - residual.confidence) * row[RAW + index]
+        index, unknown = TWIST_COVARIANCE + DIAGONAL * i, sigma_m_s**2 + strayed_m_s**2
+        row[RAW + index] += unknown
+        row[CORRECTED + index] += unknown + residual.confidence * UNLEARNT_M_S**2
         index, bias = TWIST_COVARIANCE + DIAGONAL * (i + 3), inekf.GYRO_BIAS + i
         row[RAW + index] = row[CORRECTED + index] = gyro_variance + P[bias, bias]

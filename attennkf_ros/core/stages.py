@@ -3,19 +3,19 @@
 from attennkf_ros.core import calibration, flags, output
 from attennkf_ros.core.compensator import answer, features, residual, vertical
 from attennkf_ros.core.compiler.jit import kernel
-from attennkf_ros.core.filter import body, contact, feet, give, inekf, recent, rest, ride, startup
-from attennkf_ros.core.ground import footing, plane
+from attennkf_ros.core.filter import body, carried_motion, compliance, contact, feet, inekf, recent, rest, startup
+from attennkf_ros.core.ground import base_height, plane
 from attennkf_ros.core.intake import guard
 from attennkf_ros.core.maths import lie
 from attennkf_ros.core.maths.lie import Vec, vec, vec_at
 from attennkf_ros.core.outside import map_pose
 from attennkf_ros.core.params import Params
 from attennkf_ros.core.state import State
-from attennkf_ros.core.trust import bound, health, legs, witness
+from attennkf_ros.core.trust import bound, consistency, health, joint_zeros
 
-ANCHOR_PERIOD_S = 2.0
+ANCHOR_PERIOD_S = 2.0  # keeps the origin within a few metres; see inekf.reanchor
 MAX_GAP_S, GAP_SPEED_M_S, GAP_TURN_RAD_S = 10.0, 0.1, 0.3  # what a robot may do unseen, beyond keeping its speed
-VELOCITY_PER_MISS = 0.5  # the share of the feet's unreconciled speed that is taken for an error of the velocity
+VELOCITY_PER_INNOVATION = 0.5  # the share of the feet's unreconciled speed that is taken for an error of the velocity
 
 
 @kernel
@@ -62,7 +62,7 @@ def reanchor(state: State) -> None:
 
 @kernel
 def resume(state: State) -> None:
-    """Nothing is known of a gap: keep the pose but doubt it, plant the feet afresh, and doubt tilt and velocity."""
+    """Nothing is known of a gap: keep the pose, plant the feet afresh, and widen the covariances."""
     reanchor(state)
     feet.lift_all(state.feet)
     contact.forget(state.contact)
@@ -74,10 +74,10 @@ def resume(state: State) -> None:
 
 
 @kernel
-def notice_rides(state: State) -> None:
+def allow_for_unseen_motion(state: State) -> None:
     """Allow for motion that the legs do not show, and for samples that prove to have been lost."""
-    ride.watch(
-        state.ride,
+    carried_motion.watch(
+        state.carried_motion,
         state.ekf,
         state.feet,
         vec(state.body.mean_accel),
@@ -86,8 +86,8 @@ def notice_rides(state: State) -> None:
         state.dt,
     )
     lost_s = state.guard.clock.unexplained_s
-    if state.ride.speed_m_s or lost_s > guard.MAX_STEP_S:
-        unseen_m = state.ride.speed_m_s * state.dt + lie.norm(inekf.velocity(state.ekf)) * lost_s
+    if state.carried_motion.speed_m_s or lost_s > guard.MAX_STEP_S:
+        unseen_m = state.carried_motion.speed_m_s * state.dt + lie.norm(inekf.velocity(state.ekf)) * lost_s
         bound.add_unseen(state.bound, unseen_m, GAP_TURN_RAD_S * lost_s)
 
 
@@ -127,7 +127,7 @@ def predict(state: State) -> None:
     velocity, position = inekf.velocity(ekf), inekf.position(ekf)
     turn, noise = inekf.turn_over(ekf, vec(state.body.mean_gyro), dt), body.imu_noise(state.body, state.params, dt)
     inekf.predict(ekf, turn, inekf.without_wobble(ekf, turn), vec(state.body.mean_accel), noise, dt)
-    give.follow_imu(state.give, velocity, inekf.velocity(ekf), dt)
+    compliance.integrate_imu(state.compliance, velocity, inekf.velocity(ekf), dt)
     moved_body = lie.unrotate(turn.after, lie.sub(inekf.position(ekf), position))
     recent.add_motion(state.body.recent, turn.angle_body, moved_body)
 
@@ -137,16 +137,16 @@ def correct(state: State) -> None:
     params, at_rest = state.params, state.rest.at_rest
     body.carry_feet(state.body)
     if params.remove_leg_give:
-        give.weigh(state.give, state.body, state.contact, params, state.row, at_rest)
-    feet.track(state.feet, state.ekf, state.body, state.contact, state.give, params, at_rest)
+        compliance.weigh(state.compliance, state.body, state.contact, params, state.row, at_rest)
+    feet.track(state.feet, state.ekf, state.body, state.contact, state.compliance, params, at_rest)
     feet.weigh(state.feet, state.contact, params)
     feet.correct(state.feet, state.ekf, state.body, state.contact, params, at_rest, state.standing)
 
 
 @kernel
 def read_network(state: State) -> None:
-    """Take AttenNC's answer to the frame that the step before this one completed."""
-    if state.frame_is_new:
+    """Take AttenNC's answer to the window that the step before this one completed."""
+    if state.window_is_new:
         if state.answer.active:
             answer.read(state.answer, state.params.geometry.relative_size)
         if not state.rest.at_rest:
@@ -159,9 +159,9 @@ def _flags(state: State) -> int:
     if not state.startup.done:
         return found | flags.STARTING | state.startup.refusal
     found |= health.running_flags(state.health, state.guard, state.body, state.ekf)
-    if state.leg_check.odd_leg:
-        found |= flags.ODD_LEG << (state.leg_check.odd_leg - 1)
-    return found | witness.verdict(state.witness) | (flags.RIDING if state.ride.riding else 0)
+    if state.joint_zeros.odd_leg:
+        found |= flags.ODD_LEG << (state.joint_zeros.odd_leg - 1)
+    return found | consistency.verdict(state.consistency) | (flags.CARRIED if state.carried_motion.moving else 0)
 
 
 @kernel
@@ -191,7 +191,7 @@ def compensate(state: State, found: int) -> bool:
     held, heading = state.plane.hold_s > 0, lie.heading(lie.mat(state.ekf.rotation))
     usable, climb_m_s = state.params.compensate and not held, state.vertical.shortfall_m_s
     before_world = vec(state.residual.position_world)
-    correction, updated_m_s = state.answer.correction, vec(state.frames.velocity_update)
+    correction, updated_m_s = state.answer.correction, vec(state.window.velocity_update)
     residual.advance(
         state.residual,
         correction,
@@ -212,50 +212,50 @@ def compensate(state: State, found: int) -> bool:
 
 
 @kernel
-def add_to_frame(state: State) -> None:
-    features.add_step(state.frames, state.ekf, state.body, state.feet, state.give, state.params, state.dt)
+def add_to_window(state: State) -> None:
+    features.add_step(state.window, state.ekf, state.body, state.feet, state.compliance, state.params, state.dt)
 
 
 @kernel
-def close_frame(state: State, held: bool) -> bool:
-    """Write the network's input, if a frame is due. True if it is."""
-    complete = state.frame_is_new = features.is_due(state.frames, state.contact_due, state.dt)
+def close_window(state: State, held: bool) -> bool:
+    """Write the network's input, if a window is due. True if it is."""
+    complete = state.window_is_new = features.is_due(state.window, state.contact_due, state.dt)
     if complete:
-        features.write_stance(state.frames, state.feet, state.stance)
+        features.write_stance(state.window, state.feet, state.stance)
         plane.update(state.plane, state.stance, inekf.tilt_variance(state.ekf), state.rest.at_rest)
-        features.write_hypotheses(state.frames, state.feet, state.contact, state.params, held)
-        features.write_frame(state.frames, state.plane, state.body, state.contact, state.dt)
+        features.write_hypotheses(state.window, state.feet, state.contact, state.params, held)
+        features.write_features(state.window, state.plane, state.body, state.contact, state.dt)
     return complete
 
 
 @kernel
 def check_consistency(state: State, found: int) -> None:
-    """Check the IMU against the legs over the last frame."""
-    stance, seen, displaced = state.stance, state.witness, found & flags.DISPLACED != 0
-    if not found & flags.NO_WITNESS:
-        witness.observe(seen, stance, state.ekf.x[inekf.YAW_BIAS], state.rest.at_rest, displaced)
+    """Check the IMU against the legs over the last window."""
+    stance, seen, displaced = state.stance, state.consistency, found & flags.DISPLACED != 0
+    if not found & flags.NOT_COMPARABLE:
+        consistency.observe(seen, stance, state.ekf.x[inekf.YAW_BIAS], state.rest.at_rest, displaced)
         if seen.stepping_s and not displaced:
-            legs.observe(state.leg_check, stance, state.params.geometry)
+            joint_zeros.observe(state.joint_zeros, stance, state.params.geometry)
 
 
 @kernel
 def calibrate(state: State) -> None:
-    """Give the calibration what the walking legs showed in the last frame."""
-    constants, seen, dt = state.calibration, state.witness, state.stance.span_s
+    """Give the calibration what the walking legs showed in the last window."""
+    constants, seen, dt = state.calibration, state.consistency, state.stance.span_s
     if constants.feet_planted:
         return
-    bias_rad_s = witness.better_bias(seen, constants.bias_is_from_rest)
+    bias_rad_s = consistency.better_bias(seen, constants.bias_is_from_rest)
     if bias_rad_s != seen.bias_rad_s:
         calibration.measure_by_legs(constants, bias_rad_s, seen.gyro_bias.sigma)
-        witness.bias_changed(seen, bias_rad_s)
+        consistency.bias_changed(seen, bias_rad_s)
     calibration.update_sigma(constants, calibration.STRIDE, 0.0, dt)
-    calibration.update_sigma(constants, calibration.GYRO_SCALE, witness.suspected_scale(seen), dt)
-    calibration.update_sigma(constants, calibration.YAW_BIAS, witness.suspected_bias_rad_s(seen), dt)
+    calibration.update_sigma(constants, calibration.GYRO_SCALE, consistency.suspected_scale(seen), dt)
+    calibration.update_sigma(constants, calibration.YAW_BIAS, consistency.suspected_bias_rad_s(seen), dt)
 
 
 @kernel
 def widen_bound(state: State) -> None:
-    """Add the last frame's errors to those that the covariance must cover."""
+    """Add the last window's errors to those that the covariance must cover."""
     stance, errors = state.stance, state.bound
     if state.calibration.feet_planted:
         bound.add_rest(errors, state.calibration)
@@ -263,26 +263,29 @@ def widen_bound(state: State) -> None:
         bound.add_walking(errors, state.calibration, stance, lie.heading(lie.mat(state.ekf.rotation)))
     if not state.rest.at_rest:
         learned_m_s = vec(state.answer.correction.drift_sigma_m_s)
-        bound.add_slip(errors, state.witness, stance, state.plane.drift_m_s, learned_m_s, state.residual.confidence)
+        bound.add_slip(errors, state.consistency, stance, state.plane.drift_m_s, learned_m_s, state.residual.confidence)
 
 
 @kernel
 def _write_motion(state: State, ahead_s: float) -> None:
-    doubt_m_s = max(VELOCITY_PER_MISS * state.bound.miss_m_s, state.ride.speed_m_s + state.ride.starting_m_s)
+    sigma_m_s = max(
+        VELOCITY_PER_INNOVATION * state.bound.innovation_m_s,
+        state.carried_motion.speed_m_s + state.carried_motion.starting_m_s,
+    )
     output.write_motion(state.output, state.ekf, state.residual, vec(state.body.gyro), state.params, ahead_s)
     output.write_pose_covariance(state.output, state.ekf, state.bound, ahead_s)
-    output.write_twist_covariance(state.output, state.ekf, state.residual, state.body.gyro_change, doubt_m_s, ahead_s)
+    output.write_twist_covariance(state.output, state.ekf, state.residual, state.body.gyro_change, sigma_m_s, ahead_s)
 
 
 @kernel
 def _write_controller_state(state: State) -> None:
-    imu_base, dt = vec(state.params.imu_position), state.dt * is_fresh(state)
-    normal = footing.normal_world(state.plane.slope, lie.heading(lie.mat(state.ekf.rotation)))
-    footing.doubt_climb(state.footing, state.feet, state.ekf, state.rest.carried, dt)
-    clearance_m = footing.clearance_m(state.footing, state.feet, state.ekf, state.body, imu_base, normal, dt)
+    imu_base, dt = vec(state.params.imu_position), state.dt if is_fresh(state) else 0.0
+    normal = base_height.normal_world(state.plane.slope, lie.heading(lie.mat(state.ekf.rotation)))
+    base_height.track_false_climb(state.base_height, state.feet, state.ekf, state.rest.carried, dt)
+    clearance_m = base_height.clearance_m(state.base_height, state.feet, state.ekf, state.body, imu_base, normal, dt)
     seen_m = (clearance_m + state.params.ball_radius) / normal[2]
-    footing.follow_height(state.footing, seen_m, state.output.row[output.RAW + output.VELOCITY_WORLD + 2], dt)
-    output.write_controller_state(state.output, state.ekf, state.body, imu_base, state.footing.height_m, normal)
+    base_height.update(state.base_height, seen_m, state.output.row[output.RAW + output.VELOCITY_WORLD + 2], dt)
+    output.write_controller_state(state.output, state.ekf, state.body, imu_base, state.base_height.height_m, normal)
 
 
 @kernel
@@ -300,13 +303,14 @@ def _write_feet(state: State) -> None:
 def write_estimate(state: State) -> None:
     row, found, answered = state.output.row, _flags(state), state.verdict != guard.DROP and state.guard.stamp_is_new
     row[output.FLAGS], row[output.ACCEPTED] = found, answered
-    state.outside.history.elapsed_s += state.dt * is_fresh(state)
+    if is_fresh(state):
+        state.outside.history.elapsed_s += state.dt
     if not (answered and state.startup.done):
         return
     row[output.T], row[output.CONFIDENCE] = state.guard.stamp_s, state.residual.confidence
     _write_feet(state)
-    ahead_s = 0.0 if found >= flags.FIRST_INVALID else state.guard.clock.lag_s + state.guard.dt * (not is_fresh(state))
-    _write_motion(state, ahead_s)
+    ahead_s = state.guard.clock.lag_s + (0.0 if is_fresh(state) else state.guard.dt)
+    _write_motion(state, 0.0 if found >= flags.FIRST_INVALID else ahead_s)
     _write_controller_state(state)
     map_pose.remember(state.outside, row, state.bound, state.calibration, state.rest.at_rest)
     if state.outside.active:
@@ -336,7 +340,7 @@ def set_pose(state: State, position_odom: Vec, yaw: float) -> None:
     residual.set_pose(state.residual, turn_world, imu_odom[2] - output.origin_odom(state.output, state.ekf)[2])
     inekf.set_pose(state.ekf, turn_world, imu_odom)
     feet.turn(state.feet, turn_world)
-    give.turn(state.give, turn_world)
+    compliance.turn(state.compliance, turn_world)
     output.set_pose(state.output)
     bound.set_pose(state.bound)
     _write_motion(state, 0.0)

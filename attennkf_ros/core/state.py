@@ -5,29 +5,29 @@ from collections.abc import Sequence
 from attennkf_ros.core import sample
 from attennkf_ros.core.calibration import Calibration
 from attennkf_ros.core.compensator.answer import Answer
-from attennkf_ros.core.compensator.features import Frames
+from attennkf_ros.core.compensator.features import Window
 from attennkf_ros.core.compensator.residual import Residual
 from attennkf_ros.core.compensator.vertical import Vertical
 from attennkf_ros.core.compiler.records import Record
 from attennkf_ros.core.filter.body import Body
+from attennkf_ros.core.filter.carried_motion import CarriedMotion
+from attennkf_ros.core.filter.compliance import Compliance
 from attennkf_ros.core.filter.contact import Contact
 from attennkf_ros.core.filter.feet import Feet
-from attennkf_ros.core.filter.give import Give
 from attennkf_ros.core.filter.inekf import Filter
 from attennkf_ros.core.filter.rest import Rest
-from attennkf_ros.core.filter.ride import Ride
 from attennkf_ros.core.filter.startup import Startup
-from attennkf_ros.core.ground.footing import Footing
+from attennkf_ros.core.ground.base_height import BaseHeight
 from attennkf_ros.core.ground.plane import Plane
 from attennkf_ros.core.ground.stance import Stance
 from attennkf_ros.core.intake.guard import Guard
 from attennkf_ros.core.output import Output
-from attennkf_ros.core.outside.placement import Outside
+from attennkf_ros.core.outside.alignment import Outside
 from attennkf_ros.core.params import Params
 from attennkf_ros.core.trust.bound import Bound
+from attennkf_ros.core.trust.consistency import ConsistencyCheck
 from attennkf_ros.core.trust.health import Health
-from attennkf_ros.core.trust.legs import LegCheck
-from attennkf_ros.core.trust.witness import Witness
+from attennkf_ros.core.trust.joint_zeros import JointZeroCheck
 
 
 class State(Record):
@@ -40,23 +40,23 @@ class State(Record):
     dt: float  # the interval that the filter integrates; zero after a gap
     body: Body
     rest: Rest
-    ride: Ride
+    carried_motion: CarriedMotion
     startup: Startup
     contact: Contact
     contact_due: bool
     feet: Feet
     standing: bool  # the same four feet have been planted for a while
-    give: Give
-    frames: Frames
+    compliance: Compliance
+    window: Window
     stance: Stance
     plane: Plane
-    footing: Footing
-    frame_is_new: bool  # the last step completed it
+    base_height: BaseHeight
+    window_is_new: bool  # the last step completed it
     answer: Answer
     vertical: Vertical
     residual: Residual
-    witness: Witness
-    leg_check: LegCheck
+    consistency: ConsistencyCheck
+    joint_zeros: JointZeroCheck
     bound: Bound
     health: Health
     outside: Outside

@@ -1,6 +1,6 @@
-"""One estimator step, in three compiled parts. The contact network runs after the first, and AttenNC after the last.
+"""One estimator step, in two compiled parts: `sense`, and then `advance`.
 
-The stages are in stages.py.
+The contact network runs between them, and AttenNC after the second. `_track` lists the stages, which are in stages.py.
 """
 
 from attennkf_ros.core import stages
@@ -27,7 +27,7 @@ def sense(states: States) -> int:
 @kernel
 def _track(state: State) -> int:
     contact.decide(state.contact, state.body, state.rest, state.params, state.row, state.dt)
-    stages.notice_rides(state)
+    stages.allow_for_unseen_motion(state)
     stages.prepare_filter(state)
     start_world = inekf.position(state.ekf)
     stages.predict(state)
@@ -36,9 +36,9 @@ def _track(state: State) -> int:
     stages.read_network(state)
     found = stages.judge(state)
     stages.limit_output(state, start_world, found)
-    stages.add_to_frame(state)
+    stages.add_to_window(state)
     held = stages.compensate(state, found)
-    if not stages.close_frame(state, held):
+    if not stages.close_window(state, held):
         return NOTHING
     stages.check_consistency(state, found)
     stages.calibrate(state)
@@ -48,7 +48,7 @@ def _track(state: State) -> int:
 
 @entry
 def advance(states: States) -> int:
-    """Move the filter on. Asks for AttenNC when its frame is new."""
+    """Move the filter on, and write the estimate. Asks for AttenNC when its window is new."""
     state, request = states[0], NOTHING
     if stages.is_fresh(state):
         if not state.startup.done:
@@ -57,10 +57,5 @@ def advance(states: States) -> int:
             stages.resume(state)
         else:
             request = _track(state)
+    stages.write_estimate(state)
     return request if state.startup.done else NO_ESTIMATE
-
-
-@entry
-def write(states: States) -> None:
-    """Write the estimate. It is an entry of its own so that it can be compiled while `advance` is."""
-    stages.write_estimate(states[0])

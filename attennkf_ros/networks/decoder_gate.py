@@ -35,6 +35,6 @@ class DecoderGate:
         power = np.fmin(np.square((frame[self._columns] - stored["mean"]) / stored["spread"]), CLIP**2)
         self._power += SHARE * (power - self._power)
         whitened = np.log(self._power - 1 + POWER_OFFSET) @ stored["whiten"] + stored["whiten_bias"]
-        doubts = math.log(np.square(whitened).mean() + 1e-9), values[answer.DRIFT_SIGMA : answer.GAIN].mean()
-        values[answer.CONFIDENCE] = np.prod(0.5 - 0.5 * np.tanh(0.5 * STEEPNESS * (doubts - stored["log_limits"])))
+        log_scores = math.log(np.square(whitened).mean() + 1e-9), values[answer.DRIFT_SIGMA : answer.GAIN].mean()
+        values[answer.CONFIDENCE] = np.prod(0.5 - 0.5 * np.tanh(0.5 * STEEPNESS * (log_scores - stored["log_limits"])))
         values[answer.VELOCITY_SIGMA : answer.GAIN] += np.log(stored["sigma_scale"])

@@ -16,7 +16,7 @@ from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.errors import ModelError
 from attennkf_ros.networks.formats import FORMAT_VERSION, Metadata, up_to_date
 
-MAX_MODEL_BYTES = 200e6
+MAX_MODEL_BYTES = 200e6  # hundreds of times the shipped models
 
 
 def shipped(folder: str, name: str) -> Path:

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from attennkf_ros.core.compiler.jit import Array
-from attennkf_ros.core.outside.history import MARKS, History
+from attennkf_ros.core.outside.history import CAPACITY, History
 
-DELAYS_S = np.arange(0, 1.5, 0.025)
-BASELINE_S, MEMORY_S = 0.5, 30.0
+DELAYS_S = np.arange(0, 1.5, 0.025)  # the candidates: up to three times the 0.5 s that drivers are reported to have
+BASELINE_S, MEMORY_S = 0.5, 30.0  # a stride; and long enough to hold a corner or a stop
 LEGS_SHARE, LEGS_M, GYRO_RAD = 0.1, 0.02, 0.015  # /odom's own error over the baseline, slip included
 OUTLIER = 9.0  # chi-squared, beyond which a misfit counts no more
 EVIDENCE = 4.0  # chi-squared seconds, by which another delay must fit better: several baselines' worth
@@ -29,10 +29,10 @@ class _Seen(NamedTuple):
 
 
 def _odom_at(history: History, t: Array) -> Array:
-    ring: Any = history.marks
-    marks = np.roll(ring, -history.count)[-min(history.count, MARKS) :]
-    columns = (*marks["position_odom"].T, np.unwrap(marks["yaw"]))
-    return np.array([np.interp(t, marks["t"], column, left=np.nan) for column in columns])
+    ring: Any = history.samples
+    samples = np.roll(ring, -history.count)[-min(history.count, CAPACITY) :]
+    columns = (*samples["position_odom"].T, np.unwrap(samples["yaw"]))
+    return np.array([np.interp(t, samples["t"], column, left=np.nan) for column in columns])
 
 
 class DelaySearch:

@@ -17,8 +17,8 @@ from attennkf_ros.core.calibration import CONSTANTS, GYRO_SCALE, STRIDE, YAW_BIA
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.core.filter.inekf import WOBBLE_RAD
 from attennkf_ros.core.maths.rotations import matrix_from_rpy
-from attennkf_ros.core.outside.history import Mark
-from attennkf_ros.outside.source_error import Pose, update, wander
+from attennkf_ros.core.outside.history import OdomSample
+from attennkf_ros.outside.source_error import Pose, propagate_error, update
 
 # After the constants come the source's own errors, which would otherwise pass for them: its yaw and its place on the
 # trunk, how late its stamps are, and its wandering error. Last is where /odom lies in the map.
@@ -65,7 +65,7 @@ def _anchored(last: Belief | None, pose: Pose, odom_yaw_map: float) -> Belief:
         belief = Belief(pose, last.x.copy(), last.P.copy())
     else:
         belief = Belief(pose, np.zeros(SIZE), np.diag(PRIOR_SIGMA**2))
-        belief.x[YAW_BIAS] = pose.mark.walk.applied[YAW_BIAS]
+        belief.x[YAW_BIAS] = pose.odom.totals.applied[YAW_BIAS]
     for index, value in enumerate((0, 0, 0, *pose.values[:2], odom_yaw_map), ERROR_X):
         _forget(belief, index, value, PRIOR_SIGMA[index])
     return belief
@@ -73,12 +73,12 @@ def _anchored(last: Belief | None, pose: Pose, odom_yaw_map: float) -> Belief:
 
 def _stepped(last: Belief, pose: Pose) -> tuple[Belief, Array]:
     """The belief at this pose's instant, and the rates of x, y and yaw on the way there."""
-    then, mark = last.pose.mark, pose.mark
-    before, after, dt = then.walk, mark.walk, mark.t - then.t
-    step = complex(*(mark.position_odom - then.position_odom)[:2]) * cmath.rect(1, last.x[YAW])
+    then, odom = last.pose.odom, pose.odom
+    before, after, dt = then.totals, odom.totals, odom.t - then.t
+    step = complex(*(odom.position_odom - then.position_odom)[:2]) * cmath.rect(1, last.x[YAW])
     velocity_m_s = last.velocity_m_s + (step - last.velocity_m_s * dt) / (WALKING_TIME_S + dt)
     walked = step if abs(velocity_m_s) > WALKING_M_S else 0j
-    turn_rad = math.remainder(mark.yaw - then.yaw, math.tau)
+    turn_rad = math.remainder(odom.yaw - then.yaw, math.tau)
     wobble_rad = min(max(last.wobble_rad + turn_rad, -WOBBLE_RAD), WOBBLE_RAD)  # a late or smoothed source misreads it
     moving_s = max(dt - after.rest_s + before.rest_s, 0.0)
 
@@ -96,14 +96,14 @@ def _stepped(last: Belief, pose: Pose) -> tuple[Belief, Array]:
     noise[YAW], noise[YAW_BIAS] = YAW_RAD_PER_ROOT_S**2 * moving_s, BIAS_RAD_S_PER_ROOT_S**2 * dt
     noise[STRIDE] = STRIDE_PER_ROOT_M**2 * abs(step)
     P = F @ last.P @ F.T + np.diag(noise)
-    wander(x, P, slice(ERROR_X, X), dt, last.pose.sigmas[PLANAR], pose.sigmas[PLANAR])
+    propagate_error(x, P, slice(ERROR_X, X), dt, last.pose.sigmas[PLANAR], pose.sigmas[PLANAR])
     return Belief(pose, x, P, wobble_rad, velocity_m_s), np.array([step.real, step.imag, turn_rad]) / dt
 
 
 def _observe(belief: Belief, rates: Array) -> bool:
     """False, with nothing changed, if its pose is too far from the belief."""
     pose, H = belief.pose, np.eye(3, SIZE, X)
-    heading = belief.x[YAW] + pose.mark.yaw
+    heading = belief.x[YAW] + pose.odom.yaw
     H[:2, MOUNT_X : MOUNT_Y + 1] = (math.cos(heading), -math.sin(heading)), (math.sin(heading), math.cos(heading))
     H[2, MOUNT_YAW], H[:, LATE], H[:, ERROR_X:X] = 1, -rates, np.diag(pose.sigmas[PLANAR])
     innovation = pose.values[PLANAR] - H @ belief.x
@@ -111,7 +111,7 @@ def _observe(belief: Belief, rates: Array) -> bool:
     return update(belief.x, belief.P, H, innovation, pose.noise[PLANAR])
 
 
-class Learner:
+class ConstantsFilter:
     """Takes the poses that the fusion used. A step in which /odom was not OK is left out."""
 
     def __init__(self) -> None:
@@ -128,16 +128,16 @@ class Learner:
         self._earlier = deque([self._belief], maxlen=PROBATION_S)
 
     def add(self, pose: Pose, odom_yaw_map: float) -> None:
-        last, mark, belief = self._belief, pose.mark, None
-        then = last.pose.mark if last else None
-        if last and then and self._unbroken and 0 < mark.t - then.t < MAX_STEP_S and mark.trouble_s == then.trouble_s:
+        last, odom, belief = self._belief, pose.odom, None
+        then = last.pose.odom if last else None
+        if last and then and self._unbroken and 0 < odom.t - then.t < MAX_STEP_S and odom.trouble_s == then.trouble_s:
             belief, rates = _stepped(last, pose)
             belief = belief if _observe(belief, rates) else None
         belief = belief or _anchored(last, pose, odom_yaw_map)
-        if mark.walk.rest_s > (then.walk.rest_s if then else 0):
-            _forget(belief, YAW_BIAS, mark.walk.applied[YAW_BIAS], RESTED_BIAS_RAD_S)
+        if odom.totals.rest_s > (then.totals.rest_s if then else 0):
+            _forget(belief, YAW_BIAS, odom.totals.applied[YAW_BIAS], RESTED_BIAS_RAD_S)
         if then:
-            self._earlier.extend([last] * min(max(int(mark.t) - int(then.t), 0), PROBATION_S // 3))
+            self._earlier.extend([last] * min(max(int(odom.t) - int(then.t), 0), PROBATION_S // 3))
         self._belief, self._unbroken = belief, True
 
     @property
@@ -147,13 +147,13 @@ class Learner:
         x = self._belief.x
         return bool(abs(x[STRIDE]) > MAX_STRIDE_ERROR or abs(x[GYRO_SCALE]) > MAX_GYRO_ERROR)
 
-    def measurement(self, now: Mark, proven: bool) -> tuple[Array, Array]:
+    def measurement(self, now: OdomSample, proven: bool) -> tuple[Array, Array]:
         """The constants, and their sigmas, which are zero where there is none. `proven` leaves out the last seconds."""
         belief = self._earlier[0] if proven else self._belief
         if not belief or self.implausible:
             return np.zeros(CONSTANTS), np.zeros(CONSTANTS)
         sigmas = np.sqrt(belief.P.diagonal()[:CONSTANTS])
-        if now.walk.rest_s > belief.pose.mark.walk.rest_s:  # planted feet have measured the bias since
+        if now.totals.rest_s > belief.pose.odom.totals.rest_s:  # planted feet have measured the bias since
             sigmas[YAW_BIAS] = 0.0
         return belief.x[:CONSTANTS], sigmas
 

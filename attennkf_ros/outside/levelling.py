@@ -10,12 +10,12 @@ import numpy as np
 
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.core.maths import lie
-from attennkf_ros.core.outside.history import Mark
+from attennkf_ros.core.outside.history import OdomSample
 
 LEAST_TILT_RAD = 0.06  # less is within the trunk's wobble and the IMU's mounting, and the filter follows it anyway
-CHANGE_RAD = 0.03
+CHANGE_RAD = 0.03  # half of that, as hysteresis
 MEMORY_POSES = 50
-CHORD_M = 0.5
+CHORD_M = 0.5  # long beside the noise of a SLAM
 CONTRADICTION_M = 0.08  # of summed height error, by which the level map must fit better
 
 
@@ -29,20 +29,20 @@ class Levelling:
     def interrupt(self) -> None:
         self._start = None
 
-    def add(self, position: Array, rotation: Array, mark: Mark) -> bool:
+    def add(self, position: Array, rotation: Array, odom: OdomSample) -> bool:
         """True if that changes `to_level`."""
         self._poses = min(self._poses + 1, MEMORY_POSES)
-        self._up_map += (rotation @ mark.up_body - self._up_map) / self._poses
+        self._up_map += (rotation @ odom.up_body - self._up_map) / self._poses
         up = self._up_map / (np.linalg.norm(self._up_map) + 1e-12)
-        self._start = self._start or (position, mark.position_odom.copy())
-        theirs, ours = position - self._start[0], mark.position_odom - self._start[1]
+        self._start = self._start or (position, odom.position_odom.copy())
+        theirs, ours = position - self._start[0], odom.position_odom - self._start[1]
         if (length_m := np.linalg.norm(ours)) > CHORD_M:
             if abs(np.linalg.norm(theirs) / length_m - 1) < 0.3:  # or one end was an outlier
                 against_m = abs(theirs @ up - ours[2]) - abs(theirs[2] - ours[2])
                 self._against_m = lie.clamp(self._against_m + against_m, -CHORD_M, CHORD_M)
             self._start = None
         tilt_rad = math.acos(lie.clamp(up[2], -1.0, 1.0))
-        if tilt_rad < LEAST_TILT_RAD - CHANGE_RAD * bool(self.tilt_rad) or self._against_m > CONTRADICTION_M:
+        if tilt_rad < LEAST_TILT_RAD - (CHANGE_RAD if self.tilt_rad else 0.0) or self._against_m > CONTRADICTION_M:
             up, tilt_rad = np.array(lie.UP), 0.0
         if up @ self.to_level[2] > math.cos(CHANGE_RAD):
             return False

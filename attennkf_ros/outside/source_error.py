@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from attennkf_ros.core.compiler.jit import Array
-from attennkf_ros.core.outside.history import Mark
+from attennkf_ros.core.outside.history import OdomSample
 
 # Sigmas of x, y, z in m and of yaw in rad. LiDAR odometry states millimetres, yet its map wanders by centimetres.
 LEAST_SIGMA = np.array([0.03, 0.03, 0.03, 0.01])
@@ -20,13 +20,13 @@ GATE = 25.0  # chi-squared
 
 
 class Pose(NamedTuple):
-    mark: Mark  # /odom at its instant
+    odom: OdomSample  # /odom at its instant
     values: Array  # x, y, z, and the yaw of the odom frame, in the levelled map. NaN where the source does not say.
     sigmas: Array  # of the wandering error
     noise: Array  # sigmas of the white error
 
 
-def wander(x: Array, P: Array, states: slice, dt: float, before: Array, after: Array) -> None:
+def propagate_error(x: Array, P: Array, states: slice, dt: float, before: Array, after: Array) -> None:
     """Let n move on, from one pose's sigmas to another's. A source that changes its sigma has changed its error too."""
     kept = math.exp(-max(dt, 0.0) / CORRELATION_S) * np.minimum(before / after, after / before)
     x[states] *= kept

@@ -13,11 +13,12 @@ MIRRORED = "the source is mirrored: it turns left where the legs turn right, so 
 STALLED = "the source moves far less than the legs: it is frozen, or they slip"
 ECHO = "the source only echoes /odom"
 
-CHORD_M, CHORD_SIGMAS, CHORDS = 0.3, 6.0, 30
+CHORD_M, CHORD_SIGMAS, CHORDS = 0.3, 6.0, 30  # the path is cut into chords, each long beside the noise; these span 9 m
 WALKING_M_S, SLOWEST_S = 0.08, 2.0  # stepping on the spot, the legs drift more slowly over this long
+# No slip or calibration explains a ratio of three, and feet for metres gives 3.3.
 LENGTH_CHORDS, LENGTH_RATIO, ALIKE_SHARE = 5, 3.0, 0.3
 STALL_M = LENGTH_CHORDS * CHORD_M  # about how far the legs walk before a stall shows
-MIRROR_CHORDS, MIRROR_SHARE, LEAST_MISFIT = 6, 0.3, 0.01
+MIRROR_CHORDS, MIRROR_SHARE, LEAST_MISFIT = 6, 0.3, 0.01  # enough for a corner; the latter is the misfit of noise alone
 ECHO_CHORDS, ECHO_SHARE = 8, 0.0015  # legs on firm ground err by more, even in simulation
 
 
@@ -44,8 +45,8 @@ class PathCheck:
     def add(self, pose: Pose) -> None:
         start = self._start = self._start or pose
         theirs = complex(*(pose.values - start.values)[:2])
-        ours = complex(*(pose.mark.position_odom - start.mark.position_odom)[:2])
-        span_s = abs(pose.mark.t - start.mark.t)
+        ours = complex(*(pose.odom.position_odom - start.odom.position_odom)[:2])
+        span_s = abs(pose.odom.t - start.odom.t)
         wandered_m = pose.sigmas[:2].max() * math.sqrt(min(2 * span_s / CORRELATION_S, 2))
         if span_s > SLOWEST_S and max(abs(ours), abs(theirs)) < WALKING_M_S * span_s:  # it stands, or steps on the spot
             self._start = pose
@@ -74,4 +75,4 @@ class PathCheck:
             return MIRRORED  # a straight fits either way, so only a turn can clear it
         latest = ratios[-ECHO_CHORDS:]
         unlike = np.abs(latest - np.exp(1j * np.angle(latest.sum()))).mean()
-        return ECHO if len(ratios) >= ECHO_CHORDS and unlike < ECHO_SHARE * (1 + (self.fault == ECHO)) else ""
+        return ECHO if len(ratios) >= ECHO_CHORDS and unlike < ECHO_SHARE * (2 if self.fault == ECHO else 1) else ""

@@ -19,7 +19,7 @@ from attennkf_ros.sim.records import Record, layout, new_record
 
 SIGHTED, STIFF, CPG = range(3)  # SIGHTED stands for gait.py's controller, or a policy
 FAMILIES = {"stiff": STIFF, "cpg": CPG}
-CRAWL = (0.25, 0.75, 0.5, 0)
+CRAWL = (0.25, 0.75, 0.5, 0)  # each leg's phase
 # As gait.GAITS: the phase of each leg, then the ranges of duty factor, period (s) and top speed (m/s).
 BLIND_GAITS = {
     "stiff_trot": ((0, 0.5, 0.5, 0), (0.48, 0.7), (0.28, 0.6), (0.25, 0.9)),

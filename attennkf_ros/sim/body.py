@@ -7,7 +7,7 @@ import numpy as np
 from attennkf_ros.core.maths.kinematics import FRONT, LEFT, LEGS
 from attennkf_ros.sim.robots import ROBOTS, Robot
 
-STEP_S = 0.001
+STEP_S = 0.001  # the rate of Unitree's motor loop
 
 
 @dataclass(frozen=True)

@@ -64,7 +64,7 @@ def support(w: Record, joint_force: Record) -> tuple[Vec, Vec]:
     h, rotation, force, torque = w.handling, lie.mat(w.rotation), lie.ZERO, lie.ZERO
     spin = rotate(rotation, vec(w.gyro))
     h.clock_s += STEP_S
-    lie.follow_vec(h.velocity, vec(h.wanted_velocity), STEP_S, 0.2)
+    lie.low_pass_vec(h.velocity, vec(h.wanted_velocity), STEP_S, 0.2)
     lie.accumulate(h.place, vec(h.velocity), STEP_S)
     if h.kind == ROPE or h.kind == HANDS:
         force, torque = _hold(w, spin)
@@ -101,7 +101,7 @@ class Handler:
         h, command = w["handling"], w["command"]
         if not h["kind"] and self._lift_at_s <= t < self._lower_at_s:
             h["kind"], h["stiffness_n_m"], h["place"] = self._kind, self._stiffness_n_m, w["position"]
-            h["place"][2] += CORNER_M[2] * (self._kind == STAND)
+            h["place"][2] += CORNER_M[2] if self._kind == STAND else 0.0
             h["velocity"], self._ground_z = 0, h["place"][2]
             h["bob_hz"] = rng.uniform(1.2, 2.2)
         if not h["kind"]:

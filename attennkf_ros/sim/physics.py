@@ -77,7 +77,7 @@ def before_step(
         w.gyro[k] = row.gyro[k] = gyro[k]
         row.xyzw[k] = half[k]
     row.xyzw[3] = qpos[3]
-    lie.follow_vec(w.mean_velocity, velocity, STEP_S, 0.05)
+    lie.low_pass_vec(w.mean_velocity, velocity, STEP_S, 0.05)
     for j in range(12):
         w.q[j] = row.q[j] = qpos[7 + j]
         w.dq[j] = row.dq[j] = qvel[6 + j]

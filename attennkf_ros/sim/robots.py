@@ -71,7 +71,7 @@ class Robot:
                 if k < 3:
                     low, high = self.ranges_rad[index, k]
                     inner += f'<axis xyz="{_spaced(leg.axes[k])}"/><limit lower="{low}" upper="{high}"/>'
-                parts.append(f'<link name="{links[k + 1]}">{ball * (k == 3)}</link>')
+                parts.append(f'<link name="{links[k + 1]}">{ball if k == 3 else ""}</link>')
                 parts.append(f'<joint name="{links[k + 1]}_joint" type="{"fixed" if k == 3 else "revolute"}">')
                 parts.append(f"{inner}</joint>")
         imu = '<link name="imu"/><joint name="imu" type="fixed"><parent link="base"/><child link="imu"/></joint>'

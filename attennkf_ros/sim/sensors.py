@@ -35,7 +35,7 @@ SENSORS = layout(
     rectified_m_s2=3,  # bias of the accelerometer while it rings after a 100 N impact
     joint_offset=12,
     flex_rad_per_nm=12,
-    give_rad_per_nm=12,  # against the ground's force, which leads the motor's torque
+    compliance_rad_per_nm=12,  # against the ground's force, which leads the motor's torque
     backlash_rad=float,
     compliance_m_per_n=(4, 9),  # how far the encoders' foot moves beyond the real one under load
     wobble_m=float,  # error of a loaded foot that nothing explains
@@ -91,11 +91,11 @@ def draw_sensors(
     s["flex_rad_per_nm"] = severity * np.tile(rng.uniform(0, (12e-4, 8e-4, 12e-4)), 4) * rng.uniform(0.8, 1.2, 12)
     s["backlash_rad"] = severity * rng.uniform(0, 0.002)
     # The real Go1 log shows stance feet that seem to move a centimetre as their load changes.
-    give = min(severity, 1.2) * rng.uniform(0, 1.2)
+    compliance = min(severity, 1.2) * rng.uniform(0, 1.2)
     matrix = np.diag(rng.uniform(0.3, 1.0, 3) * (3.5e-4, 3.5e-4, 1.4e-4)) + rng.normal(0, 2.5e-5, (3, 3))
     sides = [np.outer((1, side, 1), (1, side, 1)) for side in LEFT]
-    s["compliance_m_per_n"] = give * (matrix * sides).reshape(4, 9) * rng.uniform(0.7, 1.3, (4, 1))
-    s["wobble_m"], s["geometry"] = give * rng.uniform(0, 0.004), geometry_record(robot.model)
+    s["compliance_m_per_n"] = compliance * (matrix * sides).reshape(4, 9) * rng.uniform(0.7, 1.3, (4, 1))
+    s["wobble_m"], s["geometry"] = compliance * rng.uniform(0, 0.004), geometry_record(robot.model)
     s["joint_jitter_s"] = rng.uniform(1e-4, 5e-4) * (rng.random() < 0.6)  # polling a stream of another rate
     s["force_gain"], s["force_offset"] = rng.uniform(5, 11, 4), rng.uniform(55, 125, 4) * (rng.random() < 0.5)
     s["torque_gain"] = 1
@@ -119,8 +119,8 @@ def _roughen(s: Record, rng: np.random.Generator) -> None:
     if rng.random() < 0.35:  # joint zeros that were never calibrated
         s["joint_offset"] += rng.uniform(0.005, 0.035) * rng.normal(size=12)
     if rng.random() < 0.5:  # springy gears, and a knee driven through a rod: a loaded foot seems to sink and go back
-        give = rng.random() ** 2 * rng.uniform((0, 0, 0.005), (0.004, 0.004, 0.01))
-        s["give_rad_per_nm"] = np.tile(give, 4) * rng.uniform(0.8, 1.2, 12)
+        compliance = rng.random() ** 2 * rng.uniform((0, 0, 0.005), (0.004, 0.004, 0.01))
+        s["compliance_rad_per_nm"] = np.tile(compliance, 4) * rng.uniform(0.8, 1.2, 12)
         s["compliance_m_per_n"] *= rng.uniform(0, 0.7)
     if rng.random() < 0.45:
         size = rng.uniform(0.3, 1.3) * rng.normal(0, (0.35, 0.1, 0.04), (2, SKIDS, 3))
@@ -157,16 +157,16 @@ def _skid(s: Record, truth: Record, leg: int) -> lie.Vec:
     if s.load_n[leg] < 5:
         clock[0], clock[1] = 0.0, min(clock[0], 1.0) if clock[0] > 0.08 else clock[1]
         s.skid_gain[leg] = 1 + 0.4 * np.random.standard_normal()
-        lie.follow_vec(skidded, lie.ZERO, STEP_S, 0.04)
+        lie.low_pass_vec(skidded, lie.ZERO, STEP_S, 0.04)
     else:
         clock[0] += STEP_S
         x, y, _ = lie.unrotate(lie.series(vec(truth.xyzw), 2 * truth.xyzw[3], 2.0), vec(truth.velocity))
         phase, dq = clock[0] / (clock[1] + 1e-3), vec_at(truth.dq, 3 * leg)
-        share, calf_spin = s.creep - s.drag[0] * (s.drag[1] < phase < 1.2), (dq[0], dq[1] + dq[2], 0.0)
+        share, calf_spin = s.creep - (s.drag[0] if s.drag[1] < phase < 1.2 else 0.0), (dq[0], dq[1] + dq[2], 0.0)
         lie.accumulate(
             skidded, lie.add_scaled((share * x, share * y, 0.0), cross(calf_spin, lie.UP), s.extra_radius_m), STEP_S
         )
-        for k in range(SKIDS * (s.skids[0, 0, 1] > 0)):
+        for k in range(SKIDS if s.skids[0, 0, 1] > 0 else 0):
             skid = s.skids[leg // 2, k]
             pulse = s.skid_gain[leg] * math.exp(-0.5 * ((phase - skid[0]) / skid[1]) ** 2)
             across = skid[3] * LEFT[leg]
@@ -184,11 +184,11 @@ def _leg_give(s: Record, truth: Record, leg: int) -> lie.Vec:
     force = (x * loaded, y * loaded, min(s.load_n[leg], 160.0))
     moved = add(lie.rotate(lie.mat(s.compliance_m_per_n[leg]), force), _skid(s, truth, leg))
     for k in range(3):
-        moved = lie.add_scaled(moved, jacobian[k], s.give_rad_per_nm[3 * leg + k] * lie.dot(jacobian[k], force))
+        moved = lie.add_scaled(moved, jacobian[k], s.compliance_rad_per_nm[3 * leg + k] * lie.dot(jacobian[k], force))
     agitation = min(lie.norm(vec_at(truth.dq, 3 * leg)) / 2, 1.0)
     for k in range(3):
         wobble[k] += (7 * agitation * np.random.standard_normal() - wobble[k]) * STEP_S / 0.025
-        wobble[3 + k] = lie.follow(wobble[3 + k], wobble[k] * loaded * (0.5 if k == 2 else 1.0), STEP_S, 0.012)
+        wobble[3 + k] = lie.low_pass(wobble[3 + k], wobble[k] * loaded * (0.5 if k == 2 else 1.0), STEP_S, 0.012)
     return foot_force(lie.transpose(jacobian), lie.add_scaled(moved, vec_at(wobble, 3), s.wobble_m))  # -J^-1
 
 
@@ -207,8 +207,8 @@ def _record(s: Record, truth: Record) -> None:
     for leg in range(4):
         change_n = (truth.force[leg] - s.load_n[leg]) * 0.25
         s.load_n[leg] += change_n
-        s.impact += max(change_n, 0.0) / 100 * (s.steps > 20)
-        s.bladder_n[leg] = lie.follow(s.bladder_n[leg], s.load_n[leg], STEP_S, s.force_time_s)
+        s.impact += max(change_n, 0.0) / 100 if s.steps > 20 else 0.0
+        s.bladder_n[leg] = lie.low_pass(s.bladder_n[leg], s.load_n[leg], STEP_S, s.force_time_s)
         gain = s.force_gain[leg] * math.exp(s.force_by_calf * (0.8 - abs(truth.q[3 * leg + 1] + truth.q[3 * leg + 2])))
         row[sample.FORCE + leg] = s.force_offset[leg] + gain * s.bladder_n[leg]
     for k in range(6):  # a band-pass of unit gain: ringing moves the IMU nowhere
@@ -218,11 +218,11 @@ def _record(s: Record, truth: Record) -> None:
         s.ring[k, 0], s.ring[k, 1] = now, last
         row[sample.GYRO + k] = s.imu_scale[k] * (row[sample.GYRO + k] + s.vibration[k] * (now - before)) + s.imu_bias[k]
     for j in range(12):  # encoders sit on the motor's side of the gears
-        tau = s.smooth_tau[j] = lie.follow(s.smooth_tau[j], truth.tau[j], STEP_S, 0.006 * (s.steps > 0))
+        tau = s.smooth_tau[j] = lie.low_pass(s.smooth_tau[j], truth.tau[j], STEP_S, 0.006 if s.steps > 0 else 0.0)
         play = s.flex_rad_per_nm[j] * tau + s.backlash_rad * lie.clamp(tau, -1.0, 1.0)
         row[sample.Q + j] = truth.q[j] + s.joint_offset[j] + play
         reported = s.torque_gain[j] * truth.tau[j] + s.torque_friction_nm * lie.clamp(truth.dq[j] / 0.2, -1.0, 1.0)
-        row[sample.TAU + j] = s.reported_tau[j] = lie.follow(s.reported_tau[j], reported, STEP_S, s.torque_time_s)
+        row[sample.TAU + j] = s.reported_tau[j] = lie.low_pass(s.reported_tau[j], reported, STEP_S, s.torque_time_s)
     for leg in range(4):
         lie.accumulate_at(row, sample.Q + 3 * leg, _leg_give(s, truth, leg), 1.0)
     for j in range(12):

@@ -16,9 +16,10 @@ from attennkf_ros.sim.terrain import ICE_FRICTION, TERRAINS
 EPISODES = 1500  # for training
 USER_SEEDS = 3_000_000  # added to the seed of `attennkf simulate`, so that its logs are in no split
 TEST_SEEDS = 6
-DURATION_S = 20.0
+DURATION_S = 20.0  # of one episode: about 10 m
 TEST_GAIT = "bound"  # never trained on or validated with
 VALIDATION_GAIT = "canter"  # never trained on
+# Shares of the training episodes.
 TRAINING_ROBOTS = {"go1": 0.44, "go2": 0.2, "a1": 0.08, "b2": 0.12, "knees_inward": 0.11, "knees_forward": 0.05}
 TEST_ROBOTS = ("a1", "go2", "aliengo", "b2", "knees_inward")  # the Aliengo is never trained on or validated with
 ROBOT_TERRAINS = ("flat", "gravel", "soft", "teflon", "stairs")
@@ -45,7 +46,7 @@ def _on_ice(episode: Episode, rng: np.random.Generator) -> Episode:
         friction = rng.uniform(0.12, ICE_FRICTION[1])
         slope_deg = math.degrees(math.atan(friction * rng.uniform(0.15, 0.6))) * rng.choice([-1, 1])
         return replace(episode, friction=friction, slope_deg=float(slope_deg), straight=bool(rng.random() < 0.6))
-    return replace(episode, pull=0.5 * (choice < 0.5), straight=bool(rng.random() < 0.35))
+    return replace(episode, pull=0.5 if choice < 0.5 else 0.0, straight=bool(rng.random() < 0.35))
 
 
 def _varied(seed: int, policy: str) -> Episode:

@@ -20,7 +20,7 @@ from attennkf_ros.tools.trajectory import Trajectory
 GAITS, SPEEDS_M_S, SEEDS = ("trot", "walk", "pace", "bound"), (0.3, 0.6, 1.0), 3
 FIRST_SEED = 800_000  # in no other split
 HELD_OUT = 1000  # the tolerances were chosen on lower seeds
-STAND_S = 2.0
+STAND_S = 2.0  # long enough to start at rest
 
 
 def tour(gait: str, speed_m_s: float, seed: int, duration_s: float = 30.0) -> tuple[Array, Trajectory]:

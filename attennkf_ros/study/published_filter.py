@@ -1,6 +1,6 @@
 """The InEKF as SR and LC publish it, put together from the core's parts.
 
-Beside ours it counts the gait's wobble as turning, knows nothing of leg give, does not limit its output, and distrusts
+Unlike ours, it counts the gait's wobble as turning, ignores leg compliance, does not limit its output, and distrusts
 a slipping foot by a threshold.
 """
 
@@ -21,11 +21,11 @@ def _track(state: State, down: Floats, slip_speed: float, slip_noise: float) -> 
     if state.body.legs_fresh:
         for leg in range(4):
             state.contact.feet[leg].down = down[leg] > 0
-        feet.track(state.feet, ekf, state.body, state.contact, state.give, params, at_rest)
+        feet.track(state.feet, ekf, state.body, state.contact, state.compliance, params, at_rest)
         for leg in range(4):
             foot = state.feet[leg]
-            foot.wander_m2_s = params.foot_noise**2 + slip_noise**2 * (foot.slip_m_s > slip_speed)
-            foot.vertical_wander_m2_s = foot.wander_m2_s
+            foot.noise_m2_s = params.foot_noise**2 + (slip_noise**2 if foot.slip_m_s > slip_speed else 0.0)
+            foot.vertical_noise_m2_s = foot.noise_m2_s
         feet.correct(state.feet, ekf, state.body, state.contact, params, at_rest, False)
     stages.judge(state)
 

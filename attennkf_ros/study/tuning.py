@@ -28,7 +28,7 @@ from attennkf_ros.training.data import view
 POPULATION = 12
 FIRST_STEP = 0.7  # in the logarithm of a setting
 LEAST = 1e-5  # stands for zero, which has no logarithm
-SEGMENT_M = 2.0
+SEGMENT_M = 2.0  # as for the recorded logs, which are short
 VERTICAL_SHARE = 0.4  # of our filter's vertical error, since /odom removes most of it
 SIDE_WEIGHT = 0.3  # of velocity and tilt error, against position error
 

@@ -55,16 +55,15 @@ def step_rows(rows: Array) -> Iterator[Row]:
     if importlib.util.find_spec("gtsam"):
         peer = GtsamFilter(rows, config_for("gtsam"), contact_logits(rows, Config()))
         peer_inputs = list(peer.inputs())
-    whole, filter_only, gtsam, advance, write = [], [], [], bare.compiled_advance, bare.compiled_write
+    whole, filter_only, gtsam, advance = [], [], [], bare.compiled_advance
 
     def timed_advance(state: Array) -> int:
         start = clock()
         request = advance(state)
-        write(state)
         filter_only.append(clock() - start)
         return request
 
-    bare.compiled_advance, bare.compiled_write = timed_advance, lambda _: None
+    bare.compiled_advance = timed_advance
     for first in range(0, len(rows), BLOCK):
         for values in arguments[first : first + BLOCK]:
             start = clock()

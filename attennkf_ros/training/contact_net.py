@@ -12,7 +12,7 @@ from attennkf_ros.core.filter.contact import WIDTH, WINDOW
 from attennkf_ros.training.loop import Checkpoint, optimise
 
 BATCH = 1024
-LEARNING_RATE = 4e-3
+LEARNING_RATE = 4e-3  # as for AttenNC
 SLIP_WEIGHT, SWING_WEIGHT, LEAST_SLIP_M_S = 1.0, 0.1, 0.005
 
 
@@ -52,9 +52,14 @@ def train_contact(windows: Array, labels: Array, steps: int, seed: int, checkpoi
         window = window + 0.15 * net.get_buffer("spread") * torch.randn(BATCH, 1, 1, WIDTH)
         (logit, expected), down, speeds = net(window), y[pick, :4], y[pick, 4:]
         expected = expected + LEAST_SLIP_M_S
-        surprise = expected.log() + (speeds + LEAST_SLIP_M_S) / expected  # of an exponential distribution
+        negative_log_likelihood = (
+            expected.log() + (speeds + LEAST_SLIP_M_S) / expected
+        )  # of an exponential distribution
         weight = down.repeat(1, 2).clamp(min=SWING_WEIGHT)
-        return nn.functional.binary_cross_entropy_with_logits(logit, down) + SLIP_WEIGHT * (weight * surprise).mean()
+        return (
+            nn.functional.binary_cross_entropy_with_logits(logit, down)
+            + SLIP_WEIGHT * (weight * negative_log_likelihood).mean()
+        )
 
     optimise(net, loss, steps, checkpoint.named("contact"), LEARNING_RATE)
     return net

@@ -20,14 +20,15 @@ from attennkf_ros.sim.terrain import FIRM_TERRAINS
 from attennkf_ros.tools.replay.trace import Trace, contact_windows, retimed, sole_paths, trace, trace_legs
 from attennkf_ros.tools.trajectory import Trajectory, turned
 
+# Shares of the views; 500 Hz and 50 Hz are the commonest among Unitree's drivers.
 RATES_HZ = {50: 0.16, 100: 0.07, 200: 0.09, 250: 0.05, 400: 0.2, 500: 0.36, 1000: 0.07}
 IDEAL_SHARE = 0.2  # of views, whose sensors have noise and no other error
 LATE_SHARE = 0.15  # of views, which are stamped on arrival
-CONTACT_FORCE_N = 10.0
+CONTACT_FORCE_N = 10.0  # under a tenth of a Go1's weight
 CONTACT_WINDOWS, HANDLED_WEIGHT = 300, 3  # of each view; and how many times as many if the robot is lifted
 STIFF_M = 0.005  # of a foot's motion within a window
-MAX_OWN_SCALE = 0.1
-SLIP_SPAN_S = 0.025
+MAX_OWN_SCALE = 0.1  # a larger share is slip
+SLIP_SPAN_S = 0.025  # a little over one window
 SLIP_INSTANTS = 15  # of the truth, over which a frame's slip is averaged
 TARGETS = (
     answer.VELOCITY_SIGMA
@@ -104,7 +105,7 @@ def contact_examples(job: Job) -> tuple[Array, Array]:
         t = seen.rows[closed, sample.T] + max(0.005 - np.median(np.diff(seen.rows[:, sample.T])) / 2, 0)
         instants = np.minimum(np.searchsorted(seen.reference.t, t), len(seen.force_n) - 1)
         down = uniform_filter1d(seen.force_n, 9, axis=0)[instants] > CONTACT_FORCE_N
-        # Stiff legs look the same in the air as on the ground, so those windows would only teach doubt.
+        # Stiff legs look the same in the air as on the ground, so those windows would only lower its confidence.
         known = np.flatnonzero(down.any(1) | (np.ptp(windows[..., :3], axis=2).max((1, 2)) > STIFF_M))
         count = CONTACT_WINDOWS * (HANDLED_WEIGHT if job.episode.scene else 1)
         keep = np.random.default_rng([job.episode.seed, index]).permutation(known)[:count]

@@ -68,7 +68,7 @@ def test_a_model_of_an_older_format_keeps_its_gate_and_says_that_it_cannot_be_fi
     def confidence(inputs):
         estimator, found = Estimator(compensator_model=str(path)), []
         for frame in inputs:
-            estimator.state.frames.frame[:] = frame
+            estimator.state.window.values[:] = frame
             estimator.run_compensator()
             found.append(estimator.compensator.errors[answer.CONFIDENCE])
         return np.mean(found[200:])

@@ -47,11 +47,14 @@ def learned(estimator):
 def test_a_minute_with_the_source_cuts_the_drift_of_a_minute_without(oriented):
     rows, true = two_minutes()
     rows = gyro_scaled(1.02, rows)
-    taught, untaught = fuse(rows, degraded(until(60)[1]), oriented, **LONG_STRIDE)[1], run(rows, **LONG_STRIDE)[2]
-    assert error_from(60, true, taught) < error_from(60, true, untaught) / 3
-    steps = [np.diff(out[-len(taught) :, output.CORRECTED :][:, :3], axis=0) for out in (taught, untaught)]
+    calibrated, uncalibrated = (
+        fuse(rows, degraded(until(60)[1]), oriented, **LONG_STRIDE)[1],
+        run(rows, **LONG_STRIDE)[2],
+    )
+    assert error_from(60, true, calibrated) < error_from(60, true, uncalibrated) / 3
+    steps = [np.diff(out[-len(calibrated) :, output.CORRECTED :][:, :3], axis=0) for out in (calibrated, uncalibrated)]
     assert np.abs(np.subtract(*(np.linalg.norm(each, axis=1) for each in steps))).max() < 0.002
-    in_map = Estimate(taught[-1]).map.position[:2]
+    in_map = Estimate(calibrated[-1]).map.position[:2]
     assert np.linalg.norm(in_map - true.position[-1, :2]) < 0.3
 
 
@@ -144,6 +147,6 @@ def test_a_source_with_a_wrong_scale_changes_odom_slowly_and_only_so_far():
 def test_one_recorded_trot_teaches_what_another_needs(recorded, stride_scale):
     (rows, reference), (other_rows, other) = recorded("go2_trot_a_500hz"), recorded("go2_trot_b_500hz")
     wrong = {"robot": "go2", "stride_scale": stride_scale}
-    taught = learned(fuse(rows, degraded(reference), **wrong)[0])
-    before, after = (position_error(other, run(other_rows, **each)[0], 2.0) for each in (wrong, wrong | taught))
+    calibrated = learned(fuse(rows, degraded(reference), **wrong)[0])
+    before, after = (position_error(other, run(other_rows, **each)[0], 2.0) for each in (wrong, wrong | calibrated))
     assert after < 0.6 * before

@@ -43,7 +43,7 @@ def example(walk):
 def streamed(path, frames):
     estimator, outputs = Estimator(compensator_model=str(path)), []
     for frame in frames:
-        estimator.state.frames.frame[:] = frame
+        estimator.state.window.values[:] = frame
         estimator.run_compensator()
         outputs.append(estimator.compensator.errors[: answer.CONFIDENCE].copy())
     return np.array(outputs)

@@ -1,4 +1,4 @@
-"""AttenNC's answer to one frame: its layout, and the correction that it means for a robot of a given size."""
+"""AttenNC's answer to one window: its layout, and the correction that it means for a robot of a given size."""
 
 import math
 from typing import Annotated

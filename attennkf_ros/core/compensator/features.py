@@ -15,10 +15,10 @@ from attennkf_ros.core.compiler.jit import kernel
 from attennkf_ros.core.compiler.records import Floats, Floats32, Record, Vec3
 from attennkf_ros.core.filter import inekf
 from attennkf_ros.core.filter.body import Body
+from attennkf_ros.core.filter.compliance import Compliance
 from attennkf_ros.core.filter.contact import Contact
 from attennkf_ros.core.filter.contact_inputs import FORCE, TORQUE
 from attennkf_ros.core.filter.feet import Feet
-from attennkf_ros.core.filter.give import Give
 from attennkf_ros.core.ground import plane
 from attennkf_ros.core.ground.stance import Stance
 from attennkf_ros.core.maths import lie
@@ -32,7 +32,7 @@ def _xyz(*names: str) -> list[str]:
 
 
 RATE_HZ = 50
-# In the order in which `write_frame` writes them. Models ask for them by name, so a name never changes its meaning.
+# In the order in which `write_features` writes them. Models ask for them by name, so a name never changes its meaning.
 FILTER_FEATURES = [
     *_xyz("body_up", "velocity", "angular_velocity", "acceleration", "accel_bias"),
     *_xyz("rotation_update", "velocity_update", "position_update"),  # posterior minus prior, per second
@@ -58,11 +58,11 @@ RECENT_TIME_S, OLDER_TIME_S = 0.06, 0.3
 LEAST_ACCEL_CHANGE, LEAST_GYRO_CHANGE, LEAST_PERIOD_S, LONGEST_PERIOD_S = 0.01, 1e-4, 1e-3, 0.1
 SHORT_STEP_S = 0.003  # too short for both networks
 
-Frame = Annotated[Floats32, WIDTH]
+Values = Annotated[Floats32, WIDTH]
 
 
 class LegSums(Record):
-    """Integrals over the frame. All but the position count only while the foot is planted."""
+    """Integrals over the window. All but the position count only while the foot is planted."""
 
     contact: float
     position: Vec3
@@ -70,15 +70,15 @@ class LegSums(Record):
     trust: float
     velocity: Vec3
     trusted_velocity: Vec3
-    give_velocity: Vec3
+    deflection_velocity: Vec3
 
 
-class Frames(Record):
-    frame: Frame  # the network's input
+class Window(Record):
+    values: Values  # the network's input
     scales: Annotated[Floats32, MEANS_WIDTH]  # the robot's size to the power of -SIZE_POWERS
     summed_s: float
     due_s: float
-    # Integrals over the frame.
+    # Integrals over the window.
     body_up: Vec3
     velocity: Vec3
     angular_velocity: Vec3
@@ -95,87 +95,94 @@ class Frames(Record):
 
 
 @kernel
-def _add_hypotheses(frames: Frames, body: Body, feet: Feet, give: Give, level: lie.Mat, tilt: lie.Mat) -> None:
-    """Take fresh joints, before this step's update is in the frame: the feet's velocities were measured before it."""
+def _add_hypotheses(
+    window: Window, body: Body, feet: Feet, compliance: Compliance, level: lie.Mat, tilt: lie.Mat
+) -> None:
+    """Take fresh joints, before this step's update is in the window: the feet's velocities were measured before it."""
     dt, weight_n = body.legs_dt, NOMINAL_KG * lie.GRAVITY_M_S2
     for index in range(4):
-        sums, foot, leg_give = frames.hypotheses.feet[index].sums, feet[index], give.legs[index]
+        sums, foot, leg_compliance = window.hypotheses.feet[index].sums, feet[index], compliance.legs[index]
         if foot.planted and foot.stance_s > 0:
-            force = scale(rotate(tilt, vec(leg_give.torque_force_n)), 1 / weight_n)
+            force = scale(rotate(tilt, vec(leg_compliance.torque_force_n)), 1 / weight_n)
             sums.stance_s += dt
-            sums.load += dt * (force[2] if frames.hypotheses.torque_in_use else leg_give.load_n / weight_n)
-            accumulate(sums.offset_m, sub(vec(frames.velocity_update), unrotate(level, vec(foot.velocity_world))), dt)
-            accumulate(sums.force, force, dt if frames.hypotheses.torque_in_use else 0.0)
+            sums.load += dt * (force[2] if window.hypotheses.torque_in_use else leg_compliance.load_n / weight_n)
+            accumulate(sums.offset_m, sub(vec(window.velocity_update), unrotate(level, vec(foot.velocity_world))), dt)
+            accumulate(sums.force, force, dt if window.hypotheses.torque_in_use else 0.0)
 
 
 @kernel
-def add_step(frames: Frames, ekf: inekf.Filter, body: Body, feet: Feet, give: Give, params: Params, dt: float) -> None:
+def add_step(
+    window: Window, ekf: inekf.Filter, body: Body, feet: Feet, compliance: Compliance, params: Params, dt: float
+) -> None:
     rotation = lie.mat(ekf.rotation)
     level = lie.heading(rotation)
     tilt = lie.compose(lie.transpose(level), rotation)
     if body.legs_fresh:
-        _add_hypotheses(frames, body, feet, give, level, tilt)
-    accumulate(frames.hypotheses.update_integral_m, vec(frames.velocity_update), dt)
+        _add_hypotheses(window, body, feet, compliance, level, tilt)
+    accumulate(window.hypotheses.update_integral_m, vec(window.velocity_update), dt)
     velocity, turn, bias = inekf.velocity(ekf), vec_at(ekf.correction, inekf.ROTATION), vec_at(ekf.x, inekf.ACCEL_BIAS)
     accel = lie.add_scaled(rotate(tilt, sub(vec(body.mean_accel), bias)), lie.UP, -lie.GRAVITY_M_S2)
     velocity_update = add(vec_at(ekf.correction, inekf.VELOCITY), cross(turn, velocity))
     position_update = add(vec_at(ekf.correction, inekf.POSITION), cross(turn, inekf.position(ekf)))
-    accumulate(frames.body_up, lie.transpose(tilt)[2], dt)
-    accumulate(frames.velocity, unrotate(level, velocity), dt)
-    accumulate(frames.angular_velocity, rotate(tilt, inekf.unbiased(ekf, vec(body.mean_gyro))), dt)
-    accumulate(frames.acceleration, accel, dt)
-    accumulate(frames.accel_bias, bias, dt)
-    accumulate(frames.rotation_update, unrotate(level, turn), 1.0)
-    accumulate(frames.velocity_update, unrotate(level, velocity_update), 1.0)
-    accumulate(frames.position_update, unrotate(level, position_update), 1.0)
+    accumulate(window.body_up, lie.transpose(tilt)[2], dt)
+    accumulate(window.velocity, unrotate(level, velocity), dt)
+    accumulate(window.angular_velocity, rotate(tilt, inekf.unbiased(ekf, vec(body.mean_gyro))), dt)
+    accumulate(window.acceleration, accel, dt)
+    accumulate(window.accel_bias, bias, dt)
+    accumulate(window.rotation_update, unrotate(level, turn), 1.0)
+    accumulate(window.velocity_update, unrotate(level, velocity_update), 1.0)
+    accumulate(window.position_update, unrotate(level, position_update), 1.0)
     middle_body = sub(vec(params.geometry.middle), vec(params.imu_position))  # wherever the IMU is, feet look the same
     for index in range(4):
-        sums, foot, leg_give = frames.legs[index], feet[index], give.legs[index]
+        sums, foot, leg_compliance = window.legs[index], feet[index], compliance.legs[index]
         from_middle = sub(vec(body.legs[index].foot_body), middle_body)
-        accumulate(sums.position, rotate(tilt, sub(from_middle, vec(leg_give.sag_body))), dt)
+        accumulate(sums.position, rotate(tilt, sub(from_middle, vec(leg_compliance.deflection_body))), dt)
         if foot.planted:
-            foot_velocity, sagged = unrotate(level, vec(foot.velocity_world)), rotate(tilt, vec(leg_give.sag_step_body))
+            foot_velocity, deflected = (
+                unrotate(level, vec(foot.velocity_world)),
+                rotate(tilt, vec(leg_compliance.deflection_step_body)),
+            )
             sums.contact += dt
             sums.slip_level += dt * foot.slip_level
             sums.trust += dt * foot.trust
             accumulate(sums.velocity, foot_velocity, dt)
             accumulate(sums.trusted_velocity, foot_velocity, dt * foot.trust)
-            accumulate(sums.give_velocity, sagged, dt / max(body.legs_interval_s, dt))
-    frames.summed_s += dt
-    frames.due_s += dt
+            accumulate(sums.deflection_velocity, deflected, dt / max(body.legs_interval_s, dt))
+    window.summed_s += dt
+    window.due_s += dt
 
 
 @kernel
-def is_due(frames: Frames, contact_due: bool, dt: float) -> bool:
-    """At high rates a frame waits for a step in which the contact network does not run."""
-    return frames.due_s >= 1 / RATE_HZ - dt / 2 and not (contact_due and dt < SHORT_STEP_S)
+def is_due(window: Window, contact_due: bool, dt: float) -> bool:
+    """At high rates a window waits for a step in which the contact network does not run."""
+    return window.due_s >= 1 / RATE_HZ - dt / 2 and not (contact_due and dt < SHORT_STEP_S)
 
 
 @kernel
-def write_stance(frames: Frames, feet: Feet, stance: Stance) -> None:
-    span_s = stance.span_s = frames.summed_s
+def write_stance(window: Window, feet: Feet, stance: Stance) -> None:
+    span_s = stance.span_s = window.summed_s
     for index in range(4):
-        foot, sums = stance.feet[index], frames.legs[index]
+        foot, sums = stance.feet[index], window.legs[index]
         foot.share, foot.stance_s = sums.contact / span_s, feet[index].stance_s
         lie.put(foot.position, scale(vec(sums.position), 1 / span_s))
         lie.put(foot.velocity, scale(vec(sums.velocity), 1 / span_s))
-    lie.put(stance.velocity, scale(add(vec(frames.velocity), vec(frames.position_update)), 1 / span_s))
-    lie.put(stance.spin, scale(vec(frames.angular_velocity), 1 / span_s))
-    stance.turn_rad, stance.updates_m_s = frames.angular_velocity[2], frames.position_update[2] / span_s
+    lie.put(stance.velocity, scale(add(vec(window.velocity), vec(window.position_update)), 1 / span_s))
+    lie.put(stance.spin, scale(vec(window.angular_velocity), 1 / span_s))
+    stance.turn_rad, stance.updates_m_s = window.angular_velocity[2], window.position_update[2] / span_s
 
 
 @kernel
-def _write_mean(frames: Frames, at: int, total: Floats) -> int:
+def _write_mean(window: Window, at: int, total: Floats) -> int:
     """Write a vector's mean, clear its sum, and return the next place."""
     for k in range(3):
-        frames.frame[at + k], total[k] = total[k] / frames.summed_s, 0.0
+        window.values[at + k], total[k] = total[k] / window.summed_s, 0.0
     return at + 3
 
 
 @kernel
-def write_hypotheses(frames: Frames, feet: Feet, contact: Contact, params: Params, recovering: bool) -> None:
-    """Write the second part of the network's input. It reads the sums that `write_frame` then clears."""
-    state, mean = frames.hypotheses, 1 / frames.summed_s
+def write_hypotheses(window: Window, feet: Feet, contact: Contact, params: Params, recovering: bool) -> None:
+    """Write the second part of the network's input. It reads the sums that `write_features` then clears."""
+    state, mean = window.hypotheses, 1 / window.summed_s
     state.torque_in_use = False
     for index in range(4):
         foot, expected = state.feet[index], contact.feet[index]
@@ -187,61 +194,62 @@ def write_hypotheses(frames: Frames, feet: Feet, contact: Contact, params: Param
         state.torque_in_use |= expected.sources[TORQUE].may_lift and params.remove_leg_give  # which smooths it
     hypotheses.write(
         state,
-        frames.frame,
+        window.values,
         MEANS_WIDTH,
-        vec(frames.velocity_update),
-        vec(frames.position_update),
-        scale(vec(frames.acceleration), mean),
-        scale(vec(frames.velocity), mean),
-        scale(vec(frames.angular_velocity), mean),
-        frames.summed_s,
+        vec(window.velocity_update),
+        vec(window.position_update),
+        scale(vec(window.acceleration), mean),
+        scale(vec(window.velocity), mean),
+        scale(vec(window.angular_velocity), mean),
+        window.summed_s,
         math.sqrt(params.geometry.relative_size),
         recovering,
     )
 
 
 @kernel
-def write_frame(frames: Frames, ground: plane.Plane, body: Body, contact: Contact, dt: float) -> None:
-    """Write the network's input, and begin the next frame."""
-    frame, span_s, at, force_in_use = frames.frame, frames.summed_s, 0, 0.0
-    for fading, time_s in ((frames.recent_update, RECENT_TIME_S), (frames.older_update, OLDER_TIME_S)):
-        lie.put(fading, lie.add_scaled(vec(frames.velocity_update), vec(fading), math.exp(-span_s / time_s)))
+def write_features(window: Window, ground: plane.Plane, body: Body, contact: Contact, dt: float) -> None:
+    """Write the network's input, and begin the next window."""
+    values, span_s, at, force_in_use = window.values, window.summed_s, 0, 0.0
+    for fading, time_s in ((window.recent_update, RECENT_TIME_S), (window.older_update, OLDER_TIME_S)):
+        lie.put(fading, lie.add_scaled(vec(window.velocity_update), vec(fading), math.exp(-span_s / time_s)))
     for index in range(4):
-        force_in_use += 0.25 * contact.feet[index].sources[FORCE].healthy
+        if contact.feet[index].sources[FORCE].healthy:
+            force_in_use += 0.25
 
     for total in (
-        frames.body_up,
-        frames.velocity,
-        frames.angular_velocity,
-        frames.acceleration,
-        frames.accel_bias,
-        frames.rotation_update,
-        frames.velocity_update,
-        frames.position_update,
+        window.body_up,
+        window.velocity,
+        window.angular_velocity,
+        window.acceleration,
+        window.accel_bias,
+        window.rotation_update,
+        window.velocity_update,
+        window.position_update,
     ):
-        at = _write_mean(frames, at, total)
+        at = _write_mean(window, at, total)
     for k in range(len(ground.features)):
-        frame[at], at = ground.features[k], at + 1
+        values[at], at = ground.features[k], at + 1
     for value in (
         math.log(body.accel_change + LEAST_ACCEL_CHANGE),
         math.log(body.gyro_change + LEAST_GYRO_CHANGE),
         math.log(max(dt, LEAST_PERIOD_S)),
         math.log(lie.clamp(body.legs_interval_s, LEAST_PERIOD_S, LONGEST_PERIOD_S)),
         force_in_use,
-        *vec(frames.recent_update),
-        *vec(frames.older_update),
+        *vec(window.recent_update),
+        *vec(window.older_update),
     ):
-        frame[at], at = value, at + 1
+        values[at], at = value, at + 1
     for index in range(4):
-        sums = frames.legs[index]
-        frame[at], sums.contact = sums.contact / span_s, 0.0
-        at = _write_mean(frames, at + 1, sums.position)
+        sums = window.legs[index]
+        values[at], sums.contact = sums.contact / span_s, 0.0
+        at = _write_mean(window, at + 1, sums.position)
     for index in range(4):
-        sums = frames.legs[index]
-        frame[at], frame[at + 1], at = sums.slip_level / span_s, sums.trust / span_s, at + 2
+        sums = window.legs[index]
+        values[at], values[at + 1], at = sums.slip_level / span_s, sums.trust / span_s, at + 2
         sums.slip_level = sums.trust = 0.0
-        for total in (sums.velocity, sums.trusted_velocity, sums.give_velocity):
-            at = _write_mean(frames, at, total)
+        for total in (sums.velocity, sums.trusted_velocity, sums.deflection_velocity):
+            at = _write_mean(window, at, total)
     for k in range(MEANS_WIDTH):
-        frame[k] *= frames.scales[k]
-    frames.summed_s, frames.due_s = 0.0, min(frames.due_s - 1 / RATE_HZ, 0.5 / RATE_HZ)
+        values[k] *= window.scales[k]
+    window.summed_s, window.due_s = 0.0, min(window.due_s - 1 / RATE_HZ, 0.5 / RATE_HZ)

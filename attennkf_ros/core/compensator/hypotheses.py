@@ -1,7 +1,7 @@
 """The values that AttenNC attends over: what each stance foot says of the filter's velocity error.
 
-A foot that is stuck has no velocity, so its apparent velocity a[s] in frame s is the filter's velocity error then.
-The IMU carries that measurement to any nearby frame t, because the error changes only by the filter's updates:
+A foot that is stuck has no velocity, so its apparent velocity a[s] in window s is the filter's velocity error then.
+The IMU carries that measurement to any nearby window t, because the error changes only by the filter's updates:
 
     correction[t] = h[s] - U[t],    h[s] = U[s] - a[s]
 
@@ -37,27 +37,27 @@ FEATURES = [
     *(f"{leg}_key_{name}" for leg in LEGS for name in FOOT_KEYS),
 ]
 BIAS_TIME_S = 2.0  # of each of two low-pass stages: several strides, yet faster than the filter's tilt drifts
-WANDER_TIME_S = 0.05  # a few frames, which averages the encoders' jitter
+WANDER_TIME_S = 0.05  # a few windows, which averages the encoders' jitter
 # Below these, a quantity is lost in the best sensors' noise. They keep logarithms and cosines smooth.
 LEAST_M_S, LEAST_M_S2, LEAST_RAD_S, LEAST_STANCE_S, LEAST_LOAD = 0.003, 0.1, 0.05, 0.02, 0.02
 FAR_M_S = 1.0  # the distance to another foot, when there is none
 
 
 class FootSums(Record):
-    """Over the frame, in the heading frame."""
+    """Over the window, in the heading frame."""
 
     stance_s: float
-    offset_m: Vec3  # the integral of the frame's velocity updates so far, less the apparent velocity
+    offset_m: Vec3  # the integral of the window's velocity updates so far, less the apparent velocity
     force: Vec3  # the integral of the ground's force according to the torques, in weights of the robot
     load: float  # its vertical part, or else the foot sensor's
 
 
 class FootHypothesis(Record):
     sums: FootSums
-    share: float  # of the frame for which the foot was tracked
+    share: float  # of the window for which the foot was tracked
     value_m_s: Vec3  # h
-    change_m_s: Vec3  # of h since the last frame
-    mean_m_s: Vec3  # of h over the last frames of this stance
+    change_m_s: Vec3  # of h since the last window
+    mean_m_s: Vec3  # of h over the last windows of this stance
     stance_s: float
     sliding_m_s: float  # what the contact network expects
     sinking_m_s: float
@@ -66,8 +66,8 @@ class FootHypothesis(Record):
 class Hypotheses(Record):
     feet: Annotated[Sequence[FootHypothesis], 4]
     yaw_rad: float  # of the heading frame. It is summed here, so that setting the pose does not change it.
-    update_sum_m_s: Vec3  # U at the end of the last frame
-    update_integral_m: Vec3  # over this frame, of its velocity updates so far
+    update_sum_m_s: Vec3  # U at the end of the last window
+    update_integral_m: Vec3  # over this window, of its velocity updates so far
     mean_update_m_s2: Annotated[Sequence[Vec3], 2]  # after each low-pass stage
     torque_in_use: bool
 
@@ -84,15 +84,15 @@ def _cosine(a: Vec, least_a: float, b: Vec, least_b: float) -> float:
 
 
 @kernel
-def _write(frame: Floats32, at: int, value: Vec) -> int:
-    frame[at], frame[at + 1], frame[at + 2] = value
+def _write(values: Floats32, at: int, value: Vec) -> int:
+    values[at], values[at + 1], values[at + 2] = value
     return at + 3
 
 
 @kernel
-def _write_token(frame: Floats32, at: int, value: Vec, share: float) -> int:
-    at = _write(frame, at, value)
-    frame[at], frame[at + 1] = value[0] ** 2 + value[1] ** 2, PRESENT + math.log(share) if share > 0 else 0.0
+def _write_token(values: Floats32, at: int, value: Vec, share: float) -> int:
+    at = _write(values, at, value)
+    values[at], values[at + 1] = value[0] ** 2 + value[1] ** 2, PRESENT + math.log(share) if share > 0 else 0.0
     return at + 2
 
 
@@ -103,7 +103,7 @@ def _close_foot(foot: FootHypothesis, origin_m_s: Vec, to_level: lie.Mat, span_s
     value = add_scaled(origin_m_s, rotate(to_level, vec(sums.offset_m)), 1 / (sums.stance_s + 1e-12))
     put(foot.change_m_s, sub(value, vec(foot.value_m_s)) if was_down else lie.ZERO)
     put(foot.value_m_s, value)
-    lie.follow_vec(foot.mean_m_s, value, span_s, WANDER_TIME_S * was_down)
+    lie.low_pass_vec(foot.mean_m_s, value, span_s, WANDER_TIME_S if was_down else 0.0)
 
 
 @kernel
@@ -120,7 +120,7 @@ def _from_nearest(state: Hypotheses, index: int) -> Vec:
 @kernel
 def write(
     state: Hypotheses,
-    frame: Floats32,
+    values: Floats32,
     at: int,
     velocity_update: Vec,
     position_update: Vec,
@@ -131,31 +131,31 @@ def write(
     root_size: float,
     recovering: bool,
 ) -> None:
-    """Write FEATURES from `at` on, for a robot of size 1, and begin the next frame.
+    """Write FEATURES from `at` on, for a robot of size 1, and begin the next window.
 
-    The updates are the frame's sums, and the other vectors its means, in the heading frame. While the filter is
+    The updates are the window's sums, and the other vectors its means, in the heading frame. While the filter is
     `recovering` from trouble, its updates say nothing of the IMU's error.
     """
     to_level = lie.exp((0.0, 0.0, state.yaw_rad + 0.5 * spin[2] * span_s))
     state.yaw_rad = (state.yaw_rad + spin[2] * span_s) % (2 * math.pi)
     update, bias_m_s2, unit = rotate(to_level, velocity_update), vec(state.mean_update_m_s2[1]), 1 / root_size
     origin = add_scaled(vec(state.update_sum_m_s), bias_m_s2, -0.5 * span_s)
-    own = add_scaled(origin, rotate(to_level, vec(state.update_integral_m)), 1 / span_s)  # the frame's mean of U
+    own = add_scaled(origin, rotate(to_level, vec(state.update_integral_m)), 1 / span_s)  # the window's mean of U
     put(state.update_sum_m_s, lie.ZERO if recovering else add(add_scaled(origin, bias_m_s2, -0.5 * span_s), update))
     put(state.update_integral_m, lie.ZERO)
-    lie.follow_vec(
+    lie.low_pass_vec(
         state.mean_update_m_s2[0], lie.ZERO if recovering else scale(update, 1 / span_s), span_s, BIAS_TIME_S
     )
-    lie.follow_vec(state.mean_update_m_s2[1], vec(state.mean_update_m_s2[0]), span_s, BIAS_TIME_S)
+    lie.low_pass_vec(state.mean_update_m_s2[1], vec(state.mean_update_m_s2[0]), span_s, BIAS_TIME_S)
 
     for index in range(4):
         _close_foot(state.feet[index], origin, to_level, span_s)
-        at = _write_token(frame, at, scale(vec(state.feet[index].value_m_s), unit), state.feet[index].share)
-    at = _write_token(frame, at, scale(own, unit), 1.0)
-    at = _write(frame, at, scale(vec(state.update_sum_m_s), unit))
-    at = _write(frame, at, scale(add_scaled(own, rotate(to_level, position_update), 1 / span_s), unit))
+        at = _write_token(values, at, scale(vec(state.feet[index].value_m_s), unit), state.feet[index].share)
+    at = _write_token(values, at, scale(own, unit), 1.0)
+    at = _write(values, at, scale(vec(state.update_sum_m_s), unit))
+    at = _write(values, at, scale(add_scaled(own, rotate(to_level, position_update), 1 / span_s), unit))
     for row in to_level:  # a row vector times this is in the heading frame
-        at = _write(frame, at, row)
+        at = _write(values, at, row)
     acceleration, support_m_s2 = rotate(to_level, acceleration), max(acceleration[2] + lie.GRAVITY_M_S2, 2.0)
     for value in (
         min(_planar(acceleration) / support_m_s2, 1.0),  # the friction that the feet use between them
@@ -163,9 +163,9 @@ def write(
         math.log(unit * _planar(velocity) + 10 * LEAST_M_S),
         math.log(unit * _planar(update) + 0.1 * LEAST_M_S),
         math.log(root_size * lie.norm(spin) + LEAST_RAD_S),
-        1.0 * state.torque_in_use,
+        1.0 if state.torque_in_use else 0.0,
     ):
-        frame[at], at = value, at + 1
+        values[at], at = value, at + 1
     for index in range(4):
         foot, sums = state.feet[index], state.feet[index].sums
         apparent, change = scale(sub(own, vec(foot.value_m_s)), unit), scale(vec(foot.change_m_s), unit)
@@ -192,7 +192,7 @@ def write(
             math.log(unit * foot.sliding_m_s + LEAST_M_S),
             math.log(unit * foot.sinking_m_s + LEAST_M_S),
         ):
-            frame[at], at = value if foot.share > 0 else 0.0, at + 1
+            values[at], at = value if foot.share > 0 else 0.0, at + 1
         sums.stance_s = sums.load = 0.0
         put(sums.offset_m, lie.ZERO)
         put(sums.force, lie.ZERO)

@@ -1,4 +1,8 @@
-"""Applying AttenNC's output. It is kept beside the filter, which it never changes."""
+"""Applies AttenNC's output, which makes /odom from /odom_raw. The InEKF itself is never changed.
+
+With H the rotation from the heading frame to the odom frame, the velocity gains H velocity_m_s, and the position gains
+the integral of H drift_m_s.
+"""
 
 from typing import Annotated
 
@@ -8,7 +12,7 @@ from attennkf_ros.core.filter.feet import Feet
 from attennkf_ros.core.maths import lie
 from attennkf_ros.core.maths.lie import put, rotate, vec
 
-TILT_TIME_S = 1.0
+TILT_TIME_S = 1.0  # two strides, so that tilt does not jump; only models of formats 1 and 2 correct it
 FLOOR_TIME_S = 1.0  # for one planted foot
 
 
@@ -50,7 +54,7 @@ def advance(
 ) -> None:
     """Integrate the drift and a further climb. If they are not usable, /odom carries on with the filter's motion.
 
-    `updated_m_s` is how far the legs have moved the filter's velocity since the frame that was answered. The network
+    `updated_m_s` is how far the legs have moved the filter's velocity since the window that was answered. The network
     has not judged those feet yet, so its share of the horizontal velocity follows the IMU alone.
     """
     applied, velocity = (
@@ -66,7 +70,7 @@ def advance(
             residual.position_world, rotate(heading, lie.add_scaled(vec(correction.drift_m_s), lie.UP, climb_m_s)), dt
         )
     if not at_rest:
-        lie.follow_vec(residual.tilt_heading, vec(correction.tilt_rad) if usable else lie.ZERO, dt, TILT_TIME_S)
+        lie.low_pass_vec(residual.tilt_heading, vec(correction.tilt_rad) if usable else lie.ZERO, dt, TILT_TIME_S)
 
 
 @kernel

@@ -1,8 +1,7 @@
-"""The one estimate of vertical drift: the network's, made up over seconds to what the plane of the feet shows.
+"""Estimates vertical drift, by a complementary filter of AttenNC's estimate and that of the stance feet's plane.
 
-Slip shows the drift at once, but with a bias for each robot that would add up. The plane is slow and has almost none.
-With a network that gives no correction, the plane supplies all of it. On stairs and steep slopes it supplies
-nothing.
+AttenNC sees the drift at once, but with a bias for each robot that would add up. The plane is slow and has almost no
+bias, so over a second or two the estimate is pulled towards it. On stairs and steep slopes the plane is not used.
 """
 
 from attennkf_ros.core.compensator.features import RATE_HZ
@@ -11,7 +10,7 @@ from attennkf_ros.core.compiler.jit import kernel
 from attennkf_ros.core.compiler.records import Record
 from attennkf_ros.core.ground.plane import Plane
 
-MEMORY_S = 1.0
+MEMORY_S = 1.0  # two strides, over which the plane through the feet is steady
 TWIST_MEMORY_S = 3.0  # several strides, over which the plane's noise on stairs averages out
 
 
@@ -22,7 +21,7 @@ class Vertical(Record):
 
 @kernel
 def update(vertical: Vertical, plane: Plane, correction: Correction, updates_m_s: float) -> None:
-    """Take one frame, in which the filter's updates moved its height at this rate."""
+    """Take one window, in which the filter's updates moved its height at this rate."""
     network_m_s = correction.drift_m_s[2]
     shortfall_m_s = plane.gentle * (plane.drift_m_s - network_m_s)
     vertical.shortfall_m_s += (shortfall_m_s - vertical.shortfall_m_s) / (MEMORY_S * RATE_HZ)

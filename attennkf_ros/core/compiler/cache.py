@@ -1,6 +1,8 @@
 """Compiled code on disk. Whatever is wrong with the cache, the function is compiled afresh.
 
 numba's own cache checks only the caller's file, unpickles whatever it finds, and raises if it has nowhere to write.
+numba has no public way to replace it. So each use of its internals is confined to this file and is allowed to fail,
+which costs a compilation.
 """
 
 import hashlib
@@ -18,9 +20,6 @@ from typing import Any
 import llvmlite
 import numba
 import numpy as np
-from numba.core.caching import NullCache
-from numba.core.compiler import CompileResult
-from numba.core.serialize import dumps
 
 from attennkf_ros.core.compiler.sources import package_folder, source_digest
 
@@ -29,7 +28,7 @@ SUFFIX = ".nbc"
 _VERSIONS = sys.implementation.cache_tag, numba.__version__, llvmlite.__version__, np.__version__
 
 
-class DiskCache(NullCache):
+class DiskCache:
     """One file for each signature: a checksum, then the pickled machine code."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
@@ -41,29 +40,33 @@ class DiskCache(NullCache):
         key = self._source, _VERSIONS, context.codegen().magic_tuple(), str(signature)
         return f"{self._name}-{hashlib.sha256(repr(key).encode()).hexdigest()[:24]}{SUFFIX}"
 
-    def lacks(self, signature: Any, context: Any) -> bool:
-        """Whether there is a place for this code, and no file of it there."""
-        name = self._file_name(signature, context)
-        return bool(self._folders) and not any(os.path.exists(folder / name) for folder in self._folders)
-
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
-        name = self._file_name(signature, context)
         for folder in self._folders:
-            with suppress(Exception):  # _rebuild is private to numba, so any error is possible
-                return CompileResult._rebuild(context, *pickle.loads(_read(folder / name)))
+            with suppress(Exception):
+                from numba.core.compiler import CompileResult
+
+                context.refresh()
+                stored = pickle.loads(_read(folder / self._file_name(signature, context)))
+                return CompileResult._rebuild(context, *stored)
         return None
 
     def save_overload(self, signature: Any, result: Any) -> None:
-        if not self._folders or result.library.has_dynamic_globals:  # their addresses hold only in this process
-            return
-        name = self._file_name(signature, result.target_context)
         for folder in self._folders:
             with suppress(Exception):
-                _write(folder / name, dumps(result._reduce()))
-                _prune(folder)
+                from numba.core.serialize import dumps
+
+                if not result.library.has_dynamic_globals:  # their addresses hold only in this process
+                    _write(folder / self._file_name(signature, result.target_context), dumps(result._reduce()))
+                    _prune(folder)
                 return
-        _warn_once()
+        if self._folders:
+            _warn_once()
+
+    def __getattr__(self, name: str) -> Any:
+        """Whatever else numba may ask of a cache does nothing."""
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return lambda *arguments, **keywords: None
 
 
 def _folders(package: Path) -> list[Path]:

@@ -9,9 +9,10 @@ from typing import Annotated, Any, ClassVar, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Floats32 = NDArray[np.float32]  # what the networks read and write
-Ints = NDArray[np.int64]
+from attennkf_ros.core.arrays import Floats
+from attennkf_ros.core.arrays import Floats32 as Floats32
+from attennkf_ros.core.arrays import Ints as Ints
+
 Vec3 = Annotated[Floats, 3]
 Mat3 = Annotated[Floats, 9]  # row by row
 

@@ -1,1 +1,1 @@
-"""The InEKF and what feeds it: the body frame, contact, feet, leg give, rest and start-up."""
+"""The InEKF and what feeds it: the body frame, contact, feet, leg compliance, rest and start-up."""

@@ -1,4 +1,8 @@
-"""One sample, brought into the body frame: calibrated IMU values and where the feet are."""
+"""Brings one sample into the body frame, which has the base's axes and the IMU's origin.
+
+The IMU's values are scaled and rotated by its calibration. Forward kinematics give each foot's position f(q) and its
+velocity J(q) dq + w x f(q), where dq is the change of the joint angles over their own interval.
+"""
 
 import math
 from collections.abc import Sequence
@@ -14,17 +18,17 @@ from attennkf_ros.core.maths.lie import add, add_scaled, cross, put, rotate, sca
 from attennkf_ros.core.params import Params
 
 MAX_JOINT_HOLD_S = 0.025  # angles unchanged for longer than this are a still leg, not a held sample
-MAX_JOINT_AGE_S = 0.06
-MAX_JOINT_INTERVAL_S = 0.13
+MAX_JOINT_AGE_S = 0.06  # three samples of the slowest stream, at 50 Hz
+MAX_JOINT_INTERVAL_S = 0.13  # just over the longest interval that is integrated, guard.MAX_STEP_S
 LEAST_INTERVAL_SHARE = 0.25  # of the IMU's, however the joints' own stamps bunch
-LOST_JOINTS_S = 0.15
-ROUGHNESS_TIME_S = 0.01
+LOST_JOINTS_S = 0.15  # half a stride, in which any foot may have been lifted
+ROUGHNESS_TIME_S = 0.01  # about as long as the shock of a touchdown
 GLITCH_M_S2, LONGEST_GLITCH_S = 3.0, 0.07  # more than any lift or vehicle gives at once; three samples at 50 Hz
 MAX_JOINT_RAD_S = 100.0  # over three times the no-load speed of a Go1's motors
 AGREEMENT_TIME_S = 1.0  # two strides or more
 MAX_VELOCITY_RATIO = 1.5  # wider than a driver's smoothing and delay explain, and narrower than any wrong unit
 HOLE_S = 0.045  # in a longer interval, a good part of a stride is missing
-HOLE_GYRO_RAD_S, HOLE_ACCEL_M_S2 = 0.5, 3.0
+HOLE_GYRO_RAD_S, HOLE_ACCEL_M_S2 = 0.5, 3.0  # by which a trotting trunk may stray from the samples on either side
 
 
 class Leg(Record):
@@ -76,8 +80,8 @@ def read_imu(body: Body, params: Params, row: sample.Row, dt: float, at_rest: bo
     gyro_step, accel_step = sub(gyro, vec(body.gyro)), sub(accel, vec(body.accel))
     put(body.mean_gyro, add_scaled(gyro, gyro_step, -0.5))
     put(body.mean_accel, add_scaled(accel, accel_step, -0.5))
-    body.gyro_change = lie.follow(body.gyro_change, lie.dot(gyro_step, gyro_step) / 3, dt, ROUGHNESS_TIME_S)
-    body.accel_change = lie.follow(body.accel_change, lie.dot(accel_step, accel_step) / 3, dt, ROUGHNESS_TIME_S)
+    body.gyro_change = lie.low_pass(body.gyro_change, lie.dot(gyro_step, gyro_step) / 3, dt, ROUGHNESS_TIME_S)
+    body.accel_change = lie.low_pass(body.accel_change, lie.dot(accel_step, accel_step) / 3, dt, ROUGHNESS_TIME_S)
     put(body.gyro, gyro)
     put(body.accel, accel)
 
@@ -130,8 +134,8 @@ def _joint_velocity(leg: Leg, given: lie.Vec, differenced: lie.Vec, dt: float) -
     """The driver's, unless the angles have shown it to be zeros or of another unit, sign or order."""
     if not lie.norm(given) < MAX_JOINT_RAD_S:
         return differenced
-    leg.given_power = lie.follow(leg.given_power, lie.dot(given, given), dt, AGREEMENT_TIME_S)
-    leg.common_power = lie.follow(leg.common_power, lie.dot(given, differenced), dt, AGREEMENT_TIME_S)
+    leg.given_power = lie.low_pass(leg.given_power, lie.dot(given, given), dt, AGREEMENT_TIME_S)
+    leg.common_power = lie.low_pass(leg.common_power, lie.dot(given, differenced), dt, AGREEMENT_TIME_S)
     agrees = leg.given_power / MAX_VELOCITY_RATIO < leg.common_power < leg.given_power * MAX_VELOCITY_RATIO
     return given if agrees else differenced
 

@@ -1,4 +1,8 @@
-"""Which feet are down: a learned estimate, which healthy force, torque and flags sharpen or overrule."""
+"""Estimates which feet are on the ground, from the last 160 ms of the IMU and the joints.
+
+A foot's log odds are the contact network's, plus a vote from each of foot force, joint torque and contact flags.
+contact_inputs.py decides how much each vote counts. The foot is down if the sum exceeds `contact_threshold`.
+"""
 
 import math
 from collections.abc import Sequence
@@ -16,11 +20,11 @@ from attennkf_ros.core.maths.lie import GRAVITY_M_S2, clamp
 from attennkf_ros.core.params import Params
 
 RATE_HZ = 100
-WINDOW = 16  # frames that the network reads
+WINDOW = 16  # rows that the network reads, each the mean over 10 ms
 FEATURES = [f"{name}_{axis}" for name in ("foot", "foot_velocity", "accel", "gyro") for axis in "xyz"]
 WIDTH = len(FEATURES)
 _FOOT, _FOOT_VELOCITY, _ACCEL, _GYRO = range(0, WIDTH, 3)
-MAX_FOOT_SPEED_M_S = 8.0
+MAX_FOOT_SPEED_M_S = 8.0  # about what a Go1's motors can reach, so only a glitch is clipped
 BLIND_S = 0.06  # of fresh input that the network needs after a gap
 
 NETWORK_LIMIT, NETWORK_SURE, NETWORK_FAILED = 7.0, 3.0, 1.0  # logits
@@ -29,7 +33,7 @@ FOLDED_M = 0.16  # at size 1. With its feet nearer than this, a robot may be lyi
 
 
 class FootContact(Record):
-    sums: Annotated[Floats, WIDTH]  # of the window's next frame
+    sums: Annotated[Floats, WIDTH]  # of the window's next row
     force_range: ForceRange
     sources: Annotated[Sequence[Source], len(SOURCES)]
     down: bool
@@ -45,7 +49,7 @@ class Contact(Record):
     feet: Annotated[Sequence[FootContact], 4]
     summed_s: float
     due_s: float
-    frames: int
+    rows: int
     blind_s: float
     stepping_s: float
     unloaded: bool  # force or torque shows that the legs hang free
@@ -78,16 +82,16 @@ def add_to_window(contact: Contact, body: Body, params: Params, dt: float) -> bo
         return False
     count = max(int(contact.due_s * RATE_HZ + 0.5), 1)
     contact.due_s -= count / RATE_HZ
-    count = min(count, WINDOW) if contact.frames else WINDOW
-    contact.frames += 1
+    count = min(count, WINDOW) if contact.rows else WINDOW
+    contact.rows += 1
     for index in range(4):
         window, sums = contact.window, contact.feet[index].sums
-        for frame in range(WINDOW - count):
+        for row_index in range(WINDOW - count):
             for k in range(WIDTH):
-                window[index, frame, k] = window[index, frame + count, k]
+                window[index, row_index, k] = window[index, row_index + count, k]
         for k in range(WIDTH):
-            for frame in range(WINDOW - count, WINDOW):
-                window[index, frame, k] = sums[k] / contact.summed_s
+            for row_index in range(WINDOW - count, WINDOW):
+                window[index, row_index, k] = sums[k] / contact.summed_s
             sums[k] = 0.0
     contact.summed_s = 0.0
     return True
@@ -96,7 +100,7 @@ def add_to_window(contact: Contact, body: Body, params: Params, dt: float) -> bo
 @kernel
 def forget(contact: Contact) -> None:
     """After a gap the window shows another part of the stride, and would plant swinging feet."""
-    contact.frames, contact.summed_s, contact.blind_s = 0, 0.0, BLIND_S
+    contact.rows, contact.summed_s, contact.blind_s = 0, 0.0, BLIND_S
     for index in range(4):
         for k in range(WIDTH):
             contact.feet[index].sums[k] = 0.0

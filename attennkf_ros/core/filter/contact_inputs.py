@@ -1,7 +1,7 @@
-"""What force, torque and contact flags say of each foot, and how far each has earned a say.
+"""Turns foot force, joint torque and contact flags into votes on contact, and estimates how reliable each input is.
 
-An input is judged against the contact network where that is sure. Its skill is Youden's index: how much more often it
-says "down" in stance than in swing. A dead, stuck or swapped sensor has none.
+An input is compared with the contact network whenever that is sure. Its skill is Youden's index: how much more often it
+says "down" in stance than in swing. A dead, stuck or swapped sensor has no skill, and so gets no vote.
 """
 
 import math
@@ -9,7 +9,7 @@ from typing import Annotated
 
 from attennkf_ros.core.compiler.jit import kernel
 from attennkf_ros.core.compiler.records import Floats, Record
-from attennkf_ros.core.maths.lie import clamp, follow
+from attennkf_ros.core.maths.lie import clamp, low_pass
 
 SOURCES = ("force", "torque", "flags")
 FORCE, TORQUE, FLAGS = range(3)
@@ -23,8 +23,9 @@ SKILL_TIME_S = 0.3  # about one stance
 TO_LIFT, TO_PLANT = (0.35, 0.15), (0.65, 0.5)
 SWING_TO_PLANT_S = 0.3  # of swing that must have been seen
 
-MAX_COUNTS = 1e5
+MAX_COUNTS = 1e5  # beyond any sensor's 16 bits
 FORCE_THRESHOLD, FORCE_BAND = 0.18, 0.7  # of a foot's usual stance reading; and of that, for a full vote
+# The least reading of a swing, and the mean of a stance.
 UNLOADED_FALL_S, UNLOADED_RISE_S, LOADED_TIME_S = 0.02, 0.5, 0.4
 UNLOADED_SHARE = 0.4  # of the standing reading, until a swing shows it: the largest offset in recorded Go1s
 TORQUE_THRESHOLD = 0.1  # of the robot's weight
@@ -56,10 +57,10 @@ def force_vote(seen: ForceRange, counts: float, phase: int, stepping: bool, dt: 
         seen.loaded_counts = counts
     if phase == SWING:
         time_s = UNLOADED_FALL_S if counts < seen.unloaded_counts else UNLOADED_RISE_S
-        seen.unloaded_counts = follow(seen.unloaded_counts, counts, dt, time_s) if seen.has_swung else counts
+        seen.unloaded_counts = low_pass(seen.unloaded_counts, counts, dt, time_s) if seen.has_swung else counts
         seen.has_swung = True
     elif phase == STANCE and (stepping or counts > seen.loaded_counts):  # a hoist must not pass for a lighter stance
-        seen.loaded_counts = follow(seen.loaded_counts, counts, dt, LOADED_TIME_S)
+        seen.loaded_counts = low_pass(seen.loaded_counts, counts, dt, LOADED_TIME_S)
     if not seen.has_swung:
         seen.unloaded_counts = UNLOADED_SHARE * seen.loaded_counts
     span = seen.loaded_counts - seen.unloaded_counts
@@ -79,9 +80,12 @@ def evidence(source: Source, kind: int, phase: int, stepping: bool, dt: float) -
         return 0.0
     vote, says_down = clamp(source.vote, -1.0, 1.0), source.says_down
     if phase == SWING:
-        says_down[0], source.swing_s = follow(says_down[0], 1.0 * (vote > 0), dt, SKILL_TIME_S), source.swing_s + dt
+        says_down[0], source.swing_s = (
+            low_pass(says_down[0], 1.0 if vote > 0 else 0.0, dt, SKILL_TIME_S),
+            source.swing_s + dt,
+        )
     elif phase == STANCE and (stepping or vote > 0):
-        says_down[1] = follow(says_down[1], 1.0 * (vote > 0), dt, SKILL_TIME_S)
+        says_down[1] = low_pass(says_down[1], 1.0 if vote > 0 else 0.0, dt, SKILL_TIME_S)
     skill = says_down[1] - says_down[0]
     source.may_lift = skill > TO_LIFT[int(source.may_lift)]
     source.healthy = skill > TO_PLANT[int(source.healthy)] and source.swing_s > SWING_TO_PLANT_S

@@ -1,4 +1,8 @@
-"""The legs' part of a filter step: footholds roll, slipping feet are distrusted, the rest correct the state."""
+"""The InEKF's measurement update from the legs, in the world frame.
+
+Each planted foot's foothold is moved by the foot's rolling and its leg's compliance. Any further motion of the foot is
+slip, which raises that foothold's process noise. See "Footholds" and "Update" in docs/derivation.md.
+"""
 
 import math
 from collections.abc import Sequence
@@ -6,18 +10,19 @@ from typing import Annotated
 
 from attennkf_ros.core.compiler.jit import kernel
 from attennkf_ros.core.compiler.records import Record, Vec3
-from attennkf_ros.core.filter import give, inekf
+from attennkf_ros.core.filter import compliance, inekf
 from attennkf_ros.core.filter.body import Body
+from attennkf_ros.core.filter.compliance import Compliance
 from attennkf_ros.core.filter.contact import Contact
-from attennkf_ros.core.filter.give import Give
 from attennkf_ros.core.filter.inekf import Filter
 from attennkf_ros.core.maths import lie
 from attennkf_ros.core.maths.lie import add_scaled, cross, put, rotate, scale, sub, vec
 from attennkf_ros.core.params import Params
 
+# The paper's k and v_th; chosen so that a stuck foot's jitter gives about zero.
 SLIP_STEEPNESS_S_M, SLIP_MIDPOINT_M_S = 20.0, 0.2
-DOUBT_SIGMAS, USUAL_DOUBT_M_S = 3.0, 0.15
-MAX_FOOT_SPEED_M_S = 3.0
+VELOCITY_SIGMAS, USUAL_UNCERTAINTY_M_S = 3.0, 0.15  # the latter is three sigmas of a settled filter
+MAX_FOOT_SPEED_M_S = 3.0  # faster than any slide; it keeps a glitch out of the features
 STANDING_S = 1.5  # longer than the stance of the slowest crawl
 STANDING_SLIP_M_S = 0.1  # what the encoders' noise and the legs' compliance can feign
 
@@ -28,9 +33,9 @@ class Foot(Record):
     last_world: Vec3  # after the last update
     velocity_world: Vec3  # of the sole over the ground; zero in swing
     smooth_velocity_world: Vec3
-    slip_m_s: float  # the part of that speed which the filter's own doubt does not explain
-    wander_m2_s: float  # variance per second of the foothold's position, along the ground
-    vertical_wander_m2_s: float
+    slip_m_s: float  # the part of that speed which the filter's own uncertainty does not explain
+    noise_m2_s: float  # variance per second of the foothold's position, along the ground
+    vertical_noise_m2_s: float
     trust: float  # 1 for a still foot, towards 0 for one that is rejected
     slip_level: float
 
@@ -40,12 +45,12 @@ Feet = Annotated[Sequence[Foot], 4]
 
 @kernel
 def track(
-    feet: Feet, ekf: Filter, body: Body, contact: Contact, legs_give: Give, params: Params, at_rest: bool
+    feet: Feet, ekf: Filter, body: Body, contact: Contact, legs_compliance: Compliance, params: Params, at_rest: bool
 ) -> None:
-    """Move each foothold by its rolling and its leg's give, and find how fast the foot slips beyond that."""
+    """Move each foothold by its rolling and its leg's deflection, and find how fast the foot slips beyond that."""
     dt, rotation = body.legs_dt, lie.mat(ekf.rotation)
-    # Speed that the filter's own doubt explains is not slip; otherwise a wrong velocity would reject every foot.
-    doubt_m_s = max(DOUBT_SIGMAS * math.sqrt(inekf.velocity_variance(ekf)) - USUAL_DOUBT_M_S, 0.0)
+    # Speed that the filter's own uncertainty explains is not slip; otherwise a wrong velocity would reject every foot.
+    sigma_m_s = max(VELOCITY_SIGMAS * math.sqrt(inekf.velocity_variance(ekf)) - USUAL_UNCERTAINTY_M_S, 0.0)
     for index in range(4):
         foot, leg = feet[index], body.legs[index]
         foot.planted = foot.planted and contact.feet[index].down and body.legs_known
@@ -53,20 +58,20 @@ def track(
             foot.stance_s = foot.trust = foot.slip_level = 0.0
             put(foot.velocity_world, lie.ZERO)
             continue
-        turn_world = rotate(rotation, add_scaled(vec(leg.calf_turn_body), vec(body.mean_gyro), dt * (not at_rest)))
+        turn_world = rotate(rotation, add_scaled(vec(leg.calf_turn_body), vec(body.mean_gyro), 0.0 if at_rest else dt))
         rolled = scale(cross(turn_world, lie.UP), params.geometry.foot_radius)
-        sagged = rotate(rotation, vec(legs_give.legs[index].sag_step_body))
-        lie.accumulate_at(ekf.x, inekf.foothold(index), lie.add(rolled, sagged), 1.0)
+        deflected = rotate(rotation, vec(legs_compliance.legs[index].deflection_step_body))
+        lie.accumulate_at(ekf.x, inekf.foothold(index), lie.add(rolled, deflected), 1.0)
         travel = sub(sub(inekf.foot_world(ekf, vec(leg.foot_body)), vec(foot.last_world)), rolled)
-        velocity = scale(sub(travel, sagged), 1 / dt)
+        velocity = scale(sub(travel, deflected), 1 / dt)
         if params.remove_leg_give:
-            travel = add_scaled(travel, sub(vec(legs_give.imu_velocity_world), inekf.velocity(ekf)), dt)
-            give.learn(legs_give, index, lie.unrotate(rotation, travel), dt, at_rest or foot.stance_s == 0)
+            travel = add_scaled(travel, sub(vec(legs_compliance.imu_velocity_world), inekf.velocity(ekf)), dt)
+            compliance.learn(legs_compliance, index, lie.unrotate(rotation, travel), dt, at_rest or foot.stance_s == 0)
         # Joints polled off their own clock zigzag from sample to sample, which is not slip.
-        lie.follow_vec(foot.smooth_velocity_world, velocity, dt, params.slip_time * (foot.stance_s > 0))
+        lie.low_pass_vec(foot.smooth_velocity_world, velocity, dt, params.slip_time if foot.stance_s > 0 else 0.0)
         speed_m_s = lie.norm(vec(foot.smooth_velocity_world))
         put(foot.velocity_world, scale(velocity, min(1.0, MAX_FOOT_SPEED_M_S / (lie.norm(velocity) + 1e-9))))
-        foot.slip_m_s = max(speed_m_s - doubt_m_s, 0.0)
+        foot.slip_m_s = max(speed_m_s - sigma_m_s, 0.0)
         foot.slip_level = 1 / (1 + math.exp(-SLIP_STEEPNESS_S_M * (speed_m_s - SLIP_MIDPOINT_M_S)))
 
 
@@ -77,11 +82,11 @@ def weigh(feet: Feet, contact: Contact, params: Params) -> None:
         foot, expected = feet[index], contact.feet[index]
         if foot.planted:
             landing = params.touchdown_noise * math.exp(-foot.stance_s / params.touchdown_time)
-            wander_m2_s = params.foot_noise**2 + landing**2 + (params.slip_gain * foot.slip_m_s) ** 2
-            foot.wander_m2_s = wander_m2_s + (params.expected_slip_gain * expected.sliding_m_s) ** 2
+            noise_m2_s = params.foot_noise**2 + landing**2 + (params.slip_gain * foot.slip_m_s) ** 2
+            foot.noise_m2_s = noise_m2_s + (params.expected_slip_gain * expected.sliding_m_s) ** 2
             sinking_m2_s = (params.expected_slip_gain * expected.sinking_m_s) ** 2
-            foot.vertical_wander_m2_s = wander_m2_s * params.foot_vertical_share**2 + sinking_m2_s
-            foot.trust = params.foot_noise / math.sqrt(foot.wander_m2_s)
+            foot.vertical_noise_m2_s = noise_m2_s * params.foot_vertical_share**2 + sinking_m2_s
+            foot.trust = params.foot_noise / math.sqrt(foot.noise_m2_s)
 
 
 @kernel
@@ -92,10 +97,11 @@ def correct(
     dt, variance = body.legs_dt, params.kinematics_noise**2
     for index in range(4):
         foot = feet[index]
-        foot.stance_s += dt * foot.planted
+        if foot.planted:
+            foot.stance_s += dt
         # Feet that stay put hold yaw and position, however the trunk sways, and so reveal the gyro's bias.
         if foot.planted and not (at_rest or (standing and foot.slip_m_s < STANDING_SLIP_M_S)):
-            inekf.add_noise(ekf, inekf.foothold(index), foot.wander_m2_s * dt, foot.vertical_wander_m2_s * dt)
+            inekf.add_noise(ekf, inekf.foothold(index), foot.noise_m2_s * dt, foot.vertical_noise_m2_s * dt)
     for index in range(4):
         if feet[index].planted:
             inekf.observe(ekf, index, vec(body.legs[index].foot_body), variance)

@@ -219,10 +219,10 @@ def observe(ekf: Filter, leg: int, foot_body: Vec, variance: float) -> None:
             for j in range(PADDED):
                 gain[k, j] -= overlap * gain[earlier, j]
         weight = (gain[k, start + k] - gain[k, POSITION + k] + variance) ** -0.5
-        surprise = weight * (innovation[k] - correction[start + k] + correction[POSITION + k])
+        whitened = weight * (innovation[k] - correction[start + k] + correction[POSITION + k])
         for j in range(PADDED):
             gain[k, j] *= weight
-            correction[j] += surprise * gain[k, j]
+            correction[j] += whitened * gain[k, j]
     for i in range(SIZE):
         w0, w1, w2 = gain[0, i], gain[1, i], gain[2, i]
         for j in range(PADDED):

@@ -1,7 +1,7 @@
-"""The trunk's motion over the last moments, which carries joints of another instant to the IMU's.
+"""Moves foot positions from the instant of the joint angles to the instant of the IMU's sample, in the body frame.
 
-A planted foot stands still, so the trunk's motion says exactly where it has got to. Extrapolating the joints would
-multiply their noise instead.
+A planted foot stands still, so if the trunk has since turned by R and moved by d, the foot is at R^T (f - d).
+Extrapolating the joint angles instead would amplify their noise.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""Starting the filter from the real posture: tilt from gravity, zero yaw, height from the legs."""
+"""Initialises the InEKF: roll and pitch from the accelerometer's mean, zero yaw, and height from the lowest foot."""
 
 import math
 
@@ -13,8 +13,8 @@ from attennkf_ros.core.maths.lie import put, rotate, scale, vec
 from attennkf_ros.core.params import Params
 
 WINDOW_S = 0.45  # about one stride, over which a trot's acceleration averages out
-MAX_TILT_COSINE = 0.5
-IN_G, GRAVITY_RANGE_M_S2 = (0.7, 1.4), (6.0, 14.0)
+MAX_TILT_COSINE = 0.5  # 60 degrees, more than any gait or stair needs
+IN_G, GRAVITY_RANGE_M_S2 = (0.7, 1.4), (6.0, 14.0)  # wide enough for the mean over one stride
 # Sigmas of tilt (rad) and velocity (m/s).
 AT_REST, MOVING, AFTER_GAP = (0.003, 0.01), (0.08, 1.0), (0.05, 0.7)
 LOST_TILT_RAD, LOST_M_S = 0.2, 0.5  # more than a vehicle's acceleration or a sensor's bias explains

@@ -1,1 +1,1 @@
-"""The ground, as the stance feet show it frame by frame."""
+"""The ground, as the stance feet show it window by window."""

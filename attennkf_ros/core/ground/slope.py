@@ -1,6 +1,7 @@
-"""A Kalman filter that splits the tilt of the stance feet's plane into the ground's slope and the robot's offset.
+"""A Kalman filter that splits the tilt of the stance feet's plane into the ground's slope and the robot's own offset.
 
-A slope stays put when the robot turns. The offset, from wrong joint zeros or a tilted IMU, turns with it.
+For two stance feet that are (x, y, z) apart in the heading frame, z = (slope + offset) . (x, y). The slope stays put
+when the robot turns. The offset, from wrong joint zeros or a tilted IMU, turns with it.
 """
 
 import math
@@ -9,16 +10,16 @@ from typing import Annotated
 from attennkf_ros.core.compiler.jit import kernel
 from attennkf_ros.core.compiler.records import Floats, Record
 from attennkf_ros.core.filter.inekf import WOBBLE_RAD
-from attennkf_ros.core.ground.stance import WHOLE_FRAME, Stance
+from attennkf_ros.core.ground.stance import WHOLE_WINDOW, Stance
 from attennkf_ros.core.maths import lie
-from attennkf_ros.core.maths.lie import follow, sub, vec
+from attennkf_ros.core.maths.lie import low_pass, sub, vec
 
 SLOPE, OFFSET = 0, 2  # where each pair starts in the state
-SLOPE_VARIANCE_PER_M = 0.005**2
-OFFSET_VARIANCE_PER_RAD = 0.002**2
+SLOPE_VARIANCE_PER_M = 0.005**2  # of smooth ground; measured roughness adds to it
+OFFSET_VARIANCE_PER_RAD = 0.002**2  # lets the offset follow a change of load within a few turns
 FOOT_HEIGHT_M = 0.002  # a foot's error on smooth ground
 STEP_S = 0.25  # that error lasts about this long
-ROUGHNESS_TIME_S = 1.0
+ROUGHNESS_TIME_S = 1.0  # two strides
 
 
 class Slope(Record):
@@ -61,27 +62,27 @@ def _predict(slope: Slope, turn_rad: float, travel_m: float) -> None:
 @kernel
 def _observe(slope: Slope, between_feet: lie.Vec, dt: float) -> None:
     (x, y, z), state, P, gain = between_feet, slope.x, slope.P, slope.gain
-    surprise_m = z - x * (state[SLOPE] + state[OFFSET]) - y * (state[SLOPE + 1] + state[OFFSET + 1])
-    slope.roughness_m2 = follow(slope.roughness_m2, surprise_m**2, dt, ROUGHNESS_TIME_S)
+    innovation_m = z - x * (state[SLOPE] + state[OFFSET]) - y * (state[SLOPE + 1] + state[OFFSET + 1])
+    slope.roughness_m2 = low_pass(slope.roughness_m2, innovation_m**2, dt, ROUGHNESS_TIME_S)
     for k in range(4):
         gain[k] = x * (P[k, SLOPE] + P[k, OFFSET]) + y * (P[k, SLOPE + 1] + P[k, OFFSET + 1])
     variance = x * (gain[SLOPE] + gain[OFFSET]) + y * (gain[SLOPE + 1] + gain[OFFSET + 1])
     variance += (slope.roughness_m2 + FOOT_HEIGHT_M**2) * STEP_S / dt
     for i in range(4):
-        state[i] += gain[i] * surprise_m / variance
+        state[i] += gain[i] * innovation_m / variance
         for j in range(4):
             P[i, j] -= gain[i] * gain[j] / variance
 
 
 @kernel
 def update(slope: Slope, stance: Stance, least_slope_sigma: float) -> None:
-    """Take one frame. Give a `least_slope_sigma` if the robot may have been put on other ground."""
+    """Take one window. Give a `least_slope_sigma` if the robot may have been put on other ground."""
     for k in range(2):
         slope.P[SLOPE + k, SLOPE + k] = max(slope.P[SLOPE + k, SLOPE + k], least_slope_sigma**2)
     _predict(slope, stance.turn_rad, math.hypot(stance.velocity[0], stance.velocity[1]) * stance.span_s)
     for leg in range(4):
         for other in range(leg):
-            if min(stance.feet[leg].share, stance.feet[other].share) > WHOLE_FRAME:
+            if min(stance.feet[leg].share, stance.feet[other].share) > WHOLE_WINDOW:
                 between_feet = sub(vec(stance.feet[leg].position), vec(stance.feet[other].position))
                 _observe(slope, between_feet, stance.span_s)
 

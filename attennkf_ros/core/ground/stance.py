@@ -1,16 +1,16 @@
-"""The feet and the trunk's motion, averaged over one frame. Vectors are in the heading frame."""
+"""The feet and the trunk's motion, averaged over one window. Vectors are in the heading frame."""
 
 from collections.abc import Sequence
 from typing import Annotated
 
 from attennkf_ros.core.compiler.records import Record, Vec3
 
-WHOLE_FRAME = 0.99  # of a foot's share, allowing for rounding
+WHOLE_WINDOW = 0.99  # of a foot's share, allowing for rounding
 
 
 class StanceFoot(Record):
-    share: float  # of the frame for which it was down
-    stance_s: float  # at the frame's end
+    share: float  # of the window for which it was down
+    stance_s: float  # at the window's end
     position: Vec3  # from the middle of the hips
     velocity: Vec3  # of the sole over the ground, according to the filter; zero in swing
 

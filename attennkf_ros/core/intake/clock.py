@@ -13,7 +13,7 @@ import numpy as np
 
 from attennkf_ros.core.compiler.jit import kernel
 from attennkf_ros.core.compiler.records import Record
-from attennkf_ros.core.maths.lie import clamp, follow
+from attennkf_ros.core.maths.lie import clamp, low_pass
 
 BLOCK_S = 0.25  # long enough to hold a sample that was not delayed
 BLOCKS = 12
@@ -21,19 +21,23 @@ BLOCK_AGREEMENT = 0.1  # a block further than this share from the typical one he
 MAX_LOSS_SHARE = 0.3  # more loss than this in every block means that the period has changed
 MOVING_RAD_S = 0.7  # of all joints together; slower motion is lost in the encoders' noise
 SPEED_MEMORY = 2.0  # intervals
-MEMORY = 100.0
+MEMORY = 100.0  # intervals, over which each explanation is scored
 MIN_SCATTER = 0.1  # of the logarithm of the joints' speed, from one interval to the next
-FIRST_SCATTER = 0.3
-MAX_LOG_ODDS = 8.0
-MAX_SURPRISE = 1.0
-TAIL_DEGREES = 4.0
+FIRST_SCATTER = 0.3  # the same before any has been measured: three times as much
+MAX_LOG_ODDS = 8.0  # so that the joints can still overrule an explanation's record
+MAX_INNOVATION = 1.0  # a factor of e in speed; a touchdown can give more
+TAIL_DEGREES = 4.0  # of Student's t: the usual choice for a robust fit
 RARE_LOSS = 0.001  # the chance of a loss in a stream that has shown none
 FULL_QUEUE_S = 1.5  # a long queue is likelier to have overflowed
-MIN_INTERVAL_S = 1e-5
+MIN_INTERVAL_S = 1e-5  # keeps a division finite
 MAX_LOST_IN_A_ROW = 8  # at 30 % loss, once in 15,000 samples; a longer pause is likelier a queue's first
-MAX_START_RAD_S = 10.0
+MAX_START_RAD_S = 10.0  # mean speed of joints that have just begun to move
+# Between the intervals of a burst (0), a steady stream (1) and a loss (2).
 EARLY_PERIODS, LONG_PERIODS, LOSS_PERIODS = 0.5, 1.25, 1.5
-SPIKE_GAIN, SPIKE_RETURN = 1.5, 0.25
+SPIKE_GAIN, SPIKE_RETURN = (
+    1.5,
+    0.25,
+)  # a log likelihood and a log speed that a doubled interval exceeds, and comes back within
 
 
 class Explanation(Record):
@@ -41,10 +45,10 @@ class Explanation(Record):
 
     elapsed_s: float  # since the joints last changed
     log_speed: float
-    scatter: float  # mean square of the surprise in log_speed
+    scatter: float  # mean square of the innovation in log_speed
 
 
-class Mark(Record):
+class Totals(Record):
     """The stream's totals at one sample."""
 
     stamp_s: float
@@ -64,12 +68,12 @@ class Clock(Record):
     spiked: bool
     log_speed_before_spike: float
     moving: bool
-    now: Mark
+    now: Totals
     block_start_s: float
     least_lag_s: float  # in this block, and not held at zero
     excess_s: float  # stamps less intervals, since the block began
-    promptest: Mark  # in this block
-    marks: Annotated[Sequence[Mark], BLOCKS + 1]  # the promptest of earlier blocks, newest first
+    promptest: Totals  # in this block
+    history: Annotated[Sequence[Totals], BLOCKS + 1]  # the promptest of earlier blocks, newest first
     blocks: int
     # For diagnostics.
     samples: int
@@ -80,14 +84,14 @@ class Clock(Record):
 
 
 @kernel
-def _copy(source: Mark, target: Mark) -> None:
+def _copy(source: Totals, target: Totals) -> None:
     target.stamp_s, target.periods, target.lost_s = source.stamp_s, source.periods, source.lost_s
 
 
 @kernel
 def _span(clock: Clock, block: int) -> tuple[float, float]:
     """The time and the periods between two blocks' promptest samples."""
-    newer, older = clock.marks[block], clock.marks[block + 1]
+    newer, older = clock.history[block], clock.history[block + 1]
     span_s = newer.stamp_s - older.stamp_s
     return span_s - min(newer.lost_s - older.lost_s, MAX_LOSS_SHARE * span_s), newer.periods - older.periods
 
@@ -115,8 +119,8 @@ def _fit_period(clock: Clock) -> None:
 @kernel
 def _close_block(clock: Clock) -> None:
     for block in range(BLOCKS, 0, -1):
-        _copy(clock.marks[block - 1], clock.marks[block])
-    _copy(clock.promptest, clock.marks[0])
+        _copy(clock.history[block - 1], clock.history[block])
+    _copy(clock.promptest, clock.history[0])
     clock.blocks += 1
     if clock.blocks > 2:
         _fit_period(clock)
@@ -126,14 +130,14 @@ def _close_block(clock: Clock) -> None:
 
 
 @kernel
-def _bounded(surprise: float) -> float:
-    return clamp(surprise, -MAX_SURPRISE, MAX_SURPRISE)
+def _bounded(innovation: float) -> float:
+    return clamp(innovation, -MAX_INNOVATION, MAX_INNOVATION)
 
 
 @kernel
-def _misfit(surprise: float, variance: float) -> float:
-    """Negative log likelihood under Student's t, since a foot that lands surprises any explanation."""
-    return 0.5 * (TAIL_DEGREES + 1) * math.log1p(surprise**2 / (TAIL_DEGREES * variance))
+def _misfit(innovation: float, variance: float) -> float:
+    """Negative log likelihood under Student's t, since a foot that lands fits neither explanation."""
+    return 0.5 * (TAIL_DEGREES + 1) * math.log1p(innovation**2 / (TAIL_DEGREES * variance))
 
 
 @kernel
@@ -157,7 +161,7 @@ def _hidden_loss(clock: Clock, lost: float, gain: float, log_speed: float) -> bo
     """
     after_spike = clock.spiked
     confirmed = after_spike and abs(log_speed - clock.log_speed_before_spike) < SPIKE_RETURN
-    clock.loss_share = follow(clock.loss_share, 1.0 * confirmed, 1.0, 3 * MEMORY)
+    clock.loss_share = low_pass(clock.loss_share, 1.0 if confirmed else 0.0, 1.0, 3 * MEMORY)
     clock.spiked = lost >= 1 and gain > SPIKE_GAIN
     if not after_spike:
         clock.log_speed_before_spike = clock.by_period.log_speed
@@ -189,17 +193,17 @@ def _choose(clock: Clock, step_s: float, due_s: float, travel_rad: float) -> flo
     variance = clock.scatter + MIN_SCATTER**2
     evidence = _misfit(by_period, variance) - _misfit(by_stamps, variance)
     trusted = _prior_for_stamps(clock, step_s, due_s, variance) + evidence >= 0
-    interval_s, surprise = (step_s, by_stamps) if trusted else (due_s, by_period)
-    stamps.scatter = follow(stamps.scatter, _bounded(by_stamps) ** 2, 1.0, MEMORY)
-    period.scatter = follow(period.scatter, _bounded(by_period) ** 2, 1.0, MEMORY)
+    interval_s, innovation = (step_s, by_stamps) if trusted else (due_s, by_period)
+    stamps.scatter = low_pass(stamps.scatter, _bounded(by_stamps) ** 2, 1.0, MEMORY)
+    period.scatter = low_pass(period.scatter, _bounded(by_period) ** 2, 1.0, MEMORY)
 
     # No sample is measured after it arrives, which bounds the loss.
     lost = np.rint(min(expected_s * math.expm1(by_period), clock.lag_s + step_s - due_s) / clock.period_s)
-    lost = max(lost, 0.0) * (interval_s < due_s + (lost - 0.5) * clock.period_s)
+    lost = max(lost, 0.0) if interval_s < due_s + (lost - 0.5) * clock.period_s else 0.0
     with_loss = by_period - math.log1p(lost * clock.period_s / expected_s)
-    if _hidden_loss(clock, lost, _misfit(surprise, variance) - _misfit(with_loss, variance), log_speed):
-        interval_s, by_period, surprise = due_s + lost * clock.period_s, with_loss, with_loss
-    clock.scatter = follow(clock.scatter, _bounded(surprise) ** 2, 1.0, MEMORY)
+    if _hidden_loss(clock, lost, _misfit(innovation, variance) - _misfit(with_loss, variance), log_speed):
+        interval_s, by_period, innovation = due_s + lost * clock.period_s, with_loss, with_loss
+    clock.scatter = low_pass(clock.scatter, _bounded(innovation) ** 2, 1.0, MEMORY)
     stamps.log_speed += _bounded(by_stamps) / (1 + SPEED_MEMORY)
     period.log_speed += _bounded(by_period) / (1 + SPEED_MEMORY)
     return interval_s

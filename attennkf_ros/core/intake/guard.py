@@ -8,20 +8,20 @@ from attennkf_ros.core.compiler.jit import kernel
 from attennkf_ros.core.compiler.records import Ints, Record, Vec3
 from attennkf_ros.core.intake import clock
 from attennkf_ros.core.maths.kinematics import Geometry
-from attennkf_ros.core.maths.lie import Vec, follow, norm, put, sub, vec, vec_at
+from attennkf_ros.core.maths.lie import Vec, low_pass, norm, put, sub, vec, vec_at
 from attennkf_ros.core.sample import Row
 
-MAX_GYRO_RAD_S = 35.0  # 2000 deg/s and 16 g: the full scale of MEMS parts
-MAX_ACCEL_M_S2 = 160.0
-SPIKE_RAD_S = 8.0
+MAX_GYRO_RAD_S = 35.0  # 2000 deg/s, the full scale of MEMS gyros
+MAX_ACCEL_M_S2 = 160.0  # 16 g, likewise
+SPIKE_RAD_S = 8.0  # between two samples; a trunk's inertia allows far less
 DROP_MEMORY = 50.0  # samples
 MAX_STEP_S = 0.12  # poor loggers leave 90 ms holes; anything longer is not integrated
 MAX_REPEAT_S = 0.06  # Unitree's slowest stream refreshes every 20 ms
 MAX_LATE_S = 1.0  # Wi-Fi holds samples back for 0.6 s; a longer silence is a gap
-MIN_PAUSE_S = 0.03
-PAUSE_MEMORY_S = 3.0
-SAME_STAMP_S = 1e-6
-SHORTEST_PERIOD_S = 5e-4
+MIN_PAUSE_S = 0.03  # an interval and a half at 50 Hz
+PAUSE_MEMORY_S = 3.0  # spans several stalls of a Wi-Fi link
+SAME_STAMP_S = 1e-6  # a float64 resolves a Unix time to a quarter of this
+SHORTEST_PERIOD_S = 5e-4  # 2000 Hz, the highest rate that is supported
 CONFIRMATIONS = 3  # samples that must agree on a new clock
 
 # Verdicts. After RESUME, time has jumped and the interval is unknown.
@@ -93,7 +93,7 @@ def _differs(row: Row, other: Row, start: int, stop: int) -> bool:
 def _drop(guard: Guard, cause: int) -> int:
     guard.dropped[cause] += 1
     if cause != flags.LATE:  # duplicates lose nothing
-        guard.drop_share = follow(guard.drop_share, 1.0, 1.0, DROP_MEMORY)
+        guard.drop_share = low_pass(guard.drop_share, 1.0, 1.0, DROP_MEMORY)
         guard.skipped += 1
     guard.drops_in_a_row += 1
     return DROP
@@ -123,9 +123,8 @@ def _judge_stamp(guard: Guard, stamp_s: float, changed: bool) -> int:
     if step_s > SAME_STAMP_S:
         guard.overrun_s = 0.0
         return ADVANCE
-    guard.overrun_s += max(guard.clock.period_s, SHORTEST_PERIOD_S) * (
-        step_s >= 0 and changed and not guard.clock.lag_s
-    )
+    if step_s >= 0 and changed and not guard.clock.lag_s:
+        guard.overrun_s += max(guard.clock.period_s, SHORTEST_PERIOD_S)
     if step_s >= 0 and changed and guard.overrun_s < MAX_STEP_S:
         return ADVANCE
     guard.overtaken += changed
@@ -182,9 +181,9 @@ def check(guard: Guard, geometry: Geometry, row: Row) -> int:
         guard.dt += max(guard.overtaken * guard.clock.period_s - max(step_s - guard.clock.period_s, 0.0), 0.0)
     guard.candidate_count = guard.drops_in_a_row = guard.overtaken = 0
     guard.accepted += 1
-    guard.drop_share = follow(guard.drop_share, 0.0, 1.0, DROP_MEMORY)
+    guard.drop_share = low_pass(guard.drop_share, 0.0, 1.0, DROP_MEMORY)
     if verdict == ADVANCE:
-        guard.pause_s = min(max(step_s, follow(guard.pause_s, 0.0, step_s, PAUSE_MEMORY_S)), MAX_LATE_S / 2)
+        guard.pause_s = min(max(step_s, low_pass(guard.pause_s, 0.0, step_s, PAUSE_MEMORY_S)), MAX_LATE_S / 2)
         guard.unchanged_s, guard.has_varied = (
             0.0 if changed else guard.unchanged_s + step_s,
             guard.has_varied or changed,

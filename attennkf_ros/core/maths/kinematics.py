@@ -10,8 +10,8 @@ from attennkf_ros.core.maths.lie import Mat, Vec, add, compose, cross, dot, rota
 
 LEGS = ("FR", "FL", "RR", "RL")
 JOINTS = tuple(f"{leg}_{joint}" for leg in LEGS for joint in ("hip", "thigh", "calf"))
-FRONT = (1.0, 1.0, -1.0, -1.0)
-LEFT = (-1.0, 1.0, -1.0, 1.0)
+FRONT = (1.0, 1.0, -1.0, -1.0)  # the sign of each hip's x
+LEFT = (-1.0, 1.0, -1.0, 1.0)  # and of its y
 NOMINAL_LEG_M, NOMINAL_KG = 0.426, 13.1  # a Go1's, to which lengths and loads are scaled so that one rule serves all
 STRAIGHT_LEG_M3 = 1e-5  # the Jacobian's determinant
 

@@ -10,7 +10,7 @@ Mat = tuple[Vec, Vec, Vec]
 
 ZERO: Vec = (0.0, 0.0, 0.0)
 UP: Vec = (0.0, 0.0, 1.0)
-GRAVITY_M_S2 = 9.81
+GRAVITY_M_S2 = 9.81  # the accelerometer's bias absorbs the 0.3 % by which this varies over the Earth
 
 
 @kernel
@@ -192,11 +192,11 @@ def clamp(x: float, low: float, high: float) -> float:
 
 
 @kernel
-def follow(mean: float, value: float, dt: float, time_constant: float) -> float:
+def low_pass(mean: float, value: float, dt: float, time_constant: float) -> float:
     """One step of a first-order low-pass filter, stable for any dt."""
     return mean + (value - mean) * dt / (time_constant + dt)
 
 
 @kernel
-def follow_vec(mean: Floats, value: Vec, dt: float, time_constant: float) -> None:
+def low_pass_vec(mean: Floats, value: Vec, dt: float, time_constant: float) -> None:
     accumulate(mean, sub(value, vec(mean)), dt / (time_constant + dt))

@@ -9,82 +9,87 @@ from attennkf_ros.core.compiler.jit import kernel
 from attennkf_ros.core.compiler.records import Floats, Record, Vec3
 from attennkf_ros.core.maths import lie
 
-SPACING_S, MARKS = 0.0098, 512  # five seconds
+SPACING_S, CAPACITY = 0.0098, 512  # five seconds
 MAX_AHEAD_S = 0.1  # a prompt source may be ahead of a driver that bunches
 
 
-class Walk(Record):
-    """What learning needs to know of /odom beside its pose. The last two are running sums."""
+class Totals(Record):
+    """What online calibration needs to know of /odom beside its pose. The last two are running sums."""
 
     applied: Annotated[Floats, CONSTANTS]  # of the calibration
     slip_m2_s: float  # of the square of the feet's unreconciled speed
     rest_s: float
 
 
-class Mark(Record):
-    """/odom at one instant. Between two marks it may have erred by the difference of their doubts."""
+class OdomSample(Record):
+    """/odom at one instant. The sigma of the motion between two samples is the difference of their sums."""
 
     t: float
     position_odom: Vec3
     yaw: float
     up_body: Vec3
-    doubt_m: float
-    doubt_rad: float
+    sigma_sum_m: float
+    sigma_sum_rad: float
     trouble_s: float  # for which the status has not been OK
-    walk: Walk
+    totals: Totals
 
 
 class History(Record):
-    now: Mark
-    marks: Annotated[Sequence[Mark], MARKS]  # a ring
+    now: OdomSample
+    samples: Annotated[Sequence[OdomSample], CAPACITY]  # a ring
     count: int
     elapsed_s: float  # integrated since `now`, which several samples of one stamp may share
     unseen_m: float  # what the bound had at the last step
 
 
 @kernel
-def _copy_walk(source: Walk, target: Walk) -> None:
+def _copy_totals(source: Totals, target: Totals) -> None:
     for k in range(CONSTANTS):
         target.applied[k] = source.applied[k]
     target.slip_m2_s, target.rest_s = source.slip_m2_s, source.rest_s
 
 
 @kernel
-def copy(source: Mark, target: Mark) -> None:
-    target.t, target.yaw, target.doubt_m, target.doubt_rad = source.t, source.yaw, source.doubt_m, source.doubt_rad
+def copy(source: OdomSample, target: OdomSample) -> None:
+    target.t, target.yaw, target.sigma_sum_m, target.sigma_sum_rad = (
+        source.t,
+        source.yaw,
+        source.sigma_sum_m,
+        source.sigma_sum_rad,
+    )
     target.trouble_s = source.trouble_s
     lie.put(target.position_odom, lie.vec(source.position_odom))
     lie.put(target.up_body, lie.vec(source.up_body))
-    _copy_walk(source.walk, target.walk)
+    _copy_totals(source.totals, target.totals)
 
 
 @kernel
 def keep(history: History) -> None:
     """Remember `now`, if it is time to."""
-    since_s = history.now.t - history.marks[(history.count - 1) % MARKS].t
+    since_s = history.now.t - history.samples[(history.count - 1) % CAPACITY].t
     if since_s < 0:  # the clock has stepped back
         history.count = 0
     if since_s > SPACING_S or not history.count:
-        copy(history.now, history.marks[history.count % MARKS])
+        copy(history.now, history.samples[history.count % CAPACITY])
         history.count += 1
 
 
-def look_up(history: History, t: float, found: Mark) -> bool:
+def look_up(history: History, t: float, found: OdomSample) -> bool:
     """Interpolate to `t`. False if that is out of reach."""
-    kept = min(history.count, MARKS)
+    kept = min(history.count, CAPACITY)
     if not kept or t > history.now.t + MAX_AHEAD_S:
         return False
     newer, back = history.now, 1
     if t > newer.t:  # extrapolate, from far enough back to be steady
         back = min(kept, 5)
-    while (older := history.marks[(history.count - back) % MARKS]).t > t:
+    while (older := history.samples[(history.count - back) % CAPACITY]).t > t:
         newer, back = older, back + 1
         if back > kept:
             return False
     share = (t - older.t) / (newer.t - older.t) if newer.t > older.t else 1.0
     found.t, found.yaw = t, older.yaw + share * math.remainder(newer.yaw - older.yaw, math.tau)
     found.position_odom[:] = older.position_odom + share * (newer.position_odom - older.position_odom)
-    found.doubt_m = older.doubt_m + share * (newer.doubt_m - older.doubt_m)
-    found.doubt_rad = older.doubt_rad + share * (newer.doubt_rad - older.doubt_rad)
-    found.trouble_s, found.up_body, found.walk = newer.trouble_s, newer.up_body, newer.walk
+    found.sigma_sum_m = older.sigma_sum_m + share * (newer.sigma_sum_m - older.sigma_sum_m)
+    found.sigma_sum_rad = older.sigma_sum_rad + share * (newer.sigma_sum_rad - older.sigma_sum_rad)
+    found.trouble_s, found.up_body, found.totals = newer.trouble_s, newer.up_body, newer.totals
     return True

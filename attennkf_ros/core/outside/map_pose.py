@@ -1,4 +1,4 @@
-"""Between the estimate's row and the outside pose's filter: /odom goes in, and the pose in the map comes out."""
+"""Records /odom for the map alignment, and writes the base's pose in the map with its covariance."""
 
 import math
 
@@ -8,11 +8,11 @@ from attennkf_ros.core.compiler.jit import kernel
 from attennkf_ros.core.maths import lie
 from attennkf_ros.core.maths.lie import Mat, vec_at
 from attennkf_ros.core.output import CORRECTED, DIAGONAL, MAP, POSE_COVARIANCE, TWIST_COVARIANCE, Row
-from attennkf_ros.core.outside import history, placement
-from attennkf_ros.core.outside.placement import Outside
+from attennkf_ros.core.outside import alignment, history
+from attennkf_ros.core.outside.alignment import Outside
 from attennkf_ros.core.trust.bound import Bound
 
-UNSEEN_RAD_PER_M = 1.0
+UNSEEN_RAD_PER_M = 1.0  # a robot that is carried for a few metres may face any way
 
 
 @kernel
@@ -22,17 +22,17 @@ def _rotation(row: Row) -> Mat:
 
 
 @kernel
-def _note_walk(walk: history.Walk, constants: Calibration, miss_m_s: float, dt: float) -> None:
+def _add_to_totals(totals: history.Totals, constants: Calibration, innovation_m_s: float, dt: float) -> None:
     for which in range(CONSTANTS):
-        walk.applied[which] = calibration.applied(constants, which)
-    walk.slip_m2_s += miss_m_s**2 * dt
+        totals.applied[which] = calibration.applied(constants, which)
+    totals.slip_m2_s += innovation_m_s**2 * dt
     if constants.feet_planted:
-        walk.rest_s += dt
+        totals.rest_s += dt
 
 
 @kernel
 def remember(outside: Outside, row: Row, bound: Bound, constants: Calibration, at_rest: bool) -> None:
-    """Take the row's /odom. Its doubts grow with the velocity's sigma and the gyro's, and with unseen motion."""
+    """Take the row's /odom. Its summed sigmas grow with the velocity's sigma and the gyro's, and with unseen motion."""
     past = outside.history
     now, unseen_m = past.now, max(bound.unseen_m - past.unseen_m, 0.0)
     dt, past.elapsed_s = past.elapsed_s, 0.0
@@ -43,10 +43,12 @@ def remember(outside: Outside, row: Row, bound: Bound, constants: Calibration, a
     speed_sigma = math.sqrt(max(row[CORRECTED + TWIST_COVARIANCE], row[CORRECTED + TWIST_COVARIANCE + DIAGONAL]))
     yaw_rad_s = abs(row[CORRECTED + output.ANGULAR + 2])
     turn_sigma = constants.constants[YAW_BIAS].sigma + constants.constants[GYRO_SCALE].sigma * yaw_rad_s
-    now.doubt_m += unseen_m + speed_sigma * dt * (not at_rest)
-    now.doubt_rad += UNSEEN_RAD_PER_M * unseen_m + turn_sigma * dt * (not at_rest)
-    now.trouble_s += dt * (row[output.FLAGS] != 0 and row[output.FLAGS] != flags.GYRO_SCALE)
-    _note_walk(now.walk, constants, bound.miss_m_s, dt)
+    moving_s = 0.0 if at_rest else dt
+    now.sigma_sum_m += unseen_m + speed_sigma * moving_s
+    now.sigma_sum_rad += UNSEEN_RAD_PER_M * unseen_m + turn_sigma * moving_s
+    if row[output.FLAGS] != 0 and row[output.FLAGS] != flags.GYRO_SCALE:
+        now.trouble_s += dt
+    _add_to_totals(now.totals, constants, bound.innovation_m_s, dt)
     history.keep(past)
 
 
@@ -60,8 +62,8 @@ def _write_covariance(row: Row, first: int, level: Mat, to_map: Mat) -> None:
 @kernel
 def write(outside: Outside, row: Row) -> None:
     """The twist, and the roll and pitch against gravity, are /odom's."""
-    placement.carry(outside.fused, outside.history.now, outside.now)
-    (yaw, yaw_variance), to_map = placement.yaw_and_variance(outside.now), lie.mat(outside.level_to_map)
+    alignment.carry(outside.fused, outside.history.now, outside.now)
+    (yaw, yaw_variance), to_map = alignment.yaw_and_variance(outside.now), lie.mat(outside.level_to_map)
     turn, P, ours = lie.compose(to_map, lie.exp((0.0, 0.0, yaw))), outside.now.P, CORRECTED + POSE_COVARIANCE
     velocity, spin = vec_at(row, CORRECTED + output.VELOCITY_WORLD), vec_at(row, CORRECTED + output.ANGULAR)
     rotation, position = lie.compose(turn, _rotation(row)), lie.rotate(to_map, vec_at(outside.now.x, 0))

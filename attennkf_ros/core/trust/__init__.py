@@ -1,1 +1,1 @@
-"""How far an estimate can be trusted: the legs as a witness against the IMU, the bound, and the status."""
+"""How far an estimate can be trusted: consistency checks, the error bound, and the status."""

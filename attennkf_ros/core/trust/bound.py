@@ -17,12 +17,12 @@ from attennkf_ros.core.ground import slope
 from attennkf_ros.core.ground.stance import Stance
 from attennkf_ros.core.maths import lie
 from attennkf_ros.core.maths.lie import Mat, Vec, vec
-from attennkf_ros.core.trust.witness import TURN_MEMORY_S, Witness
+from attennkf_ros.core.trust.consistency import TURN_MEMORY_S, ConsistencyCheck
 
 # These were sized so that healthy simulated and recorded walks stay inside three sigmas (`attennkf faults`).
 CRAB_SIGMA = 0.012  # of the displacement, in any direction
 FILTER_DRIFT_SHARE = 0.025  # of the speed, where no network says better
-DRIFT_PER_MISS = 0.2  # of the feet's unreconciled speed
+DRIFT_PER_INNOVATION = 0.2  # of the feet's unreconciled speed
 SLIP_MEMORY_S = 2.5  # for how long horizontal drift keeps its direction
 PLANE_SHARE = 0.6  # of the vertical drift that the plane of the feet shows and nothing removes
 USUAL_OFFSET = 0.015  # slope of a healthy robot's feet against level ground
@@ -41,7 +41,7 @@ class Effect(Record):
     recent: Vec3  # per unit of the constant
     settled: Vec3  # before that: one sigma, as it was then
     known: Vec3  # by the values that have since been revised
-    applied: float  # in the last frame
+    applied: float  # in the last window
 
 
 class Drift(Record):
@@ -55,14 +55,14 @@ class Drift(Record):
 class Bound(Record):
     effects: Annotated[Sequence[Effect], CONSTANTS]
     since_rest: Vec3  # the effect of a unit of yaw bias since the feet last stayed planted
-    rested: bool  # in the last frame
+    rested: bool  # in the last window
     covariance: Annotated[Floats, 3, 3]  # of x, y and yaw, from the effects
     raw: Drift
     corrected: Drift
     displacement_world: Vec3
     unseen_m: float  # motion that the pose does not show
     unseen_rad: Vec3  # likewise a turn, and what that has done to x and y
-    miss_m_s: float
+    innovation_m_s: float
 
 
 @kernel
@@ -95,7 +95,7 @@ def _sum_effects(bound: Bound, constants: Calibration) -> None:
 
 @kernel
 def add_walking(bound: Bound, constants: Calibration, stance: Stance, heading: Mat) -> None:
-    """Take one frame's turning and travel."""
+    """Take one window's turning and travel."""
     dt = stance.span_s
     moved_world = lie.scale(lie.rotate(heading, vec(stance.velocity)), dt)
     lie.accumulate(bound.displacement_world, moved_world, 1.0)
@@ -119,11 +119,11 @@ def add_walking(bound: Bound, constants: Calibration, stance: Stance, heading: M
 
 @kernel
 def add_rest(bound: Bound, constants: Calibration) -> None:
-    """Take one frame on planted feet. They measure the yaw bias, and so show what it did since they last could."""
+    """Take one window on planted feet. They measure the yaw bias, and so show what it did since they last could."""
     effect, applied = bound.effects[YAW_BIAS], calibration.applied(constants, YAW_BIAS)
     _settle(effect, constants.constants[YAW_BIAS].sigma, 1.0)
     lie.accumulate(effect.known, vec(bound.since_rest), applied - effect.applied)
-    effect.applied, bound.miss_m_s, bound.rested = applied, 0.0, True
+    effect.applied, bound.innovation_m_s, bound.rested = applied, 0.0, True
     _sum_effects(bound, constants)
 
 
@@ -136,14 +136,17 @@ def _drift(drift: Drift, horizontal_m_s: float, vertical_m_s: float, dt: float) 
 
 @kernel
 def add_slip(
-    bound: Bound, witness: Witness, stance: Stance, plane_m_s: float, learned_m_s: Vec, confidence: float
+    bound: Bound, check: ConsistencyCheck, stance: Stance, plane_m_s: float, learned_m_s: Vec, confidence: float
 ) -> None:
-    """Take one frame's drift. `plane_m_s` is what the feet's plane shows, and `learned_m_s` AttenNC's sigmas."""
-    dt, state, (forward, left, _) = stance.span_s, witness.slope.x, vec(stance.velocity)
-    bound.miss_m_s = math.sqrt(witness.miss_m2_s2)
+    """Take one window's drift. `plane_m_s` is what the feet's plane shows, and `learned_m_s` AttenNC's sigmas."""
+    dt, state, (forward, left, _) = stance.span_s, check.slope.x, vec(stance.velocity)
+    bound.innovation_m_s = math.sqrt(check.innovation_m2_s2)
     offset_m_s = abs(state[slope.OFFSET] * forward + state[slope.OFFSET + 1] * left)
     tilted_m_s = OFFSET_SHARE * max(offset_m_s - USUAL_OFFSET * math.hypot(forward, left), 0.0)
-    own_m_s, missed_m_s = FILTER_DRIFT_SHARE * lie.norm(vec(stance.velocity)), DRIFT_PER_MISS * bound.miss_m_s
+    own_m_s, missed_m_s = (
+        FILTER_DRIFT_SHARE * lie.norm(vec(stance.velocity)),
+        DRIFT_PER_INNOVATION * bound.innovation_m_s,
+    )
     own_vertical_m_s = math.hypot(own_m_s, PLANE_SHARE * plane_m_s)
     _drift(bound.raw, math.hypot(own_m_s, missed_m_s), math.hypot(own_vertical_m_s, tilted_m_s), dt)
     horizontal_m_s = own_m_s + confidence * (max(learned_m_s[0], learned_m_s[1]) - own_m_s)

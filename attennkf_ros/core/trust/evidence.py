@@ -1,4 +1,4 @@
-"""The one consistency test: is a fitted quantity further from its healthy value than its own uncertainty allows?"""
+"""Recursive least squares, and the test that raises a fault: |deviation| > RAISE_SIGMAS * hypot(error, tolerance)."""
 
 import math
 from typing import Annotated
@@ -6,10 +6,10 @@ from typing import Annotated
 from attennkf_ros.core.compiler.jit import kernel
 from attennkf_ros.core.compiler.records import Floats, Record
 
-RAISE_SIGMAS = 3.5
-CLEAR_SIGMAS = 1.5
+RAISE_SIGMAS = 3.5  # once in 2000 for Gaussian errors
+CLEAR_SIGMAS = 1.5  # far enough below that for a verdict not to flap
 CORRELATED_S = 0.04  # a leg's errors last about this long
-MIN_EVIDENCE_S = 0.2
+MIN_EVIDENCE_S = 0.2  # one stance
 
 
 class Regression(Record):

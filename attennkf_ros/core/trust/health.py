@@ -1,4 +1,4 @@
-"""Troubles that need no witness: input that is frozen, stuck, late or missing, and a filter that is lost."""
+"""Status flags for input that is frozen, stuck, late or missing, and for an InEKF that has diverged."""
 
 from typing import Annotated
 
@@ -14,19 +14,20 @@ from attennkf_ros.core.intake.guard import Guard
 from attennkf_ros.core.maths import lie
 from attennkf_ros.core.maths.lie import vec
 
-SETTLE_S = 0.5
-LATE_S, CAUGHT_UP_S = 0.4, 0.1
-NO_CONTACT_S, LOST_CONTACT_S = 0.3, 2.0
+SETTLE_S = 0.5  # a stride or more, in which the legs correct tilt and velocity
+LATE_S, CAUGHT_UP_S = 0.4, 0.1  # a stride; and far enough below that for the status not to flap
+NO_CONTACT_S, LOST_CONTACT_S = 0.3, 2.0  # longer than a gait's flight; and as long as the IMU alone is of use
 LONGEST_FLIGHT_S = 0.7  # a jump of 0.6 m. After longer, the robot has been carried.
 LONGEST_AIRBORNE_S = 2.5  # that is remembered, so that the status is OK about 0.7 s after landing
 LANDING_RATE = 3.0  # how much faster contact undoes it: no gait flies for three quarters of the time
-MAX_VELOCITY_SIGMA_M_S = 0.5
-NETWORK_FAILED_S = 1.0
-MAX_DROP_SHARE, MAX_DROPS_IN_A_ROW = 0.2, 25
+MAX_VELOCITY_SIGMA_M_S = 0.5  # as large as a walking speed
+NETWORK_FAILED_S = 1.0  # so that /odom_status, at 1 Hz, shows it
+MAX_DROP_SHARE, MAX_DROPS_IN_A_ROW = 0.2, 25  # the latter is 50 ms at 500 Hz
+# The times are well beyond Unitree's slowest refresh of 20 ms, and the speed beyond a standing robot's sway.
 REPEATING_S, FROZEN_AT_REST_S, MOVING_M_S = 0.25, 1.0, 0.1
 IMU_CHANNELS, CHANNELS = sample.Q - sample.GYRO, sample.DQ - sample.GYRO  # the IMU's, then the joint angles too
-IMU_STUCK_S, JOINT_STUCK_S = 0.3, 0.6
-NOISY_S, NOISY_GYRO_CHANGE, NOISY_ACCEL_CHANGE = 1.0, 1e-5, 1e-2
+IMU_STUCK_S, JOINT_STUCK_S = 0.3, 0.6  # one and two strides of a fast trot
+NOISY_S, NOISY_GYRO_CHANGE, NOISY_ACCEL_CHANGE = 1.0, 1e-5, 1e-2  # mean squares of change that any real IMU exceeds
 
 
 class Health(Record):
@@ -57,14 +58,18 @@ def watch_for_freeze(health: Health, guard: Guard, body: Body, ekf: inekf.Filter
 
 @kernel
 def watch_for_stuck(health: Health, body: Body, rest: Rest, row: sample.Row, dt: float) -> None:
-    health.noisy_s += dt * (body.gyro_change > NOISY_GYRO_CHANGE or body.accel_change > NOISY_ACCEL_CHANGE)
+    if body.gyro_change > NOISY_GYRO_CHANGE or body.accel_change > NOISY_ACCEL_CHANGE:
+        health.noisy_s += dt
     health.stuck = 0
     for k in range(CHANNELS):
         value, is_joint = row[sample.GYRO + k], k >= IMU_CHANNELS
         should_change = rest.leg_motion_m_s > LEGS_MOVE_M_S and (
             not is_joint or rest.trunk_motion_m_s > TRUNK_MOVES_M_S
         )
-        health.stuck_s[k] = health.stuck_s[k] + dt * should_change if value == health.last_values[k] else 0.0
+        if value != health.last_values[k]:
+            health.stuck_s[k] = 0.0
+        elif should_change:
+            health.stuck_s[k] += dt
         health.last_values[k] = value
         if health.stuck_s[k] > (JOINT_STUCK_S if is_joint else IMU_STUCK_S) and health.noisy_s > NOISY_S:
             health.stuck |= flags.JOINT_STUCK if is_joint else flags.IMU_STUCK
@@ -84,25 +89,25 @@ def count_time(health: Health, feet: Feet, unloaded: bool, lag_s: float, network
 @kernel
 def input_flags(guard: Guard, body: Body) -> int:
     return (
-        flags.BAD_SAMPLES * (guard.drop_share > MAX_DROP_SHARE)
-        | flags.NO_SAMPLES * (guard.drops_in_a_row > MAX_DROPS_IN_A_ROW)
-        | flags.NO_JOINTS * (not body.legs_fresh and body.legs_dt > LOST_JOINTS_S)
+        (flags.BAD_SAMPLES if guard.drop_share > MAX_DROP_SHARE else 0)
+        | (flags.NO_SAMPLES if guard.drops_in_a_row > MAX_DROPS_IN_A_ROW else 0)
+        | (flags.NO_JOINTS if not body.legs_fresh and body.legs_dt > LOST_JOINTS_S else 0)
     )
 
 
 @kernel
 def running_flags(health: Health, guard: Guard, body: Body, ekf: inekf.Filter) -> int:
     """Those that need a filter which has started."""
-    doubtful = health.settle_s == 0 and inekf.velocity_variance(ekf) > MAX_VELOCITY_SIGMA_M_S**2
+    uncertain = health.settle_s == 0 and inekf.velocity_variance(ekf) > MAX_VELOCITY_SIGMA_M_S**2
     return (
         health.stuck
-        | flags.SETTLING * (health.settle_s > 0)
-        | flags.NO_CONTACT * (health.airborne_s > NO_CONTACT_S)
-        | flags.LATE_SAMPLES * health.late
-        | flags.NETWORK_FAILED * (health.network_failed_s > 0)
-        | flags.REPEATING * (guard.unchanged_s > REPEATING_S and _is_measured(guard, body))
-        | flags.FROZEN * health.frozen
-        | flags.FALLEN * (lie.mat(ekf.rotation)[2][2] < MAX_TILT_COSINE)
-        | flags.UPSIDE_DOWN * (lie.mat(ekf.rotation)[2][2] < -MAX_TILT_COSINE)
-        | flags.UNCERTAIN * (health.airborne_s > LOST_CONTACT_S or doubtful)
+        | (flags.SETTLING if health.settle_s > 0 else 0)
+        | (flags.NO_CONTACT if health.airborne_s > NO_CONTACT_S else 0)
+        | (flags.LATE_SAMPLES if health.late else 0)
+        | (flags.NETWORK_FAILED if health.network_failed_s > 0 else 0)
+        | (flags.REPEATING if guard.unchanged_s > REPEATING_S and _is_measured(guard, body) else 0)
+        | (flags.FROZEN if health.frozen else 0)
+        | (flags.FALLEN if lie.mat(ekf.rotation)[2][2] < MAX_TILT_COSINE else 0)
+        | (flags.UPSIDE_DOWN if lie.mat(ekf.rotation)[2][2] < -MAX_TILT_COSINE else 0)
+        | (flags.UNCERTAIN if health.airborne_s > LOST_CONTACT_S or uncertain else 0)
     )

@@ -33,7 +33,7 @@ _LINK = "Record on the robot or by cable, and stamp each sample when it is measu
 _SYMPTOMS = flags.LEGS_DISAGREE | flags.NO_CONTACT | flags.REPEATING | flags.UNCERTAIN  # other faults cause these too
 _REMEDIES = {
     flags.LEGS_DISAGREE: f"Check `robot`, the joints' order and the gyro's unit. {_FINE_TUNE}",
-    flags.NO_CONTACT | flags.RIDING | flags.UNCERTAIN: "If the robot was lifted or moved, set its pose afterwards.",
+    flags.NO_CONTACT | flags.CARRIED | flags.UNCERTAIN: "If the robot was lifted or moved, set its pose afterwards.",
     flags.NETWORK_FAILED: "Check `compensator_model` and `contact_model`.",
     flags.REPEATING | flags.FROZEN: "Check the driver's link to the robot.",
     flags.LATE_SAMPLES: _LINK,

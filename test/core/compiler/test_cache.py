@@ -11,11 +11,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
-import numpy as np
 import pytest
 
 from attennkf_ros.core import flags, sample, step
-from attennkf_ros.core.compiler import ahead, cache, sources
+from attennkf_ros.core.compiler import cache, sources
 
 FILES = {
     "__init__.py": "from tiny.report import TITLE",
@@ -40,16 +39,6 @@ from .near import NEAR
 @entry
 def step(x):
     return x + flags.FLAG + tiny.dotted.DOTTED + callee() + EXPORTED + SIZE + NEAR
-""",
-    "pair.py": """
-from attennkf_ros.core.compiler.jit import entry
-from tiny.callee import callee
-@entry
-def first(states):
-    return states[0].count + callee()
-@entry
-def second(states):
-    return states[0].count - callee()
 """,
 }
 COMPILED, LOADED = (6, "compiled"), (6, "loaded")
@@ -244,13 +233,9 @@ def test_an_empty_chosen_folder_gives_a_true_first_start(top, monkeypatch):
     assert [start(), start()] == [COMPILED, LOADED]
 
 
-@pytest.mark.parametrize("helper", ["works", "fails", "is absent", "has no core"])
-def test_a_helper_process_compiles_the_second_entry_if_it_can(top, monkeypatch, helper):
-    monkeypatch.setattr(ahead, "_cores", lambda: 1 if helper == "has no core" else 2)
-    monkeypatch.setattr(ahead, "PATIENCE", 1e4)  # these entries compile sooner than Python starts
-    executables = {"fails": shutil.which("false"), "is absent": str(top / "python")}
-    monkeypatch.setattr(sys, "executable", executables.get(helper, sys.executable))
-    pair, states = importlib.import_module("tiny.pair"), np.array([(5,)], np.dtype([("count", int)], align=True))
-    first, second = ahead.compiled([pair.first, pair.second], states)
-    assert (first(states), second(states)) == (6, 4)
-    assert not pair.first.stats.cache_hits and bool(pair.second.stats.cache_hits) == (helper == "works")
+@pytest.mark.parametrize(
+    "name", ["compiler.CompileResult._rebuild", "compiler.CompileResult._reduce", "codegen.JITCPUCodegen.magic_tuple"]
+)
+def test_a_change_in_numbas_internals_costs_only_a_compilation(top, monkeypatch, name):
+    monkeypatch.setattr(f"numba.core.{name}", None)
+    assert [start(), start()] == [COMPILED, COMPILED]

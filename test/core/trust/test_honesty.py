@@ -21,7 +21,7 @@ from attennkf_ros.tools.scoring.metrics import fit_marker
 from attennkf_ros.tools.trajectory import Trajectory
 
 CELLS = [("trot", 0.3), ("trot", 0.6), ("trot", 1.0), ("walk", 0.3), ("pace", 0.6), ("bound", 0.6)]
-# A pace or a bound stands on feet of one side or one end, which are poor witnesses of turning.
+# A pace or a bound stands on feet of one side or one end, which show turning poorly.
 DIAGONAL_CELLS, NEED_A_DIAGONAL_GAIT = 4, ("gyro at half scale", "gyro at four fifths", "left and right legs swapped")
 # The gyro's faults are too small to name. A bounding robot shows a reversed IMU only after four seconds.
 WRONG_SHARE = {"gyro 5 % low": 0.1, "gyro 15 % high": 0.1, "IMU yawed by 180 degrees": 0.07}

@@ -1,7 +1,7 @@
-"""One leg that stands unlike the other three, as it does if a joint's zero is off by a turn of its motor.
+"""Finds one leg that stands unlike the other three, as it does if a joint's zero is off by a turn of its motor.
 
-Each foot's mean place is taken from its own hip, and mirrored left to right. On any gait or ground at least
-one other leg has nearly the same. A motor's turn is 0.66 or 0.99 rad on a Go1, which moves a foot by 0.13 m or more.
+Each foot's mean position is taken from its own hip in the heading frame, and mirrored left to right. On any gait or
+ground, at least one other leg has nearly the same. A Go1 motor's turn is 0.66 or 0.99 rad, or 0.13 m at the foot.
 """
 
 import math
@@ -19,20 +19,20 @@ LEAST_S = 0.9  # of stepping, before a verdict
 RAISE_M, CLEAR_M = 0.09, 0.06  # at size 1. Healthy simulated and recorded legs stay within the latter.
 
 
-class LegCheck(Record):
+class JointZeroCheck(Record):
     places: Annotated[Floats, 4, 3]
     seen_s: float
     odd_leg: int  # one more than its index, or zero
 
 
 @kernel
-def observe(check: LegCheck, stance: Stance, geometry: Geometry) -> None:
-    """Take a frame in which the robot steps."""
+def observe(check: JointZeroCheck, stance: Stance, geometry: Geometry) -> None:
+    """Take a window in which the robot steps."""
     memory_s, check.seen_s = min(check.seen_s, MEMORY_S), check.seen_s + stance.span_s
     for leg in range(4):
         hip = sub(vec(geometry.legs[leg].links[0]), vec(geometry.middle))
         x, y, z = sub(vec(stance.feet[leg].position), hip)
-        lie.follow_vec(check.places[leg], (x, LEFT[leg] * y, z), stance.span_s, memory_s)
+        lie.low_pass_vec(check.places[leg], (x, LEFT[leg] * y, z), stance.span_s, memory_s)
     worst_m, worst = 0.0, 0
     for leg in range(4):
         nearest_m = math.inf

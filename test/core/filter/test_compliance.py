@@ -37,7 +37,7 @@ def test_the_measured_give_is_the_planted_one_whatever_the_force_unit(springy):
         rows, estimator = sample.without(springy[0], "tau"), Estimator(compensate=False)
         rows[:, sample.SLICES["force"]] *= unit
         estimator.run(rows)
-        found.append(estimator.state.give.m_per_n.copy())
+        found.append(estimator.state.compliance.m_per_n.copy())
     np.testing.assert_allclose(*found, atol=1e-8)
     assert found[0][4] + 0.5 * found[0][5] == pytest.approx(GIVE_M_PER_N, rel=0.5)
 
