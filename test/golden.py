@@ -16,8 +16,8 @@ def summary(values):
     return [values.mean(), values.std(), np.abs(np.diff(values, axis=0)).mean()]
 
 
-def departures(name, summaries, tolerance, record):
-    """The recorded keys that have gone, or moved by more than `tolerance` of their size.
+def departures(name, summaries, tolerance, record, least=1e-6):
+    """The recorded keys that have gone, or moved by more than `tolerance` of their size and more than `least`.
 
     With `record`, an absent file is written. One that exists is never replaced.
     """
@@ -30,5 +30,5 @@ def departures(name, summaries, tolerance, record):
         key
         for key, (mean, spread, change) in json.loads(path.read_text()).items()
         if key not in summaries
-        or not np.allclose(summaries[key], (mean, spread, change), tolerance, tolerance * np.r_[spread, 0, 0] + 1e-6)
+        or not np.allclose(summaries[key], (mean, spread, change), tolerance, tolerance * np.r_[spread, 0, 0] + least)
     ]
