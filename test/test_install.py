@@ -48,9 +48,9 @@ def test_a_library_that_is_too_old_is_refused_in_one_line(tmp_path, name, versio
     call(sys.executable, "-c", "try: import attennkf_ros\nexcept ImportError: pass", **options)
 
 
-def test_the_readme_and_the_check_on_import_keep_to_the_bounds_of_setup_py():
+def test_the_install_page_and_the_check_on_import_keep_to_the_bounds_of_setup_py():
     declared, shown = (
-        dict(re.findall(r'"(\w+)>=([\d.]+)"', (ROOT / name).read_text())) for name in ("setup.py", "README.md")
+        dict(re.findall(r'"(\w+)>=([\d.]+)"', (ROOT / name).read_text())) for name in ("setup.py", "docs/install.md")
     )
     assert "numba" in shown and shown.items() <= OLDEST.items() <= declared.items()
 

@@ -13,12 +13,12 @@ from attennkf_ros.inputs import wire
 
 RESTART_S = 1.0  # longer than a pause of Wi-Fi
 PROOF = 3  # joint stamps that only one of two IMUs shares
-RECENT = 256
-MAX_STRANGERS = 8
+RECENT = 256  # stamps: half a second at 500 Hz
+MAX_OTHER_IMUS = 8  # bounds the memory that garbage frame names can fill
 
 
 @dataclass
-class _Stranger:
+class _OtherImu:
     first_t: float
     our_count: int  # when it was first heard
     stamps: deque[float] = field(default_factory=lambda: deque(maxlen=RECENT))
@@ -33,7 +33,7 @@ class ImuFrames:
     def reset(self) -> None:
         self._frame, self._count = b"", 0
         self._stamps: deque[float] = deque(maxlen=RECENT)
-        self._strangers: dict[bytes, _Stranger] = {}
+        self._others: dict[bytes, _OtherImu] = {}
         self.refusal, self.ambiguous = "", False
 
     @property
@@ -54,25 +54,25 @@ class ImuFrames:
     def challenge(self, data: bytes, t: float, joint_t: float) -> bool:
         """True if this message's IMU is used from now on; if not, `refusal` says why. `joint_t` is a recent stamp."""
         frame = wire.frame_field(data)
-        if frame not in self._strangers:
-            if len(self._strangers) == MAX_STRANGERS:
-                self._strangers.popitem()
-            self._strangers[frame] = _Stranger(t, self._count)
-        stranger = self._strangers[frame]
-        stranger.stamps.append(t)
-        if joint_t != stranger.joint_t:
-            stranger.joint_t = joint_t
-            lead = stranger.lead + (joint_t in stranger.stamps) - (joint_t in self._stamps)
-            stranger.lead = max(lead, -PROOF)
-        restarted = stranger.our_count == self._count and abs(t - stranger.first_t) > RESTART_S
-        if restarted or stranger.lead >= PROOF:
-            del self._strangers[frame]
+        if frame not in self._others:
+            if len(self._others) == MAX_OTHER_IMUS:
+                self._others.popitem()
+            self._others[frame] = _OtherImu(t, self._count)
+        other = self._others[frame]
+        other.stamps.append(t)
+        if joint_t != other.joint_t:
+            other.joint_t = joint_t
+            lead = other.lead + (joint_t in other.stamps) - (joint_t in self._stamps)
+            other.lead = max(lead, -PROOF)
+        restarted = other.our_count == self._count and abs(t - other.first_t) > RESTART_S
+        if restarted or other.lead >= PROOF:
+            del self._others[frame]
             if not restarted:
-                self._strangers[self._frame] = _Stranger(t, -1, lead=-PROOF)
-            self._frame, self._stamps, self._count = frame, stranger.stamps, self._count + 1
+                self._others[self._frame] = _OtherImu(t, -1, lead=-PROOF)
+            self._frame, self._stamps, self._count = frame, other.stamps, self._count + 1
             self.refusal, self.ambiguous = "", False
             return True
-        self.ambiguous = stranger.lead > -PROOF
+        self.ambiguous = other.lead > -PROOF
         theirs, ours = wire.frame_name(frame), wire.frame_name(self._frame)
         self.refusal = f"a second IMU, frame_id {theirs!r}, is ignored in favour of {ours!r}: use two topics"
         return False

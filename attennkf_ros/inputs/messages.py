@@ -14,7 +14,7 @@ from attennkf_ros.inputs.pairing import Pairer
 from attennkf_ros.inputs.robot_clock import RobotClock
 from attennkf_ros.inputs.rows import filler
 
-MAX_CAUSES = 16
+MAX_CAUSES = 16  # bounds the memory and the diagnostics that garbage input can fill
 
 
 class MessageInput:

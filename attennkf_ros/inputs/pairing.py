@@ -10,11 +10,11 @@ from attennkf_ros.errors import LogError
 from attennkf_ros.inputs.rows import filler
 
 Values = Array | Sequence[float]
-MAX_QUEUED_JOINTS = 4096
+MAX_QUEUED_JOINTS = 4096  # 2 s at the highest rate, 2000 Hz
 MAX_WAIT_S = 0.05  # of sensor time, for joints that are due
-MAX_WAITING = 128
-AUXILIARY_TIMEOUT_S = 0.1
-SAME_STAMP_S = 2e-4
+MAX_WAITING = 128  # just over MAX_WAIT_S at 2000 Hz, in case the stamps stand still
+AUXILIARY_TIMEOUT_S = 0.1  # about half a stance of a trot
+SAME_STAMP_S = 2e-4  # under half the shortest sample period
 
 
 class Pairer:

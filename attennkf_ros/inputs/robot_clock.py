@@ -5,15 +5,15 @@ from collections import deque
 from statistics import median
 
 BLOCK_S = 0.1  # long enough to hold a sample that was not delayed
-MIN_BLOCKS, MAX_BLOCKS = 4, 80
+MIN_BLOCKS, MAX_BLOCKS = 4, 80  # 0.4 s, so that the first verdict precedes the first estimate; and 8 s
 SCATTER_S = 0.004  # of the least delay, from one block to another
 MAX_SLEW = 0.004  # how fast the stamps are pulled towards the host's clock
-MAX_DRIFT = 0.002
-PULL_S = 4.0
-STRAY_S = 0.015
-MAX_LATE_S = 1.0
-REORDERED_MS = 100
-STUCK_S = 0.05
+MAX_DRIFT = 0.002  # some twenty times the tolerance of a quartz clock
+PULL_S = 4.0  # time constant of that pull: half the record
+STRAY_S = 0.015  # several times the scatter of arrival over a cable
+MAX_LATE_S = 1.0  # the longest pause that the estimator bridges
+REORDERED_MS = 100  # a tick further back than this is a reboot
+STUCK_S = 0.05  # longer than a 50 Hz state is repeated
 
 
 class RobotClock:
@@ -92,7 +92,7 @@ class RobotClock:
     def description(self) -> str:
         """Which clock spaces the stamps, and why."""
         if self._following:
-            return "the robot's tick" + ", not yet checked" * (not self._agrees)
+            return "the robot's tick" if self._agrees else "the robot's tick, not yet checked"
         if not self._tick:
             return "arrival: there is no tick"
         rate_hz = 1000 * (1 - self._drift)

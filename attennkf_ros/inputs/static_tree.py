@@ -9,7 +9,7 @@ from attennkf_ros.core.maths.lie import from_quaternion
 from attennkf_ros.errors import LogError
 from attennkf_ros.inputs import wire
 
-MAX_OFFSET_M = 1e9
+MAX_OFFSET_M = 1e9  # beyond any frame on Earth, and far from overflow
 UNIT_TOLERANCE = 0.01  # of a quaternion's length, which people type with few digits
 
 

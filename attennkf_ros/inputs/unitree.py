@@ -15,7 +15,7 @@ DEFAULT_TOPICS = {
 }
 TAKEN_FOR_GO2 = "%s, so the go2 profile is used; for a B2 set robot to b2"
 WHEELED = "motors 12 to 15 turn, so this is a Go2W or another robot on wheels, which is not supported"
-TURNING_RAD_S = 0.2
+TURNING_RAD_S = 0.2  # 2 cm/s on a Go2W's wheel; a motor that is absent reads zero
 WHEEL_PROOF = 20  # samples in a row
 
 

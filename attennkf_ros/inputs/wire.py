@@ -14,9 +14,9 @@ from typing import Any
 from attennkf_ros.errors import LogError
 from attennkf_ros.inputs.joints import joint_indices
 
-PREFIX = b"\x00\x01\x00\x00"
+PREFIX = b"\x00\x01\x00\x00"  # the encapsulation header of little-endian CDR
 STAMP = slice(4, 12)
-MAX_JOINTS = 1000
+MAX_JOINTS = 1000  # beyond any robot, so a larger count is damage
 
 _HEADER, _COUNT = struct.Struct("<2s2xiII"), struct.Struct("<I")
 _IMU_VALUES = struct.Struct("<104x3d72x3d")  # skips the orientation and the covariances
@@ -240,7 +240,7 @@ class PathWriter:
 
     def write(self, stamp: bytes, positions: Collection[Sequence[float]]) -> bytes:
         poses = self._other.join([_POSE.pack(x, y, z, 0, 0, 0, 1) for x, y, z in positions])
-        return b"".join((PREFIX, stamp, self._frame, _COUNT.pack(len(positions)), self._first * bool(poses), poses))
+        return b"".join((PREFIX, stamp, self._frame, _COUNT.pack(len(positions)), self._first if poses else b"", poses))
 
 
 class ImuWriter:

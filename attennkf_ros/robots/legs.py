@@ -12,7 +12,7 @@ from attennkf_ros.core.maths.lie import Vec
 
 DIMENSIONS = ("hip_x", "hip_y", "thigh_offset", "thigh_length", "calf_length")
 ANY_ANGLE_RAD = (-2 * math.pi, 2 * math.pi)
-UNITREE_RANGES_RAD = ((-1.7, 1.7), ANY_ANGLE_RAD, (-3.2, -0.2))
+UNITREE_RANGES_RAD = ((-1.7, 1.7), ANY_ANGLE_RAD, (-3.2, -0.2))  # the profiles' joint limits, with a margin
 
 
 @dataclass(frozen=True)

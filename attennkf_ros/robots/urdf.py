@@ -17,12 +17,12 @@ from attennkf_ros.robots.mounting import mounting_of
 from attennkf_ros.robots.urdf_tree import Link, numbers, origin, read_tree
 
 ROBOT_DESCRIPTION = "robot_description"  # as the `urdf` setting, it sends the node to that parameter or topic
-MAX_BYTES = 5_000_000
+MAX_BYTES = 5_000_000  # 80 times the Go1's URDF
 BASE_NAMES, IMU_NAMES = ("base_link", "base"), ("imu_link", "imu")  # preferred in this order
 HINGES = ("revolute", "continuous")
 LIMIT_MARGIN_RAD = 0.5  # real joints overshoot their limits, above all when the robot lies folded
-LEAST_CALF_M, LEAST_HIP_SPREAD_M = 0.02, 0.005
-PARALLEL_COSINE = 0.99
+LEAST_CALF_M, LEAST_HIP_SPREAD_M = 0.02, 0.005  # smaller than any real robot has
+PARALLEL_COSINE = 0.99  # 8 degrees
 NO_IMU = "no link on the trunk is named imu, so the IMU is taken to be at the base"
 _FOOT = re.compile("foot|toe", re.IGNORECASE)
 _IMU = re.compile("(?<![a-z])imu|imu(?![a-z])", re.IGNORECASE)
@@ -65,7 +65,7 @@ def _flaw(limb: Joints) -> str:
             return f"{link.joint_name} mimics another joint"
         if len(link.moving_children()) > 1:
             return f"the limb branches after {link.joint_name}"
-    return f"the limb from {limb[0].joint_name} has {len(limb)}" * (len(limb) != 3)
+    return f"the limb from {limb[0].joint_name} has {len(limb)}" if len(limb) != 3 else ""
 
 
 def _trunk_and_legs(root: Link) -> tuple[list[Link], list[Joints]]:
@@ -78,7 +78,9 @@ def _trunk_and_legs(root: Link) -> tuple[list[Link], list[Joints]]:
     if len(legs) != len(LEGS):
         names = ", ".join(leg[0].joint_name for leg in legs[:8])
         reason = f"they start at {names}" if len(legs) > len(LEGS) else "; ".join([*filter(None, flaws)][:1])
-        raise ConfigError(f"it has {len(legs)} legs of three revolute joints, not 4" + f": {reason}" * bool(reason))
+        raise ConfigError(
+            f"it has {len(legs)} legs of three revolute joints, not 4" + (f": {reason}" if reason else "")
+        )
     return root.body(), legs
 
 

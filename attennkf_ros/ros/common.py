@@ -18,7 +18,7 @@ from attennkf_ros.inputs.wire import split_stamp
 
 # Best effort matches every driver. The depth holds half a second at 2000 Hz, so a stall loses nothing.
 SENSOR_QOS = QoSProfile(depth=1000, reliability=ReliabilityPolicy.BEST_EFFORT)
-OUTPUT_QOS = QoSProfile(depth=200)
+OUTPUT_QOS = QoSProfile(depth=200)  # 0.4 s at 500 Hz, for a reliable reader that stalls
 LATCHED_QOS = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 

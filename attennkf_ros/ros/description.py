@@ -11,7 +11,7 @@ from attennkf_ros.errors import ConfigError
 from attennkf_ros.robots.urdf import ROBOT_DESCRIPTION, is_xml
 from attennkf_ros.ros.common import LATCHED_QOS, Running, Stopped
 
-POLL_S, FIRST_REMINDER_S, REMINDER_S = 0.1, 2.0, 10.0
+POLL_S, FIRST_REMINDER_S, REMINDER_S = 0.1, 2.0, 10.0  # a bring-up usually shares its URDF within 2 s
 
 
 def _await_topic(node: Node, running: Running) -> str:

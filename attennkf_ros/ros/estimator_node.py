@@ -30,10 +30,10 @@ from attennkf_ros.ros.static_frames import StaticFrames
 from attennkf_ros.ros.visuals import Visuals
 from attennkf_ros.status import Status, status_of
 
-SERVICE_PERIOD_S = 0.02
-GRAPH_PERIOD_S = 0.2
-DIAGNOSTICS_PERIOD_S = 1.0
-LISTEN_FIRST_S = 1.0
+SERVICE_PERIOD_S = 0.02  # 50 Hz, the usual rate of a SLAM package's map transform
+GRAPH_PERIOD_S = 0.2  # graph queries are too dear to make more often
+DIAGNOSTICS_PERIOD_S = 1.0  # diagnostic_updater's default
+LISTEN_FIRST_S = 1.0  # enough to hear any odometry of 1 Hz or more
 UNMOVED = 0.05  # m or rad from the start
 SLIGHT_TURN_RAD = 0.1  # of the IMU's mounting, which the running filter absorbs
 
@@ -165,13 +165,13 @@ class EstimatorNode:
         return self._flags < 0 or bool(int(self._flags) & STARTING)
 
     def _awaited(self) -> list[str]:
-        silent = [f"samples on {self._source.subscriptions[0].topic_name}"] * self._stale
+        silent = [f"samples on {self._source.subscriptions[0].topic_name}"] if self._stale else []
         return silent + self._source.awaited()
 
     def _report(self) -> None:
         status, reasons = status_of(int(self._flags)), [self._estimator.problem]
         if self._stale:
-            status, reasons = Status.INVALID, ["stale input", *reasons[: bool(self._estimator.dropped)]]
+            status, reasons = Status.INVALID, ["stale input", *(reasons if self._estimator.dropped else [])]
         elif self._behind:
             status, reasons = Status.INVALID, ["the estimator is behind its input"]
         elif self._skewed_s > 2 * GRAPH_PERIOD_S and status != Status.INVALID:
@@ -250,7 +250,7 @@ class EstimatorNode:
                 self._diagnose()
             if self._outside:  # before a set_pose can part /odom from the estimate that was sent
                 self._outside.serve()
-            if self._requests.urgent or now >= graph_due:  # a look at them all costs as much as a sample
+            if self._requests.urgent or now >= graph_due:  # a look at them all costs half as much as a sample
                 self._requests.serve()
             self._outputs.count_subscribers()
             if self._starting:  # so that the first estimate already has the mounting

@@ -6,9 +6,9 @@ from collections import deque
 from collections.abc import Callable
 from statistics import median_low
 
-UNCHECKED_SHARE = 0.4  # of the limit; a look at the queue for every sample would cost too much
+UNCHECKED_SHARE = 0.25  # of the limit; a look at the queue for every sample would cost too much
 PACE_SPAN_S = 0.1  # of the input's time
-MAX_SLOWDOWN = 100.0
+MAX_SLOWDOWN = 100.0  # so that a stopped simulator is reported within 8 s at the default sensor_timeout
 
 
 class Backlog:

@@ -94,7 +94,7 @@ def _other_settings(given: Mapping[str, str]) -> dict[str, Any]:
 
 
 def _unknown_arguments(names: Iterable[str]) -> list[str]:
-    """A note for each. A slip of the pen is an error instead."""
+    """A note for each. A likely misspelling is an error instead."""
     unknown = [name for name in names if name not in ARGUMENTS]
     for name in unknown:
         if meant := meant_by(name, ARGUMENTS):

@@ -1,7 +1,9 @@
 """RViz markers for the robot, its status, its slip and its uncertainty."""
 
+import math
 import textwrap
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +26,7 @@ STATUS_COLOURS = {Status.OK: (0.3, 0.9, 0.4), Status.DEGRADED: (1.0, 0.85, 0.1),
 LIFETIME = Duration(sec=1)  # so that a node that was killed does not leave its last OK on the screen
 # Sizes that read well from the camera of config/go1.rviz, 3 m from the robot.
 TEXT_HEIGHT_M, TEXT_COLUMNS, TEXT_ABOVE_M, FOOT_M, NORMAL_M = 0.085, 46, 0.3, 0.09, 0.2
+LABEL_BEHIND = 7  # points of the path, 0.1 m apart: just clear of the hind legs
 _CIRCLE = np.array([(np.cos(angle), np.sin(angle)) for angle in np.linspace(0, 2 * np.pi, 25)])
 
 
@@ -104,15 +107,19 @@ def ground_marks(estimate: Estimate, base: Place) -> list[Any]:
 
 
 def path_labels(name: str, path: Sequence[Xyz], frame: str, colour: Colour, line: int) -> list[Any]:
-    """One just behind the robot. Another, at the far end, grows with distance so that it reads from far away.
+    """One just behind the robot. Another, at its farthest point, grows with distance so that it reads from far away.
 
     Labels stand `line` lines above their path, so that those of two paths never overlap.
     """
-    if len(path) < 10:  # it would stand inside the robot
+    if len(path) < LABEL_BEHIND:  # it would stand inside the robot
         return []
-    words, near, far = "\n".join([" "] * -line + [name] + [" "] * line), path[-10], path[0]
+    words, near, far = (
+        "\n".join([" "] * -line + [name] + [" "] * line),
+        path[-LABEL_BEHIND],
+        max(list(path)[::20], key=partial(math.dist, path[-1])),
+    )
     labels = [text(name, words, Place(frame, near), colour)]
-    if (distance_m := float(np.linalg.norm(np.subtract(far, path[-1])))) > 8:
-        labels.append(text(name, words, Place(frame, far), colour, 0.03 * distance_m))
+    if (distance_m := math.dist(far, path[-1])) > 8:
+        labels.append(text(name, words, Place(frame, far), colour, 0.05 * distance_m))
         labels[-1].id = 1
     return labels

@@ -90,4 +90,4 @@ class Outputs:
             return self.layout.error
         if not errors and (self.odom_rival.contested or self.publish_tf and self._tf_rival.contested):
             return "a second estimator publishes beside this one: stop it, or remap it"
-        return "; ".join(errors) + DRIVER_HINT * bool(errors)
+        return "; ".join(errors) + DRIVER_HINT if errors else ""

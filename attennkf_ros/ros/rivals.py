@@ -1,4 +1,4 @@
-"""Noticing another publisher of our odometry topic or our transform."""
+"""Noticing a rival: another node that publishes our odometry topic or our transform."""
 
 import math
 from collections import deque
@@ -13,8 +13,8 @@ from attennkf_ros.inputs import wire
 from attennkf_ros.ros.sources import subscribe
 from attennkf_ros.ros.waitset import taker
 
-FORGET_S = 3.0
-MAX_PATIENCE_S = 3.0
+FORGET_S = 3.0  # Fast DDS's announcement period, so that a slow publisher is not forgotten between messages
+MAX_PATIENCE_S = 3.0  # as long as a second estimator may need to discover this one and yield
 # Sampling the latest few messages finds a rival soon enough, without reading our own 500 a second.
 _SAMPLE_QOS = QoSProfile(depth=24, reliability=ReliabilityPolicy.BEST_EFFORT)
 

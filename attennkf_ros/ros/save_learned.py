@@ -1,4 +1,4 @@
-"""The service that writes what an outside pose has taught to a new settings file."""
+"""The service that writes the calibration learned from an outside pose to a new settings file."""
 
 import tempfile
 import time

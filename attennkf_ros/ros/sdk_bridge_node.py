@@ -21,9 +21,9 @@ from attennkf_ros.ros.common import OUTPUT_QOS, Running, run_node
 from attennkf_ros.ros.driver import Driver
 from attennkf_ros.support.fields import check_fields, setting
 
-HIGH_LEVEL = 0xEE
-LOW_LEVEL_PORT = 8007
-POLL_PERIOD_S = 0.002
+HIGH_LEVEL = 0xEE  # HIGHLEVEL in unitree_legged_sdk
+LOW_LEVEL_PORT = 8007  # the Go1's motor controller, in unitree_legged_sdk
+POLL_PERIOD_S = 0.002  # as in Unitree's examples
 WARNING = (
     "every poll sends the robot the idle command, which means STAND. "
     "This must be the only SDK client: it would fight any other"

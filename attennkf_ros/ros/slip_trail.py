@@ -10,6 +10,7 @@ from attennkf_ros.core.maths import lie
 from attennkf_ros.estimate import Estimate
 
 SLID_M = 0.03  # on firm floors, no simulated step and under a tenth of the recorded ones slide this far
+MAX_STEP_S = 0.08  # about the shortest swing, so that no step can pass unseen
 UP = np.array([0.0, 0.0, 1.0])
 
 
@@ -19,6 +20,7 @@ class SlipTrail:
         self.clear()
 
     def clear(self) -> None:
+        self._t = -np.inf
         self.slid_m = np.zeros(4)  # horizontally, for FR, FL, RR, RL; zero in the air
         self.points: list[Array] = []  # where a foot was once it had slid SLID_M, in the odom frame
         self._down, self._landed_at, self._landed_calves = np.zeros(4, bool), np.zeros((4, 3)), np.zeros((4, 3))
@@ -27,7 +29,8 @@ class SlipTrail:
         rotation = np.array(lie.from_quaternion(tuple(estimate.orientation)))
         feet, calves = estimate.position + skeleton[:, 3] @ rotation.T, (skeleton[:, 3] - skeleton[:, 2]) @ rotation.T
         calves /= np.linalg.norm(calves, axis=1, keepdims=True)
-        landing, self._down = estimate.contact & ~self._down, estimate.contact
+        stayed_down = self._down & (abs(estimate.t - self._t) < MAX_STEP_S)
+        landing, self._down, self._t = estimate.contact & ~stayed_down, estimate.contact, estimate.t
         self._landed_at[landing], self._landed_calves[landing] = feet[landing], calves[landing]
         rolled = self._radius_m * np.cross(np.cross(self._landed_calves, calves), UP)  # a ball rolls as the calf turns
         self.slid_m = np.where(self._down, np.linalg.norm((feet - self._landed_at - rolled)[:, :2], axis=1), 0.0)

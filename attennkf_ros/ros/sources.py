@@ -18,7 +18,7 @@ from attennkf_ros.ros.common import SENSOR_QOS, overridable
 from attennkf_ros.ros.freshness import Backlog
 from attennkf_ros.ros.waitset import Waiter, taker
 
-WAIT_NS = 10_000_000
+WAIT_NS = 10_000_000  # half the service period, so that the loop keeps its schedule without input
 _SETTINGS_FOR = {
     f"{GO1_PACKAGE}/msg/LowState": "a Go1's: use go1_estimator.launch.py, with robot go1 and source low_state",
     f"{GO1_PACKAGE}/msg/HighState": "a Go1's: use go1_estimator.launch.py, with source high_state",

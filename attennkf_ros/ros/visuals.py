@@ -22,7 +22,7 @@ from attennkf_ros.ros.waitset import sender
 from attennkf_ros.status import Status
 
 PATH_POINTS, PATH_SPACING_M = 1000, 0.1  # 100 m in 72 kB, which suits Wi-Fi
-PATH_PERIOD_S = 0.25
+PATH_PERIOD_S = 0.25  # the path then ends within a body length of a trotting robot
 MARKER_PERIOD_S = 0.09  # 10 Hz, since the node comes here every 20 ms
 SLIP_MARKERS = 600  # a minute of sliding; then the oldest are replaced
 ODOM_COLOUR, RAW_COLOUR = (0.3, 0.65, 1.0), (1.0, 0.6, 0.15)  # as the paths in config/go1.rviz

@@ -13,9 +13,9 @@ from rclpy.node import Node
 from attennkf_ros.core.maths.rotations import yaw_of
 from attennkf_ros.ros.common import LATCHED_QOS, Running, run_node
 
-COURSE_XY_M = [8.5, 0.0, 8.5, 2.0, 3.5, 2.0]
-SPEED_M_S = 0.6
-STALE_S = 0.15
+COURSE_XY_M = [8.5, 0.0, 8.5, 2.0, 3.5, 2.0]  # over the simulator's firm, slippery and soft strips
+SPEED_M_S = 0.6  # a trot that every simulated gait can hold
+STALE_S = 0.15  # about twice the estimator's sensor_timeout, so that the status speaks first
 LOST_M = 100.0  # /odom_map has a larger sigma while its source is mirrored or not in metres
 
 

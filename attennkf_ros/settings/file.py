@@ -21,8 +21,8 @@ from attennkf_ros.settings.names import ROS_OWN, describe_foreign, foreign_names
 from attennkf_ros.support.fields import check_names
 
 log = logging.getLogger(__name__)
-MAX_BYTES = 1_000_000
-MAX_SECTIONS = 10_000
+MAX_BYTES = 1_000_000  # about a hundred times config/go1.yaml
+MAX_SECTIONS = 10_000  # YAML aliases can expand a small file without bound
 NODE_NAME = "attennkf"
 _PATHS = ("compensator_model", "contact_model", "urdf")
 _KNOWN = [item.name for group in GROUPS for item in fields(group)] + ["use_sim_time", *RETIRED]
@@ -80,7 +80,7 @@ def _sections(path: Path, content: dict[str, Any]) -> dict[str, dict[str, Any]]:
     sections: dict[str, dict[str, Any]] = {}
     pending, stray = [(str(name), value) for name, value in content.items()], False
     for name, value in pending:
-        if not isinstance(value, dict) or len(pending) > MAX_SECTIONS:  # an alias can nest without end
+        if not isinstance(value, dict) or len(pending) > MAX_SECTIONS:
             stray = True
         elif "ros__parameters" not in value:
             pending += [(f"/{name.strip('/')}/{str(key).strip('/')}", inner) for key, inner in value.items()]
@@ -207,7 +207,7 @@ def settings_text(settings: Mapping[str, Any]) -> str:
         lines += ["", f"    # --- {group.__doc__}"]
         for item in fields(group):
             active = item.name in settings or item.name == "robot"  # ROS refuses a file with no parameter
-            choices = f" One of: {', '.join(item.metadata['choices'])}." * bool(item.metadata["choices"])
+            choices = f" One of: {', '.join(item.metadata['choices'])}." if item.metadata["choices"] else ""
             lines += ["", f"    # {item.metadata['doc']}{choices}"]
             lines += [f"    {'' if active else '# '}{item.name}: {_text(getattr(group, item.name))}"]
     return "\n".join(lines) + "\n"

@@ -7,11 +7,11 @@ from functools import cache
 from attennkf_ros.errors import ConfigError
 
 ROS_OWN = ("qos_overrides", "start_type_description_service")  # rclpy reads these itself
-LETTERS_PER_SLIP = 12
-NOT_SLIPS = ("srdf", "xrdf")  # motion planners' files, one letter from urdf
+LETTERS_PER_EDIT = 12  # a name may be one edit away, and one more for each 12 letters
+NOT_TYPOS = ("srdf", "xrdf")  # motion planners' files, one letter from urdf
 
 
-def _slips(a: str, b: str) -> int:
+def _edit_distance(a: str, b: str) -> int:
     """Letters dropped, added, changed or swapped between two names."""
 
     @cache
@@ -27,20 +27,20 @@ def _slips(a: str, b: str) -> int:
 
 
 def meant_by(name: str, known: Iterable[str]) -> str | None:
-    """The known name that this one is a slip of the pen from, if any."""
-    if name in NOT_SLIPS:
+    """The known name that this one is a misspelling of, if any."""
+    if name in NOT_TYPOS:
         return None
     # A likeness ratio will not do: odom_frame_id and base_frame, which other nodes take, score as high as a typo.
     name, near = name.partition(".")[0].lower(), []
     for setting in known:
-        allowed = 1 + len(setting) // LETTERS_PER_SLIP
-        if abs(len(name) - len(setting)) <= allowed and (slips := _slips(name, setting)) <= allowed:
-            near.append((slips, setting))
+        allowed = 1 + len(setting) // LETTERS_PER_EDIT
+        if abs(len(name) - len(setting)) <= allowed and (edits := _edit_distance(name, setting)) <= allowed:
+            near.append((edits, setting))
     return min(near)[1] if near else None
 
 
 def foreign_names(names: Iterable[str], known: Collection[str]) -> list[str]:
-    """Of names offered to every node, those that are not ours. A slip of the pen is an error instead."""
+    """Of names offered to every node, those that are not ours. A likely misspelling is an error instead."""
     foreign = [name for name in names if name not in known and not name.startswith(ROS_OWN)]
     for name in foreign:
         if meant := meant_by(name, known):

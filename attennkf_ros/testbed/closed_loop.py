@@ -10,7 +10,7 @@ from attennkf_ros.ros.common import set_xyz
 from attennkf_ros.testbed.harness import Inbox, NodeProcess, Probe
 from attennkf_ros.tools.trajectory import Trajectory
 
-SLAM_TOPIC, SLAM_NOISE_M = "/slam", 0.02
+SLAM_TOPIC, SLAM_NOISE_M = "/slam", 0.02  # typical of LiDAR SLAM, as are its rate and delay
 TRUTH_HZ, SLAM_HZ, SLAM_LATE_S = 50, 10, 0.15
 
 

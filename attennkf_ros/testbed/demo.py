@@ -21,7 +21,7 @@ from attennkf_ros.tools.trajectory import Trajectory, started_at
 def walk_offline(seed: int) -> dict[str, Trajectory]:
     robot, estimator, estimates, truths = LiveRobot(Episode(seed, "course"), 500), Estimator(), [], []
     for tenth in range(250):
-        robot.command(np.array([0.6 * (tenth > 10), 0, 0]))
+        robot.command(np.array([0.6 if tenth > 10 else 0.0, 0, 0]))
         rows, truth = robot.advance(100)
         estimates.append(estimator.run(rows))
         truths.append(truth)

@@ -16,9 +16,9 @@ MATERIALS = {
     terrain.TEFLON: ("slippery", (0.25, 0.42, 0.5)),
     terrain.SOIL: ("soft soil", (0.35, 0.25, 0.16)),
 }
-TILE_M, THICKNESS_M = 0.25, 0.04
+TILE_M, THICKNESS_M = 0.25, 0.04  # smaller than a stair tread
 X_RANGE_M, Y_RANGE_M = (-3.0, 24.0), (-3.0, 5.0)  # two rounds of the materials, and room for the example course
-LABEL_Y_M = 1.0  # beside the robot's way
+LABEL_Y_M = -0.7  # between the camera and the robot's way, clear of the status text
 
 
 def ground_markers(ground: Record, frame: str) -> Any:
@@ -34,5 +34,5 @@ def ground_markers(ground: Record, frame: str) -> Any:
     for x in np.arange(*X_RANGE_M, terrain.ZONE_M) + terrain.ZONE_M / 2:
         name, _ = MATERIALS[terrain.material_at(ground, x, LABEL_Y_M)]
         above = x, LABEL_Y_M, terrain.height(ground, x, LABEL_Y_M) + 0.08
-        drawn.append(markers.text("materials", name, place._replace(position=above), (0.7, 0.75, 0.8), 0.12))
+        drawn.append(markers.text("materials", name, place._replace(position=above), (0.7, 0.75, 0.8)))
     return MarkerArray(markers=[markers.lasting(made, number) for number, made in enumerate(drawn)])

@@ -31,7 +31,7 @@ from attennkf_ros.ros.waitset import sender, taker
 from attennkf_ros.support.loopback import is_on_loopback
 from attennkf_ros.tools.trajectory import Trajectory
 
-DEEP_QOS = QoSProfile(depth=4000)
+DEEP_QOS = QoSProfile(depth=4000)  # 2 s at 2000 Hz, so that the probe never loses an answer
 Burst = Sequence[bytes]  # the serialised messages of one sample
 
 

@@ -26,7 +26,7 @@ from attennkf_ros.ros.waitset import sender
 from attennkf_ros.testbed.harness import Burst, Inbox, NodeProcess, Probe, serialise
 from attennkf_ros.testbed.step_benchmark import Row, resampled, versus
 
-WARM_UP_S = 2.0
+WARM_UP_S = 2.0  # past the estimator's start-up
 ROUNDS = 2  # the nodes that are compared take turns
 STARTS = 5
 POSE_TOPIC, POSE_EVERY = "/outside_pose", 50  # samples at 500 Hz
@@ -158,7 +158,7 @@ def _sustained_rows(rows: Array, rate_hz: float, duration_s: float) -> Iterator[
 
         def tally(index: int) -> None:
             if index % 1000 == 0:
-                answered[0] += len(inboxes[0].data) * (index > 0)
+                answered[0] += len(inboxes[0].data) if index else 0
                 for inbox in inboxes:
                     inbox.clear()
 

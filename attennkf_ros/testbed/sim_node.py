@@ -25,8 +25,8 @@ from attennkf_ros.support.fields import check_fields, setting
 from attennkf_ros.support.loopback import exports, is_on_loopback, loopback_environment
 from attennkf_ros.testbed.ground_markers import ground_markers
 
-COMMAND_TIMEOUT_S = 0.3
-SLOW_PERIOD_S = 0.02
+COMMAND_TIMEOUT_S = 0.3  # the robot stops if its controller dies, as real drivers do
+SLOW_PERIOD_S = 0.02  # the rate of the example controller and of a learned policy
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ class SimNode:
                 slow_due = robot.t + SLOW_PERIOD_S - 1e-6
                 for _ in list(self._node.subscriptions):
                     self._executor.spin_once(0)
-                robot.command(self._velocity * (robot.t - self._commanded_t < COMMAND_TIMEOUT_S))
+                robot.command(self._velocity if robot.t - self._commanded_t < COMMAND_TIMEOUT_S else np.zeros(3))
                 self._publish_truth(truth, start_t + robot.t - 0.001)
                 if robot.fallen:
                     self._node.get_logger().error("the robot has fallen", once=True)

@@ -10,10 +10,14 @@ from test_launch import plan
 from test_node import rig
 from urdfs import Robot, adding, fixed, joint, link
 
+from attennkf_ros import Estimator
 from attennkf_ros.config import InputConfig
 from attennkf_ros.errors import ConfigError
 from attennkf_ros.robots.urdf import read_urdf
 from attennkf_ros.robots.urdf_tree import read_tree
+from attennkf_ros.ros.slip_trail import SlipTrail
+from attennkf_ros.sim.episode import Episode
+from attennkf_ros.sim.logs import simulate
 
 
 @pytest.fixture(autouse=True)
@@ -65,13 +69,25 @@ def test_a_missing_model_is_named():
         plan({"robot_model": "absent.urdf"})
 
 
+def test_only_sliding_feet_leave_a_trail_even_across_a_pause():
+    marks = {}
+    for ground in ("flat", "teflon"):
+        rows, estimator, trail = (
+            simulate(Episode(2_000_001, ground, duration_s=7), 250)[0],
+            Estimator(),
+            SlipTrail(0.02),
+        )
+        for k, chunk in enumerate(np.array_split(rows, 350)):
+            if len(estimator.run(chunk)) and k % 70 < 50:
+                trail.add(estimator.estimate, estimator.skeleton)
+        marks[ground] = len(trail.points)
+    assert marks["flat"] == 0 and marks["teflon"] > 10
+
+
 @pytest.mark.ros
 def test_the_markers_show_the_status_before_and_after_a_slippery_walk_and_a_click_keeps_the_height():
     from geometry_msgs.msg import PoseWithCovarianceStamped
     from visualization_msgs.msg import Marker, MarkerArray
-
-    from attennkf_ros.sim.episode import Episode
-    from attennkf_ros.sim.logs import simulate
 
     def latest():
         return {m.ns: m for array in drawn.messages(-1) for m in array.markers if not m.id}

@@ -78,7 +78,7 @@ def test_every_rviz_display_and_plot_topic_is_published_as_configured():
 
     from attennkf_ros.testbed.harness import NodeProcess, Probe
 
-    kinds = {"Path": Path, "PoseWithCovariance": PoseWithCovarianceStamped, "MarkerArray": MarkerArray}
+    kinds = {"Path": Path, "MarkerArray": MarkerArray}
     view = yaml.safe_load(shipped("config", "go1.rviz").read_bytes())["Visualization Manager"]
     with Probe() as probe, NodeProcess("estimator_node") as node, NodeProcess("sim_node") as sim:
         displays = {}
@@ -91,6 +91,7 @@ def test_every_rviz_display_and_plot_topic_is_published_as_configured():
             )
             displays[topic["Value"]] = probe.listen(topic["Value"], kinds[display["Class"].split("/")[1]], qos)
         del displays["attennkf/path_map"]  # it needs an outside pose
+        displays["attennkf/pose"] = probe.listen("attennkf/pose", PoseWithCovarianceStamped)
         plots = [probe.listen(f"/attennkf/{name}", Float32MultiArray) for name in ("contact", "slip")]
         probe.wait_until(lambda: all(inbox.data for inbox in [*displays.values(), *plots]), "every topic", node, sim)
         displays["attennkf/robot"].clear()
