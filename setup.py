@@ -19,7 +19,7 @@ setup(
     description="Proprioceptive odometry for the Unitree Go1, Go2 and other quadrupeds",
     license="Apache-2.0",
     packages=find_packages(include=[f"{NAME}*"]),
-    package_data={NAME: ["*.yaml", "*/*.yaml", "tools/report/*.html", "tools/report/*.js"]},
+    package_data={NAME: ["*.yaml", "*/*.yaml", *(f"tools/report/*.{kind}" for kind in ("html", "css", "js"))]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),

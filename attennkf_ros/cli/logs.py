@@ -36,7 +36,7 @@ def replay(args: Args) -> None:
 
         written = load_reference(args.poses, log)
         with progress_bar("checking poses") as progress:
-            poses = check_poses(written, record(Replay.of(log), log.chunks(progress)).rows, args.poses)
+            poses = check_poses(written, record(Replay.of(log), log.chunks(progress)).complete_rows(), args.poses)
     with progress_bar("replay") as progress:
         notes = replay_to_files(log, args.out, progress, poses, args.pose_delay)
     for name in set(POSE_OUTPUTS) - set(names):  # an earlier run's, which would pass for this one's
@@ -45,21 +45,23 @@ def replay(args: Args) -> None:
 
 
 def evaluate(args: Args) -> None:
-    """Write report.html and metrics.json for a log."""
-    from attennkf_ros.tools.reference.loading import load_reference
-    from attennkf_ros.tools.report.page import write_report
+    """Judge a log, name the cause of any fault, and write report.html and metrics.json."""
+    from attennkf_ros.tools.report.assessment import Options
+    from attennkf_ros.tools.report.page import METRICS, PAGE, write_report
 
-    check_out(args, "report.html", "metrics.json")
-    log = log_of(args, args.log)
-    reference = load_reference(args.reference, log) if args.reference else None
+    check_out(args, PAGE, METRICS)
+    log, options = log_of(args, args.log), Options(args.segment, args.fit_mount, args.align)
     with progress_bar("evaluate") as progress:
-        results = write_report(log, reference, args.out, args.segment, args.fit_mount, args.align, progress)
-    for name in ("odom", "odom_raw") if reference else ():
+        results, refusal = write_report(log, args.reference or "", args.out, options, progress)
+    print(f"verdict: {results['verdict']}")
+    for name in ("odom", "odom_raw") if "odom" in results else ():
         total_m, vertical_m = results[name]["re_pos_m"], results[name]["re_vertical_m"]
         print(f"/{name}: RE_pos {total_m:.3f} m (vertical {vertical_m:.3f} m) per {args.segment:g} m")
     for finding in results["findings"]:
-        print(f"finding: {finding['text']} {finding['remedy']}")
-    print(*results["health"], f"wrote {args.out / 'report.html'}", sep="\n")
+        print(f"{'note' if finding['severity'] == 'note' else 'finding'}: {finding['text']} {finding['remedy']}")
+    print(*results["health"], f"wrote {args.out / PAGE}", sep="\n")
+    if refusal:
+        raise LogError(refusal)
 
 
 def score(args: Args) -> None:
@@ -152,9 +154,8 @@ def add_walks(parser: Any, count: str) -> None:
 
 
 def calibrate(args: Args) -> None:
-    """Fit foot radius, IMU mounting, gyro scale and joint delay to a walk, and write calibrated.yaml."""
-    from attennkf_ros.tools.calibration import fit as calibration
-    from attennkf_ros.tools.calibration import holdout, tape
+    """Fit stride, gyro scale, IMU mounting and joint delay to a walk, and write calibrated.yaml."""
+    from attennkf_ros.tools.calibration import fit, holdout, tape
     from attennkf_ros.tools.reference.loading import load_reference
 
     check_out(args, "calibrated.yaml")
@@ -168,7 +169,8 @@ def calibrate(args: Args) -> None:
         print(*notes, sep="\n")
         conclude(True, args.out / "calibrated.yaml", log.settings | found)
         return
-    result = calibration.calibrate(rows, reference, before, holdout.FIT_SHARE)
+    result = fit.calibrate(rows, reference, before, holdout.FIT_SHARE)
+    holdout.check_held_out(rows, result.base)
     settings = log.settings | result.settings
     verdict = holdout.compare([(rows, result.base)], before, make_configs(settings)[0])
     print(*result.notes, verdict, sep="\n")

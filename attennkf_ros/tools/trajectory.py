@@ -7,9 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from attennkf_ros.core import output
 from attennkf_ros.core.compiler.jit import Array
-from attennkf_ros.errors import LogError
 
-MAX_LEAP_S = 86_400.0
 COLOURS = {"reference": "#1d232a", "/odom_raw": "#e08214", "/odom": "#1a73c9"}
 
 
@@ -116,18 +114,18 @@ def started_at(trajectory: Trajectory, other: Trajectory) -> Trajectory:
     )
 
 
+def increments(trajectory: Trajectory, t: Array, span_s: float) -> tuple[Array, Array]:
+    """Body-frame angular velocity and speed, each averaged over `span_s` from t."""
+    start, end = trajectory.at(t), trajectory.at(t + span_s)
+    turn = composed(start.rotation.inv(), end.rotation).as_rotvec()
+    return turn / span_s, np.linalg.norm(end.position - start.position, axis=1) / span_s
+
+
 def remounted(reference: Trajectory, turn: Rotation, marker_position: Array) -> Trajectory:
     """The base's trajectory, given the marker's and where the marker sits on the base."""
     rotation = reference.rotation * turn
     position = reference.position - rotation.apply(marker_position)
     return Trajectory.from_poses(reference.t, position, rotation.as_quat(), reference.holes)
-
-
-def refuse_clock_leap(t: Array) -> None:
-    """Whole logs are resampled evenly, which a clock set from 1970 to today would make endless."""
-    if len(leaps := np.flatnonzero(np.diff(t) > MAX_LEAP_S)):
-        before, after = t[leaps[0] : leaps[0] + 2]
-        raise LogError(f"the log's clock jumps from {before:.3f} to {after:.3f} s; cut the log there, or use replay")
 
 
 def turned(vectors: Array, yaw: Array) -> Array:

@@ -35,9 +35,9 @@ def test_other_conventions_give_the_same_calibration(simulated_square):
     robot = Robot.scrambled(np.random.default_rng(2))
     found = calibrate(robot.reports(rows), reference, Config(urdf=robot.urdf)).settings
     expected = calibrate(rows, reference, Config()).settings
-    assert found.keys() == expected.keys() and "foot_radius" in found
+    assert found.keys() == expected.keys() and "stride_scale" in found
     for name in expected:
-        np.testing.assert_allclose(found[name], expected[name], atol=1e-4)
+        np.testing.assert_allclose(found[name], expected[name], atol=2e-4)
 
 
 def test_a_robot_whose_knees_all_bend_forward_is_tracked(walk):

@@ -17,11 +17,12 @@ from attennkf_ros.tools.replay import files as replay_files
 from attennkf_ros.tools.replay.trace import contact_logits, trace_legs
 
 
-def test_a_clock_set_from_1970_is_refused(walk, rows, tmp_path):
+def test_a_clock_set_from_1970_is_named(walk, rows, tmp_path, capsys):
     rows = rows[:1500]
     rows[700:, [sample.T, sample.JOINT_T]] += 1.7e9
     write_csv(tmp_path / "log.csv", rows)
-    assert "clock jumps" in cli("evaluate", tmp_path / "log.csv", "--out", tmp_path / "out")
+    assert cli("evaluate", tmp_path / "log.csv", "--out", tmp_path / "out") is None
+    assert "finding: Only the first 1.4 s are shown" in capsys.readouterr().out
     with pytest.raises(LogError, match="clock jumps"):
         calibrate(rows, walk[1], Config())
 

@@ -1,13 +1,11 @@
 """Calibration from a measured distance and counted turns."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
-from scipy.optimize import brentq
 
 from attennkf_ros.config import Config
 from attennkf_ros.core import flags, output
@@ -15,15 +13,16 @@ from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.core.filter.startup import WINDOW_S
 from attennkf_ros.errors import LogError
 from attennkf_ros.estimator import Estimator
-from attennkf_ros.outside.learning import MAX_GYRO_ERROR, scaled_gyro
 from attennkf_ros.status import reasons_of
+from attennkf_ros.tools.calibration.parameters import MAX_SENSOR_SCALE_ERROR, Correction
+from attennkf_ros.tools.calibration.scales import fit_scale
 from attennkf_ros.tools.trajectory import Trajectory
 
 STRAIGHT = 1.05  # the route over the distance between its ends
 SWAY_S = 0.5  # about a stride, over which the trunk's sway averages out
 CHORD_M = 0.05  # short enough to follow a corner, and longer than the drift of a turn on the spot
 MAX_STRIDE_ERROR = 0.2  # more is a wrong measurement or a wrong profile
-LEAST_OK_SHARE = 0.8
+LEAST_OK_SHARE = 0.8  # healthy walks are OK for over 95 % of the time
 STILL_M, STILL_RAD = 0.05, 0.05  # at the start, over as long as the filter took to start
 
 
@@ -49,10 +48,6 @@ def _sound_walk(rows: Array, config: Config) -> Trajectory:
     return walk
 
 
-def _between_ends_m(walk: Trajectory) -> float:
-    return math.dist(walk.position[0], walk.position[-1])
-
-
 def _along_route_m(walk: Trajectory) -> float:
     even = walk.at(np.arange(walk.t[0], walk.t[-1], SWAY_S / 10)).position
     points = uniform_filter1d(even, 10, axis=0, mode="nearest").tolist()
@@ -63,43 +58,45 @@ def _along_route_m(walk: Trajectory) -> float:
     return total_m + math.dist(last, points[-1])
 
 
-def _what_was_measured(walk: Trajectory, distance_m: float) -> tuple[str, Callable[[Trajectory], float]]:
-    measures = {"from start to end": _between_ends_m, "along the route": _along_route_m}
-    seen = " and ".join(f"{measure(walk):.2f} m {name}" for name, measure in measures.items())
-    fitting = [pair for pair in measures.items() if abs(pair[1](walk) / distance_m - 1) < MAX_STRIDE_ERROR]
+def _what_was_measured(walk: Trajectory, distance_m: float) -> tuple[str, float]:
+    """Whether the tape ran from start to end or along the route, and what /odom read for that."""
+    between_m, along_m = math.dist(walk.position[0], walk.position[-1]), _along_route_m(walk)
+    readings_m = {"from start to end": between_m, "along the route": along_m}
+    seen = " and ".join(f"{read_m:.2f} m {how}" for how, read_m in readings_m.items())
+    fitting = [pair for pair in readings_m.items() if abs(pair[1] / distance_m - 1) < MAX_STRIDE_ERROR]
     if not fitting:
         raise LogError(f"/odom reads {seen}, too far from {distance_m:g} m: check the distance and the robot's profile")
-    if len(fitting) > 1 and _along_route_m(walk) > STRAIGHT * _between_ends_m(walk):
+    if len(fitting) > 1 and along_m > STRAIGHT * between_m:
         raise LogError(f"/odom reads {seen}, and {distance_m:g} m could be either: walk a straight line")
     return fitting[0]
 
 
-def _stride_scale(walk: Trajectory, config: Config, distance_m: float) -> tuple[float, str]:
-    how, measure = _what_was_measured(walk, distance_m)
-
-    def misfit_m(factor: float) -> float:
-        return measure(replace(walk, position=walk.position * (factor, factor, 1))) - distance_m
-
-    factor = brentq(misfit_m, 0.5, 2.0)
-    return round(config.stride_scale * factor, 4), f"/odom read {measure(walk):.2f} m {how}, for {distance_m:g} m"
+def _stride(walk: Trajectory, distance_m: float) -> tuple[Correction, str]:
+    how, read_m = _what_was_measured(walk, distance_m)
+    # The setting scales only the horizontal distance.
+    climb_m = min(abs(walk.position[-1, 2] - walk.position[0, 2]), read_m / 2)
+    read, measured = np.sqrt(np.array([[read_m], [distance_m]]) ** 2 - climb_m**2)
+    return fit_scale("stride_scale", read, measured), f"/odom read {read_m:.2f} m {how}, for {distance_m:g} m"
 
 
-def _gyro_scale(walk: Trajectory, config: Config, turns: float) -> tuple[list[float], str]:
-    seen = abs(walk.yaw[-1] - walk.yaw[0]) / math.tau
-    if abs(seen / turns - 1) > MAX_GYRO_ERROR:
-        raise LogError(f"/odom turned {seen:.2f} times, too far from {turns:g}: count again, and turn one way only")
-    return scaled_gyro(config, turns / seen), f"/odom turned {seen:.3f} times for {turns:g}"
+def _gyro(walk: Trajectory, turns: float) -> tuple[Correction, str]:
+    read = abs(walk.yaw[-1] - walk.yaw[0]) / math.tau
+    if abs(read / turns - 1) > MAX_SENSOR_SCALE_ERROR:
+        raise LogError(f"/odom turned {read:.2f} times, too far from {turns:g}: count again, and turn one way only")
+    return fit_scale("gyro_scale", np.array([read]), np.array([turns])), f"/odom turned {read:.3f} times for {turns:g}"
 
 
 def calibrate_by_tape(
     rows: Array, config: Config, distance_m: float | None, turns: float | None
 ) -> tuple[dict[str, Any], list[str]]:
     """The settings that were found, and a note on each."""
-    walk, found = _sound_walk(rows, config), dict[str, tuple[Any, str]]()
+    walk, settings, notes = _sound_walk(rows, config), dict[str, Any](), []
     if turns:
-        found["gyro_scale"] = _gyro_scale(walk, config, turns)
-        config = replace(config, gyro_scale=found["gyro_scale"][0])
+        correction, note = _gyro(walk, turns)
+        settings |= correction.applied_to(config)
+        notes.append(f"gyro_scale: {settings['gyro_scale']} ({note})")
     if distance_m:
-        found["stride_scale"] = _stride_scale(_walk(rows, config) if turns else walk, config, distance_m)
-    notes = [f"{name}: {value} ({note})" for name, (value, note) in found.items()]
-    return {name: value for name, (value, _) in found.items()}, notes
+        correction, note = _stride(_walk(rows, replace(config, **settings)) if settings else walk, distance_m)
+        settings |= correction.applied_to(config)
+        notes.append(f"stride_scale: {settings['stride_scale']} ({note})")
+    return settings, notes

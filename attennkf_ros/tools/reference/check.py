@@ -15,6 +15,7 @@ from attennkf_ros.config import Config
 from attennkf_ros.core import output
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.errors import LogError
+from attennkf_ros.tools.reference.alignment import align
 from attennkf_ros.tools.reference.conventions import (
     ANGLE_FORMS,
     PER_METRE,
@@ -26,19 +27,17 @@ from attennkf_ros.tools.reference.conventions import (
     in_order,
 )
 from attennkf_ros.tools.reference.gaps import without_gaps
-from attennkf_ros.tools.reference.lever_arm import marker_offset
-from attennkf_ros.tools.reference.loading import increments
-from attennkf_ros.tools.reference.rate_matching import Match, match_turns
+from attennkf_ros.tools.reference.rate_matching import Match, match_rates
 from attennkf_ros.tools.replay.recording import estimates_of
-from attennkf_ros.tools.trajectory import Trajectory, remounted
+from attennkf_ros.tools.trajectory import Trajectory, increments, remounted
 
 log = logging.getLogger(__name__)
 PERIODS_S = 4e-4, 8.0  # of any tracker
 TOP_SPEED_M_S = 6.0  # of any quadruped
 CLOCK_SLACK_S, AXIS_SLACK_RAD = 0.04, np.radians(15)  # less is left for --align and calibration
-MAX_MISFIT = 0.35
-CLEARLY = 1.5  # one reading beats another when its misfit is this many times smaller
-CORNER_RAD_S = 0.3
+MAX_RESIDUAL = 0.35  # on the recorded walks, their own references give up to 0.16 and others' at least 0.38
+CLEARLY = 1.5  # one reading beats another when its residual is this many times smaller
+CORNER_RAD_S = 0.3  # over a second; a straight walk stays well below it
 FAR_MARKER_M = 0.12  # slip can mimic a nearer one, which is left to metrics.fit_marker
 QUARTER_TURNS = Rotation.create_group("O")
 
@@ -62,21 +61,26 @@ def _mount(match: Match, index: int) -> Rotation:
     best = match.mount(index)
     for simpler in (Rotation.identity(), QUARTER_TURNS[int((QUARTER_TURNS * best.inv()).magnitude().argmin())]):
         is_near = (simpler * best.inv()).magnitude() < AXIS_SLACK_RAD
-        if is_near or match.misfit_under(simpler, index) < CLEARLY * match.misfit[index]:
+        if is_near or match.residual_under(simpler, index) < CLEARLY * match.residual[index]:
             return simpler
     return best
 
 
+def _dips(residual: Array) -> list[int]:
+    """The local minima, lowest first."""
+    return sorted({*argrelmin(residual, order=5)[0], int(residual.argmin())}, key=residual.__getitem__)
+
+
 def _best_match(matches: dict[str, Match]) -> tuple[str, int] | None:
     """The quaternion order and the index of the delay, or None if nothing fits."""
-    best = min(float(match.misfit.min()) for match in matches.values())
-    if best > MAX_MISFIT:
+    best = min(float(match.residual.min()) for match in matches.values())
+    if best > MAX_RESIDUAL:
         return None
     fits = [
         (order, int(i))
         for order, match in matches.items()
-        for i in sorted({*argrelmin(match.misfit, order=5)[0], match.misfit.argmin()}, key=match.misfit.__getitem__)
-        if match.misfit[i] < CLEARLY * best
+        for i in _dips(match.residual)
+        if match.residual[i] < CLEARLY * best
     ]
     # Of readings that fit alike, those that change the least win.
     on_time = {order: i for order, i in fits[::-1] if abs(matches[order].delay_s[i]) <= CLOCK_SLACK_S}
@@ -96,9 +100,9 @@ def _keeps_course(reference: Trajectory, estimate: Trajectory) -> bool:
     t = _shared_seconds(reference, estimate)
     if not (_has_corners(estimate, t) or _has_corners(reference, t)):
         return True
-    match = match_turns(reference, estimate, CLOCK_SLACK_S, with_sway=False)
-    as_written = match.misfit[np.abs(match.delay_s).argmin()]
-    return bool(np.isinf(as_written) or as_written < min(MAX_MISFIT, CLEARLY * match.misfit.min()))
+    match = match_rates(reference, estimate, CLOCK_SLACK_S, with_sway=False)
+    as_written = match.residual[np.abs(match.delay_s).argmin()]
+    return bool(np.isinf(as_written) or as_written < min(MAX_RESIDUAL, CLEARLY * match.residual.min()))
 
 
 def _has_corners(trajectory: Trajectory, t: Array) -> bool:
@@ -117,17 +121,17 @@ def _shared_seconds(reference: Trajectory, estimate: Trajectory) -> Array:
     return t
 
 
-def _read_turning(written: Trajectory, estimate: Trajectory, is_sound: bool, reading: Reading) -> None:
-    """Find the quaternion order, the delay and the mount."""
+def _read_turning(written: Trajectory, estimate: Trajectory, is_sound: bool, reading: Reading) -> bool:
+    """Find the quaternion order, the clock's offset and the body axes. False if the angular rates do not match."""
     reference = without_gaps(replace(written, t=written.t / PER_SECOND[reading.time_unit]))
     orders = ANGLE_FORMS if isinstance(written, FromAngles) else QUATERNION_ORDERS
     reading.quaternion_order = orders[0]
     matches = {
-        order: match_turns(replace(reference, xyzw=in_order(reference.xyzw, order)), estimate, CLOCK_SLACK_S)
+        order: match_rates(replace(reference, xyzw=in_order(reference.xyzw, order)), estimate, CLOCK_SLACK_S)
         for order in orders
     }
     if orders == ANGLE_FORMS:  # where these fit alike they mean nearly the same, so that is no ambiguity
-        matches = dict([min(matches.items(), key=lambda item: item[1].misfit.min())])
+        matches = dict([min(matches.items(), key=lambda item: item[1].residual.min())])
     found = _best_match(matches)
     if not found:
         if is_sound and not _keeps_course(reference, estimate):
@@ -136,7 +140,7 @@ def _read_turning(written: Trajectory, estimate: Trajectory, is_sound: bool, rea
                 "is it of this walk, and does it have the trunk's orientation?"
             )
         reading.notes.append("could not be confirmed by the log's turning, so its clock and axes are taken as written")
-        return
+        return False
     reading.confirmed, (reading.quaternion_order, index) = True, found
     match = matches[reading.quaternion_order]
     if reading.quaternion_order != orders[0]:
@@ -148,7 +152,7 @@ def _read_turning(written: Trajectory, estimate: Trajectory, is_sound: bool, rea
         reading.notes.append(f"is {abs(reading.delay_s):.3f} s {side}, and is moved onto the log's clock")
     mount = _mount(match, index)
     if not (angle_deg := np.degrees(mount.magnitude())):
-        return
+        return True
     if is_sound:
         reading.mount = mount
         reading.notes.append(f"has body axes {angle_deg:.0f} deg from the trunk's, and is turned")
@@ -158,6 +162,7 @@ def _read_turning(written: Trajectory, estimate: Trajectory, is_sound: bool, rea
             f"has body axes {angle_deg:.0f} deg from the IMU's, but is not turned, since most estimates are not OK; "
             "check imu_rpy"
         )
+    return True
 
 
 def _up_axis(reference: Trajectory, estimate: Trajectory, is_sound: bool, reading: Reading) -> str:
@@ -198,21 +203,20 @@ def _check_travel(reference: Trajectory, estimate: Trajectory) -> None:
     theirs, ours = (each.at(t + 1).position - each.at(t).position for each in (reference, estimate))
     ours = (reference.at(t).rotation * estimate.at(t).rotation.inv()).apply(ours)
     swaps = QUARTER_TURNS.as_matrix()
-    misfit = min(np.square(theirs @ swap - ours).sum() for swap in (*swaps, *-swaps))
+    residual = min(np.square(theirs @ swap - ours).sum() for swap in (*swaps, *-swaps))
     # Slip leaves an error that no swap of axes explains.
-    if misfit < 0.1 * np.square(theirs - ours).sum():
+    if residual < 0.1 * np.square(theirs - ours).sum():
         raise LogError("the reference's positions and quaternions are in different axes, or one of them is mirrored")
 
 
 def _read(written: Trajectory, estimates: Array, is_oriented: bool = True) -> tuple[Trajectory, Reading]:
     estimate = Trajectory.from_estimates(estimates, output.RAW)
-    # A log that the estimator itself doubts is no ground for refusing a reference.
+    # A log whose estimates are mostly not OK is no ground for refusing a reference.
     is_sound = bool((estimates[:, output.FLAGS] == 0).mean() > 0.5)
     reading = Reading(time_unit=_time_unit(written, estimate))
     if reading.time_unit != "s":
         reading.notes.append(f"is stamped in {reading.time_unit}, and is read so")
-    if is_oriented:
-        _read_turning(written, estimate, is_sound, reading)
+    is_matched = is_oriented and _read_turning(written, estimate, is_sound, reading)
     reference = without_gaps(reading.applied_to(written), estimate)
     if is_oriented:
         reading.up_axis = _up_axis(reference, estimate, is_sound, reading)
@@ -220,8 +224,10 @@ def _read(written: Trajectory, estimates: Array, is_oriented: bool = True) -> tu
     reference = without_gaps(reading.applied_to(written), estimate)
     if is_sound and is_oriented:
         _check_travel(reference, estimate)
-        if reading.confirmed and np.linalg.norm(offset_m := marker_offset(reference, estimate)) > FAR_MARKER_M:
-            reading.far_marker_m = offset_m.round(3).tolist()
+    if is_matched:
+        reading.remainder = align(reference, estimate)
+        if is_sound and np.linalg.norm(reading.remainder.lever_arm_m) > FAR_MARKER_M:
+            reading.far_marker_m = reading.remainder.lever_arm_m.round(3).tolist()
     return reference, reading
 
 

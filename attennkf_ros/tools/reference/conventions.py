@@ -7,6 +7,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.tools.reference.alignment import Alignment
 from attennkf_ros.tools.trajectory import Trajectory
 
 PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
@@ -41,6 +42,7 @@ class Reading:
     delay_s: float = 0.0
     mount: Rotation = field(default_factory=Rotation.identity)
     far_marker_m: list[float] | None = None  # in the base frame
+    remainder: Alignment | None = None  # what is left after this reading; None if the log's turning cannot show it
     confirmed: bool = False  # by the log's turning
     notes: list[str] = field(default_factory=list)
 
@@ -54,5 +56,5 @@ class Reading:
         )
 
     def as_json(self) -> dict[str, Any]:
-        values = {name: value for name, value in vars(self).items() if name != "mount"}
+        values = {name: value for name, value in vars(self).items() if name not in ("mount", "remainder")}
         return values | {"mount_xyzw": self.mount.as_quat().tolist()}

@@ -1,42 +1,45 @@
-"""How well a reference's turning matches the log's, at every delay and under any mount.
+"""Cross-correlation of a reference's angular rates with the log's, at every delay and under any mount.
 
-Turning comes from the gyro, so it stays a good witness however badly the feet slip.
+The log's rates come from the gyro, so the match holds however badly the feet slip.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 from scipy.signal import correlate, correlation_lags
 from scipy.spatial.transform import Rotation
 
 from attennkf_ros.core.compiler.jit import Array
-from attennkf_ros.tools.reference.loading import increments
-from attennkf_ros.tools.trajectory import Trajectory
+from attennkf_ros.tools.trajectory import Trajectory, increments
 
-STEP_S, MAX_STEPS = 0.01, 200_000
+STEP_S, MAX_STEPS = 0.01, 200_000  # a tenth of the shorter span; a longer step keeps long logs within seconds
 STRIDE_SPAN_S, COURSE_SPAN_S = 0.1, 1.0  # the first shows the gait's sway, the second the corners
 MAX_RATE_RAD_S = 3.0  # so that a marker's flip does not outweigh the walk
-MIN_OVERLAP_S = 2.0
-MISFIT_FLOOR = 0.01  # fits closer than this differ only by the grid's rounding
+MIN_OVERLAP_S = 2.0  # a few strides
+RESIDUAL_FLOOR = 0.01  # fits closer than this differ only by the grid's rounding
 
 
 @dataclass(frozen=True)
 class Match:
-    """One entry for each delay. A misfit is near 0 for the same turning, and near 1 for unrelated turning."""
+    """One entry for each delay. A residual is near 0 for the same turning, and near 1 for unrelated turning."""
 
     delay_s: Array
-    misfit: Array  # under the best mount; infinite where the two overlap too little
-    products: Array  # of the reference's rates with the log's, scaled so that misfit = 1 - trace(mount.T @ products)
+    residual: Array  # under the best mount; infinite where the two overlap too little
+    products: Array  # of the reference's rates with the log's, scaled so that residual = 1 - trace(mount.T @ products)
 
-    def misfit_under(self, mount: Rotation, index: int) -> float:
-        return float(1 + MISFIT_FLOOR - (mount.as_matrix() * self.products[index]).sum())
+    def residual_under(self, mount: Rotation, index: int) -> float:
+        return float(1 + RESIDUAL_FLOOR - (mount.as_matrix() * self.products[index]).sum())
 
     def mount(self, index: int) -> Rotation:
-        return Rotation.align_vectors(self.products[index].T, np.eye(3))[0]
+        """Kabsch's solution. SciPy's warns if the robot turns about one axis only."""
+        left, _, right = np.linalg.svd(self.products[index])
+        left[:, 2] *= np.linalg.det(left @ right)
+        return Rotation.from_matrix(left @ right)
 
     def refined_delay_s(self, index: int) -> float:
         """The lowest point of a parabola through a dip."""
-        near = self.misfit[max(index - 1, 0) : index + 2]
+        near = self.residual[max(index - 1, 0) : index + 2]
         if len(near) < 3 or not np.isfinite(near).all() or near[1] >= min(near[0], near[2]):
             return float(self.delay_s[index])
         steps = (near[0] - near[2]) / (2 * np.diff(near, 2)[0])
@@ -47,13 +50,15 @@ def _rates(trajectory: Trajectory, step_s: float, spans_s: tuple[float, float]) 
     """Body rates by instant, band (sway, course) and axis, and whether each instant is known."""
     t = np.arange(trajectory.t[0], trajectory.t[-1], step_s)
     known = trajectory.covers(t - max(spans_s) / 2, t + max(spans_s) / 2)
-    rates = np.stack([increments(trajectory, t - span_s / 2, span_s)[0] for span_s in spans_s], axis=1)
+    fast = increments(trajectory, t - spans_s[0] / 2, spans_s[0])[0]
+    # An average, since a rotation vector over the longer span would wrap in a fast turn.
+    rates = np.stack([fast, uniform_filter1d(fast, round(spans_s[1] / step_s) // 2 * 2 + 1, axis=0)], axis=1)
     rates /= np.maximum(np.linalg.norm(rates, axis=2, keepdims=True) / MAX_RATE_RAD_S, 1)
     rates[:, 0] -= rates[:, 1]
     return rates * known[:, None, None], known.astype(float)
 
 
-def match_turns(reference: Trajectory, estimate: Trajectory, clock_slack_s: float, with_sway: bool = True) -> Match:
+def match_rates(reference: Trajectory, estimate: Trajectory, clock_slack_s: float, with_sway: bool = True) -> Match:
     """Delays beyond `clock_slack_s` count only if they overlap half of the shorter of the two."""
     step_s = max(STEP_S, float(np.ptp(reference.t) + np.ptp(estimate.t)) / MAX_STEPS)
     period_s = max(float(np.median(np.diff(reference.t))), 2 * step_s)
@@ -78,5 +83,5 @@ def match_turns(reference: Trajectory, estimate: Trajectory, clock_slack_s: floa
     # Kabsch's solution: the best rotation gathers the singular values, less the smallest if it would have to mirror.
     singular = np.linalg.svd(products, compute_uv=False)
     singular[:, 2] *= np.sign(np.linalg.det(products))
-    misfit = 1 + MISFIT_FLOOR - singular.sum(1)
-    return Match(delay_s, np.where(overlap_s >= np.maximum(needed_s, MIN_OVERLAP_S), misfit, np.inf), products)
+    residual = 1 + RESIDUAL_FLOOR - singular.sum(1)
+    return Match(delay_s, np.where(overlap_s >= np.maximum(needed_s, MIN_OVERLAP_S), residual, np.inf), products)

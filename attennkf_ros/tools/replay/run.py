@@ -14,6 +14,10 @@ from attennkf_ros.logs.log import Log
 UNUSABLE = flags.MISCONFIGURED | flags.JOINT_STUCK | flags.FALLEN | flags.FROZEN | flags.IMU_STUCK | flags.NO_JOINTS
 
 
+class NoEstimateError(LogError):
+    """The log has samples, but the estimator could not start on them."""
+
+
 class Replay:
     def __init__(self, config: Config, name: str) -> None:
         self.name, self.estimator = name, Estimator(config)
@@ -34,7 +38,10 @@ class Replay:
         if not self.samples:
             raise LogError(f"{self.name} holds no samples")
         if not self.estimates:
-            raise LogError(f"{self.name} gave no estimate from {self.samples} samples: {self.estimator.problem}")
+            raise NoEstimateError(self.why_no_estimate())
+
+    def why_no_estimate(self) -> str:
+        return f"{self.name} gave no estimate from {self.samples} samples: {self.estimator.problem}"
 
     def refuse_unusable(self) -> None:
         if self.count_with(UNUSABLE) > self.estimates / 2:

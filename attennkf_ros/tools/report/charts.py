@@ -1,138 +1,140 @@
-"""A report's charts, drawn by Bokeh. No text of the user's enters them."""
+"""A report's charts. Bokeh draws their axes and curves; titles, legends and the cursor are HTML, which can wrap.
 
-from pathlib import Path
+No text of the user's enters them.
+"""
+
+import base64
+import json
+from html import escape
 from typing import Any
 
 import numpy as np
 from bokeh import embed, models, plotting
-from bokeh.document import Document
-from bokeh.models.annotations import Label, Legend
 from bokeh.resources import Resources
 
-from attennkf_ros.core.compensator.features import RATE_HZ
 from attennkf_ros.core.compiler.jit import Array
-from attennkf_ros.status import REASONS, Status, status_of
+from attennkf_ros.status import REASONS, reasons_of, status_of
 from attennkf_ros.tools.replay.recording import Recording
-from attennkf_ros.tools.report.panels import BOUND, CONTACT, Panel, panels_of
+from attennkf_ros.tools.report.panels import BOUND, Panel, panels_of
 from attennkf_ros.tools.trajectory import COLOURS, Trajectory
 
-SLOW_POINTS, MAX_SPANS = 12_000, 2000
-AXIS_COLOURS = "#c0392b", "#1e8449", "#1a73c9", "#7d3c98"
-STATUS_COLOURS = {Status.OK: "#8fd19e", Status.DEGRADED: "#ffd166", Status.INVALID: "#f1948a"}
+SLOW_POINTS = 12_000
+GAP_S = 0.12  # the estimator does not integrate across a longer step
+NO_ESTIMATE = -1  # in the place of the flags
+LEFT_PX, RIGHT_PX, HEIGHT_PX, ROUTE_PX = 60, 10, 130, 300  # report.css leaves room, and lays the cursor, by the same
+_COLOURS = COLOURS | {BOUND: "#c9dcf2", "error": COLOURS["/odom"]}
+_AXIS_COLOURS = "#c0392b", "#1e8449", "#1a73c9", "#7d3c98"
 
 
-def _figure(title: str, time: Any, height: int = 110, **options: Any) -> Any:
-    chart: Any = plotting.figure(
-        name=title,
-        title=title,
-        x_range=time,
-        frame_height=height,
-        sizing_mode="stretch_width",
-        min_border_left=70,
-        min_border_right=110,
-        tools="xbox_zoom",
-        active_drag="xbox_zoom",
-        toolbar_location=None,
-        **options,
-    )
-    return chart
+def _packed(values: Array, dtype: str) -> str:
+    return base64.b64encode(values.astype(dtype).tobytes()).decode()
 
 
-def _spans(t: Array, raised: Array) -> Array:
-    """Start and stop of each stretch. If there are too many to draw, the briefest pauses between them are closed."""
-    edges = np.flatnonzero(np.diff(np.r_[False, raised, False])).clip(max=len(t) - 1)
-    starts, stops = t[edges[::2]], t[edges[1::2]]
-    pauses = np.sort(np.argsort(starts[1:] - stops[:-1])[-MAX_SPANS:])
-    return np.c_[starts[np.r_[0, pauses + 1]], stops[np.r_[pauses, -1]]]
+class _TimeBase:
+    """The instants at which curves are kept, with a NaN at each end of a gap."""
+
+    def __init__(self, name: str, t: Array, every: int, gaps: Array) -> None:
+        ends = (gaps + (1e-6, -1e-6)).ravel()
+        self.name, self._every, self._ends = name, every, np.searchsorted(t[::every], ends)
+        self.t = _packed(np.insert(t[::every], self._ends, ends), "<f8")
+
+    def packed(self, values: Array) -> str:
+        return _packed(np.insert(values[:: self._every], self._ends, np.nan), "<f4")
 
 
-def _timeline(run: Recording, time: Any) -> Any:
-    lanes = {("OK", STATUS_COLOURS[Status.OK]): run.flags == 0}
-    for bit, reason in REASONS.items():
-        if (raised := run.flags & bit > 0).any():
-            lanes[f"{status_of(bit).name}: {reason}", STATUS_COLOURS[status_of(bit)]] = raised
-    chart = _figure("Status", time, 26 * len(lanes), y_range=(len(lanes), 0))
-    chart.yaxis.visible = chart.ygrid.visible = False
-    for lane, ((text, colour), raised) in enumerate(lanes.items()):
-        if raised.any():
-            starts, stops = _spans(run.stamps_s - run.stamps_s[0], raised).T
-            chart.quad(left=starts, right=stops, top=lane + 0.1, bottom=lane + 0.9, color=colour, name=text)
-        style: Any = {"text_font_size": "12px", "text_baseline": "middle", "text_color": COLOURS["reference"]}
-        chart.add_layout(Label(x=6, x_units="screen", y=lane + 0.5, text=text, **style))
-    chart.add_tools(models.HoverTool(tooltips="@left{0.000} to @right{0.000} s", visible=False))
-    return chart
+def _figure(name: str, **options: Any) -> Any:
+    return plotting.figure(name=name, sizing_mode="stretch_width", tools="", toolbar_location=None, **options)
 
 
-class _Curves:
-    """Curves on one time base. The page holds them whole, and draws a view that suits the zoom."""
+def _key(name: str, colour: str, tag: str = "button") -> str:
+    return f'<{tag} class="key" data-name="{name}"><i style="background:{colour}"></i>{name} <b></b></{tag}>'
 
-    def __init__(self, t: Array, every: int) -> None:
-        self._every = every
-        self.whole = models.ColumnDataSource({"t": t[::every].astype("f4")})
-        self.view = models.ColumnDataSource({"t": [0.0]})
 
-    def draw(self, panel: Panel, time: Any) -> Any:
-        is_contact, items = panel.title == CONTACT, []
-        chart = _figure(panel.title, time, y_range=panel.limits or models.DataRange1d())
-        for k, (name, values) in enumerate(panel.curves.items()):
-            key = f"{panel.title}: {name}"
-            self.whole.data[key], self.view.data[key] = values[:: self._every].astype("f4"), [0.0]
-            if name == BOUND:
-                glyph = chart.varea("t", 0, key, source=self.view, color="#dbe7f5")
-            else:
-                colour = COLOURS.get(name, AXIS_COLOURS[k])
-                glyph = chart.line("t", key, source=self.view, color=colour, line_width=2 if is_contact else 1)
-            items.append((name, [glyph]))
-        if is_contact:
-            chart.yaxis.ticker = list(range(len(panel.curves)))
-            chart.yaxis.major_label_overrides = dict(enumerate(reversed(panel.curves)))
+def _chart(panel: Panel, base: _TimeBase) -> tuple[dict[str, Any], str]:
+    """What report.js needs of it, and its legend. The figure is empty: the page fills it with what is in view."""
+    borders = {"min_border_left": LEFT_PX, "min_border_right": RIGHT_PX, "min_border_top": 4}
+    y_range = (0, len(panel.curves) if panel.has_lanes else 1)
+    figure = _figure(panel.key, x_range=(0, 1), y_range=y_range, height=HEIGHT_PX, **borders)
+    figure.axis.minor_tick_line_color, figure.axis.formatter = None, models.BasicTickFormatter(use_scientific=False)
+    figure.yaxis.ticker.desired_num_ticks = 4
+    view, curves, legend = models.ColumnDataSource({name: [] for name in ("t", *panel.curves)}), [], ""
+    for k, (name, values) in enumerate(panel.curves.items()):
+        colour, floor = _COLOURS.get(name, _AXIS_COLOURS[k]), len(panel.curves) - 1 - k if panel.has_lanes else 0
+        if is_area := panel.has_lanes or name == BOUND:
+            figure.varea("t", floor, name, source=view, color=colour)
         else:
-            chart.yaxis.formatter.use_scientific = False
-            chart.add_layout(_legend(items), "right")
-        return chart
+            figure.line("t", name, source=view, color=colour, line_width=1.3)
+        curves.append({"name": name, "values": base.packed(values), "floor": floor if is_area else None})
+        legend += _key(name, colour)
+    if panel.has_lanes:
+        figure.yaxis.ticker = [k + 0.4 for k in range(len(curves))]
+        figure.yaxis.major_label_overrides = {k + 0.4: name for k, name in enumerate(reversed(panel.curves))}
+        figure.ygrid.visible = False
+    chart = {"key": panel.key, "unit": panel.unit, "lanes": panel.has_lanes, "base": base.name, "curves": curves}
+    return chart | {"item": embed.json_item(figure)}, legend
 
 
-def _legend(items: list[Any]) -> Any:
-    style: Any = {"padding": 2, "margin": 2, "label_text_font_size": "11px", "border_line_color": None}
-    return Legend(items=items, location="top_left", click_policy="hide", **style)
+def _route(routes: dict[str, Array], base: _TimeBase) -> dict[str, Any]:
+    figure = _figure("route", height=ROUTE_PX, match_aspect=True, x_axis_label="x, m", y_axis_label="y, m")
+    columns = {f"{name} {axis}": base.packed(xy[:, k]) for name, xy in routes.items() for k, axis in enumerate("xy")}
+    view, marks = (models.ColumnDataSource({name: [0.0] * size for name in columns}) for size in (1, 0))
+    for name in routes:
+        figure.line(f"{name} x", f"{name} y", source=view, color=COLOURS[name], line_width=2)
+    for name in routes:
+        figure.scatter(f"{name} x", f"{name} y", source=marks, size=11, color=COLOURS[name], line_color="white")
+    return {"item": embed.json_item(figure), "key": "route", "base": base.name, "columns": columns}
 
 
-def _attention(run: Recording, time: Any) -> Any:
-    """Resampled evenly, since an image's columns are."""
-    t, weights = run.attention[:, 0] - run.stamps_s[0], run.attention[:, :0:-1]
-    weights, span_s = weights[np.searchsorted(t, np.linspace(t[0], t[-1], len(t)))], weights.shape[1] / RATE_HZ
-    chart = _figure("Attention, s ago (yellow is most)", time, y_range=(0, span_s))
-    image = np.ascontiguousarray(255 * weights.T / max(weights.max(), 1e-9), "u1")
-    chart.image([image], x=t[0], y=0, dw=np.ptp(t), dh=span_s, palette="Viridis256")
-    return chart
+def _status(run: Recording) -> tuple[dict[str, Any], str]:
+    """Each change of the status, and a labelled lane for each reason."""
+    t, after_gap = run.stamps_s - run.start_s, np.r_[True, np.diff(run.stamps_s) > GAP_S]
+    changed = after_gap | np.r_[True, np.diff(run.flags) != 0]
+    gap_starts = np.r_[0.0, t[:-1][after_gap[1:]] + 1e-6]
+    starts, found = np.r_[gap_starts, t[changed]], np.r_[np.full(len(gap_starts), NO_ESTIMATE), run.flags[changed]]
+    kinds, indices = np.unique(found[np.argsort(starts, kind="stable")], return_inverse=True)
+
+    def lane(level: str, text: str, members: Array) -> str:
+        attributes = f'class="lane {level.lower()}" data-kinds="{np.flatnonzero(members).tolist()}"'
+        return f'<div {attributes}><p>{escape(text)}</p><div class="plot"><canvas></canvas></div></div>'
+
+    lanes = [lane("OK", "OK", kinds == 0), lane("none", "No estimate: start-up, or a gap", kinds == NO_ESTIMATE)]
+    for bit, reason in REASONS.items():
+        if (members := (kinds > 0) & (kinds & bit > 0)).any():
+            lanes.append(lane(status_of(bit).name, f"{status_of(bit).name}: {reason}", members))
+    texts = [
+        "no estimate" if kind < 0 else ": ".join([status_of(kind).name, *reasons_of(kind)[:1]])
+        for kind in kinds.tolist()
+    ]
+    return {"t": _packed(np.sort(starts), "<f8"), "kinds": _packed(indices, "<f4"), "texts": texts}, "".join(lanes)
 
 
-def _plan(routes: dict[str, Array]) -> Any:
-    labels: Any = {"x_axis_label": "x, m", "y_axis_label": "y, m", "tools": "pan,wheel_zoom,reset"}
-    chart: Any = plotting.figure(name="plan", height=360, sizing_mode="stretch_width", match_aspect=True, **labels)
-    chart.toolbar.logo = None
-    every = len(routes["/odom"]) // SLOW_POINTS + 1
-    lines = {
-        name: chart.line(*xy[::every].T.astype("f4"), color=COLOURS[name], line_width=2) for name, xy in routes.items()
-    }
-    chart.add_layout(_legend([(name, [line]) for name, line in lines.items()]), "right")
-    return chart
-
-
-def charts(run: Recording, reference: Trajectory | None) -> dict[str, str]:
-    """HTML for the slots `scripts`, `plan` and `history`."""
+def charts(run: Recording, reference: Trajectory | None, first: list[str]) -> dict[str, str]:
+    """HTML for the slots of charts.html. The panels with the keys in `first` come first."""
     t, routes, panels = panels_of(run, reference)
-    time = models.Range1d(start=0, end=float(np.ptp(run.stamps_s)), bounds="auto", min_interval=0.01, name="time")
-    fast, slow = _Curves(t, 1), _Curves(t, len(t) // SLOW_POINTS + 1)
-    figures = [_timeline(run, time), *((slow if panel.is_slow else fast).draw(panel, time) for panel in panels)]
-    if len(run.attention) > 1:
-        figures.append(_attention(run, time))
-    sources = [[each.whole, each.view] for each in (fast, slow)]
-    code = Path(__file__).with_name("report.js").read_text(encoding="utf-8")
-    document, plan = Document(), _plan(routes)
-    for chart in (plan, *figures):
-        document.add_root(chart)
-    document.js_on_event("document_ready", models.CustomJS(args={"time": time, "sources": sources}, code=code))
-    script, (plan_slot, *slots) = embed.components([plan, *figures])
-    library = Resources(mode="inline", components=["bokeh"], log_level="warn").render_js()
-    return {"scripts": library + script, "plan": plan_slot, "history": "\n".join(slots)}
+    panels.sort(key=lambda panel: first.index(panel.key) if panel.key in first else len(first))
+    stamps = run.stamps_s - run.start_s
+    gaps = np.c_[stamps[:-1], stamps[1:]][np.diff(stamps) > GAP_S]
+    gaps = gaps[np.sort(np.argsort(gaps[:, 0] - gaps[:, 1])[: SLOW_POINTS // 4])]  # the longest, if there are too many
+    fast, slow = _TimeBase("fast", t, 1, gaps), _TimeBase("slow", t, len(t) // SLOW_POINTS + 1, gaps)
+    drawn, legends = zip(*(_chart(panel, slow if panel.is_slow else fast) for panel in panels), strict=True)
+    status, lanes = _status(run)
+    data = {"duration": stamps[-1], "times": {base.name: base.t for base in (fast, slow)}, "charts": drawn}
+    data |= {"route": _route(routes, slow), "status": status}
+
+    explained: set[str] = set()
+    history = []
+    for panel, legend in zip(panels, legends, strict=True):
+        title = ", ".join(filter(None, (panel.title, panel.unit)))
+        note = f"<p>{escape(panel.explanation)}</p>" if panel.explanation not in explained else ""
+        explained.add(panel.explanation)
+        history.append(
+            f'<figure id="{panel.key}"><figcaption><h3>{title}</h3>{legend}</figcaption>{note}'
+            f'<div class="plot"><div id="{panel.key}-figure" class="drawing"></div></div></figure>'
+        )
+    return {
+        "library": Resources(mode="inline", components=["bokeh"], log_level="error").render_js(),
+        "data": json.dumps(data).replace("<", "\\u003c"),
+        "route": "".join(_key(name, COLOURS[name], "span") for name in routes),
+        "lanes": lanes,
+        "history": "\n".join(history),
+    }

@@ -4,27 +4,27 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from attennkf_ros.core import output
+from attennkf_ros.core import flags, output
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.core.maths.kinematics import LEGS
 from attennkf_ros.tools.replay.recording import Recording
 from attennkf_ros.tools.scoring.consistency import VARIANCES, errors_and_variances
 from attennkf_ros.tools.trajectory import Trajectory, started_at
 
-MAX_POINTS = 2**16  # ten minutes at 10 ms
+MAX_POINTS = 2**16  # ten minutes at 10 ms; it keeps any page under 15 MB
 VELOCITY_SPAN_S = 0.05  # shows a noisy reference's velocity better than differences between its frames
-VELOCITY = slice(4, 7)  # among the errors
 BOUND = "3 sigma"
-CONTACT = "Contact, and slip level from 0 to 1"
-SLIP_HEIGHT = 0.8  # of a foot's lane
 
 
 @dataclass(frozen=True)
 class Panel:
+    key: str  # by which a finding points to it
     title: str
+    unit: str
+    explanation: str
     curves: dict[str, Array]  # NaN where there is nothing to draw
     is_slow: bool = False  # it changes little within a step, so fewer points will do
-    limits: tuple[float, float] | None = None  # of its axis, which otherwise follows what is in view
+    has_lanes: bool = False  # each curve runs from 0 to 1 in a lane of its own
 
 
 def _shown_reference(reference: Trajectory, odom: Trajectory, known: Array) -> Trajectory:
@@ -37,22 +37,22 @@ def _shown_reference(reference: Trajectory, odom: Trajectory, known: Array) -> T
 
 def _errors(rows: Array, shown: Trajectory | None, known: Array) -> list[Panel]:
     errors, bounds = np.full((len(rows), len(VARIANCES)), np.nan), 3 * rows[:, output.CORRECTED + VARIANCES] ** 0.5
+    # A filter that is starting knows no velocity, and that bound would flatten the rest.
+    bounds[rows[:, output.FLAGS].astype(int) & flags.SETTLING > 0, 4:] = np.nan
     if shown:
         errors[known] = errors_and_variances(rows[known], shown)[0]
+    meaning = "The band is three published sigmas: while the status is OK, the error should stay inside it."
 
-    def panel(title: str, columns: slice, scale: float = 1.0) -> Panel:
+    def panel(name: str, unit: str, columns: slice, scale: float = 1.0) -> Panel:
         error, bound = (scale * np.linalg.norm(each[:, columns], axis=1) for each in (errors, bounds))
-        curves = {BOUND: bound} | ({"/odom": error} if shown else {})
-        if columns != VELOCITY:
-            return Panel(title, curves, is_slow=True)
-        # A filter that starts knows no velocity, and that bound would flatten the rest.
-        return Panel(title, curves, limits=(0, 1.2 * max(np.quantile(bound, 0.95), np.nan_to_num(error).max())))
+        curves = {BOUND: bound} | ({"error": error} if shown else {})
+        return Panel(f"{name}_error", f"{name.title()} error", unit, meaning, curves, is_slow=name != "velocity")
 
     return [
-        panel("Horizontal error, m", slice(0, 2)),
-        panel("Vertical error, m", slice(2, 3)),
-        panel("Yaw error, deg", slice(3, 4), np.degrees(1)),
-        panel("Velocity error, m/s", VELOCITY),
+        panel("horizontal", "m", slice(0, 2)),
+        panel("vertical", "m", slice(2, 3)),
+        panel("yaw", "deg", slice(3, 4), np.degrees(1)),
+        panel("velocity", "m/s", slice(4, 7)),
     ]
 
 
@@ -61,45 +61,63 @@ def _intervals(stamps_s: Array, t: Array) -> Panel:
     steps_ms, ends = 1000 * np.diff(stamps_s), np.searchsorted(stamps_s, t)
     extremes = {"longest": np.maximum, "shortest": np.minimum}
     curves = {name: np.r_[np.nan, pick.reduceat(steps_ms[: ends[-1]], ends[:-1])] for name, pick in extremes.items()}
-    return Panel("Time between samples, ms", curves)
+    return Panel("intervals", "Time between samples", "ms", "Stamps that are even give one flat line.", curves)
+
+
+def _feet(run: Recording, rows: Array) -> list[Panel]:
+    slip = np.where(rows[:, output.CONTACTS] > 0, rows[:, output.SLIPS], np.nan)
+    meaning = "A bar is a foot on the ground (front or rear, right or left). Its height is the slip level, from 0 to 1."
+    panels = [Panel("feet", "Contact and slip", "", meaning, dict(zip(LEGS, slip.T, strict=True)), has_lanes=True)]
+    if len(run.attention) > 1:
+        t, weights = run.attention[:, 0], run.attention[:, 1:].T
+        curves = {leg: np.interp(rows[:, output.T], t, each) for leg, each in zip(LEGS, weights, strict=True)}
+        meaning = (
+            "The share of AttenNC's attention on each foot's recent steps. It corrects the filter towards the feet "
+            "that it takes to be stuck. The rest of the attention is on leaving the filter as it is."
+        )
+        panels.append(Panel("attention", "Feet that the network believed", "", meaning, curves, has_lanes=True))
+    return panels
 
 
 def panels_of(run: Recording, reference: Trajectory | None) -> tuple[Array, dict[str, Array], list[Panel]]:
-    """Seconds into the log, each trajectory's positions at those, and the panels."""
+    """Seconds into the log, each trajectory's x and y at those, and the panels."""
     rows = run.rows[:: len(run.rows) // MAX_POINTS + 1]
     raw, odom = (Trajectory.from_estimates(rows, block) for block in (output.RAW, output.CORRECTED))
     known = reference.covers(odom.t, odom.t) if reference else np.zeros(len(rows), bool)
-    shown = _shown_reference(reference, odom, known) if reference else None
+    shown = _shown_reference(reference, odom, known) if reference and known.any() else None
     motion = {}
     for name, each in {"reference": shown, "/odom_raw": raw, "/odom": odom}.items():
         if each:
-            angles = np.degrees(np.c_[each.rotation.as_euler("xyz")[:, :2], each.yaw])
+            x, y, z = each.rotation.apply((0, 0, 1), inverse=True).T
+            angles = np.degrees(np.c_[np.arctan2(y, z), np.arctan2(-x, np.hypot(y, z)), each.yaw])
             motion[name] = np.c_[each.position, each.velocity_body[:, :2], angles]
     if shown:
         first = known.argmax()
         motion["reference"][:, 7] -= 360 * np.round((motion["reference"][first, 7] - motion["/odom"][first, 7]) / 360)
         motion["reference"][~known] = np.nan
 
-    def of_each(title: str, column: int, is_slow: bool = False) -> Panel:
-        return Panel(title, {name: values[:, column] for name, values in motion.items()}, is_slow)
+    def of_each(column: int) -> dict[str, Array]:
+        return {name: values[:, column] for name, values in motion.items()}
 
-    def of_axes(title: str, vectors: Array) -> Panel:
-        return Panel(title, dict(zip("xyz", vectors.T, strict=False)), is_slow=True)
+    def of_axes(vectors: Array) -> dict[str, Array]:
+        return dict(zip("xyz", vectors.T, strict=False))
 
-    lanes = np.where(rows[:, output.CONTACTS] > 0, np.arange(4)[::-1] + SLIP_HEIGHT * rows[:, output.SLIPS], np.nan)
+    bias = "The filter's estimate, in the base frame."
     panels = [
         *_errors(rows, shown, known),
-        of_each("Height, m", 2),
-        of_each("Forward velocity, m/s", 3),
-        of_each("Leftward velocity, m/s", 4),
-        Panel(CONTACT, dict(zip(LEGS, lanes.T, strict=True)), limits=(-0.2, 4)),
-        of_each("Roll, deg", 5),
-        of_each("Pitch, deg", 6),
-        of_each("Yaw, deg", 7, is_slow=True),
-        of_axes("Gyro bias, rad/s", rows[:, output.GYRO_BIAS : output.GYRO_BIAS + 3]),
-        of_axes("Accelerometer bias, m/s²", rows[:, output.ACCEL_BIAS : output.ACCEL_BIAS + 3]),
+        *_feet(run, rows),
+        Panel("height", "Height", "m", "Of the base, above the ground at the start.", of_each(2)),
+        Panel("forward", "Forward velocity", "m/s", "", of_each(3)),
+        Panel("leftward", "Leftward velocity", "m/s", "", of_each(4)),
+        Panel("roll", "Roll", "deg", "", of_each(5)),
+        Panel("pitch", "Pitch", "deg", "", of_each(6)),
+        Panel("yaw", "Yaw", "deg", "", of_each(7), is_slow=True),
+        Panel("gyro_bias", "Gyro bias", "rad/s", bias, of_axes(rows[:, output.GYRO_BIAS :]), is_slow=True),
+        Panel("accel_bias", "Accelerometer bias", "m/s²", bias, of_axes(rows[:, output.ACCEL_BIAS :]), is_slow=True),
         _intervals(run.stamps_s, odom.t),
-        of_axes("Correction of /odom_raw, m", odom.position - raw.position),
-        Panel("Confidence in AttenNC", {"/odom": rows[:, output.CONFIDENCE]}, is_slow=True),
+        Panel("correction", "Correction", "m", "/odom less /odom_raw.", of_axes(odom.position - raw.position), True),
     ]
-    return odom.t - run.stamps_s[0], {name: values[:, :2] for name, values in motion.items()}, panels
+    if (rows[:, output.CONFIDENCE] < 1).any() and len(run.attention):
+        meaning = "The share of AttenNC's correction that is applied."
+        panels.append(Panel("confidence", "Confidence", "", meaning, {"/odom": rows[:, output.CONFIDENCE]}, True))
+    return odom.t - run.start_s, {name: values[:, :2] for name, values in motion.items()}, panels

@@ -33,20 +33,27 @@ def errors_and_variances(rows: Array, truth: Trajectory, block: int = output.COR
     return np.c_[errors, ours.velocity_body - true.velocity_body], rows[:, block + VARIANCES]
 
 
-def judge(estimates: Array, truth: Trajectory, block: int = output.CORRECTED) -> Honesty:
-    """The two are aligned in position and yaw at their first common instant. A slow reference judges no velocity."""
+def compared(estimates: Array, truth: Trajectory, block: int = output.CORRECTED) -> tuple[Array, Array, Array, Array]:
+    """Instants, whether the status is OK at each, and the errors and variances. A slow reference judges no velocity."""
     t, is_slow = estimates[:, output.T], np.median(np.diff(truth.t)) > MAX_REFERENCE_PERIOD_S
     start, stop = max(t[0], truth.t[0]), min(t[-1], truth.t[-1])
     instants = truth.t[(truth.t >= start) & (truth.t < stop)] if is_slow else np.arange(start, stop, GRID_S)
     rows = estimates[np.searchsorted(t, instants)]
     rows = rows[~truth.has_hole(rows[:, output.T] - HOLE_MARGIN_S, rows[:, output.T] + HOLE_MARGIN_S)]
+    if not len(rows):
+        return np.empty(0), np.empty(0, bool), np.empty((0, len(VARIANCES))), np.empty((0, len(VARIANCES)))
     errors, variances = errors_and_variances(rows, truth, block)
     if is_slow:
         errors[:, 4:] = np.nan
-    ok = rows[:, output.FLAGS] == 0
+    return rows[:, output.T], rows[:, output.FLAGS] == 0, errors, variances
+
+
+def judge(estimates: Array, truth: Trajectory, block: int = output.CORRECTED) -> Honesty:
+    """The two are aligned in position and yaw at their first common instant."""
+    t, ok, errors, variances = compared(estimates, truth, block)
     groups = [0, 3, 4]
     return Honesty(
-        ok_share=float(ok[rows[:, output.T] > t[0] + SETTLED_S].mean()),
+        ok_share=float(ok[t > estimates[0, output.T] + SETTLED_S].mean()),
         wrong_share=float((ok & (errors**2 > 9 * variances).any(axis=1)).mean()),
         sigma=np.median(np.add.reduceat(variances, groups, axis=1), axis=0) ** 0.5,
         error=np.add.reduceat(errors**2, groups, axis=1).mean(axis=0) ** 0.5,

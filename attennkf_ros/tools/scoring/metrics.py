@@ -17,7 +17,7 @@ from attennkf_ros.errors import LogError
 from attennkf_ros.tools.trajectory import Trajectory, remounted, turned
 
 GRID_S = 0.1
-CHI2_95_3D = 7.815
+CHI2_95_3D = 7.815  # the 95th percentile of chi-squared with three degrees of freedom
 VELOCITY_SPAN_S = 0.08  # motion capture is too noisy to differentiate over less
 REFERENCE_NOISE_M_S = 0.003  # a third of the least velocity sigma that is published
 
@@ -37,8 +37,8 @@ def distance_along(trajectory: Trajectory) -> Array:
     return np.r_[0, np.linalg.norm(np.diff(trajectory.position, axis=0), axis=1).cumsum()]
 
 
-def segment_errors(reference: Trajectory, estimate: Trajectory, segment_m: float) -> tuple[Array, Array]:
-    """Each segment's position error (m) and rotation error (rad)."""
+def segments(reference: Trajectory, estimate: Trajectory, segment_m: float) -> tuple[Array, Array, Array, Array]:
+    """Each segment's start and end (s), position error (m) and rotation error (rad)."""
     reference, estimate = _on_grid(reference, estimate)
     travelled = distance_along(reference)
     ends = np.searchsorted(travelled, travelled + segment_m)
@@ -53,7 +53,12 @@ def segment_errors(reference: Trajectory, estimate: Trajectory, segment_m: float
     yaw = 2 * np.arctan2(*gap[i].as_quat()[:, 2:].T)
     moved = turned(estimate.position[j] - estimate.position[i], yaw)
     angle = (gap[j] * Rotation.from_rotvec(np.outer(-yaw, [0, 0, 1]))).magnitude()
-    return moved - (reference.position[j] - reference.position[i]), angle
+    return reference.t[i], reference.t[j], moved - (reference.position[j] - reference.position[i]), angle
+
+
+def segment_errors(reference: Trajectory, estimate: Trajectory, segment_m: float) -> tuple[Array, Array]:
+    """Each segment's position error (m) and rotation error (rad)."""
+    return segments(reference, estimate, segment_m)[2:]
 
 
 def position_error(reference: Trajectory, estimate: Trajectory, segment_m: float) -> float:

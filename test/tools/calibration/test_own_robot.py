@@ -73,14 +73,17 @@ def test_calibration_recovers_planted_errors_and_then_declines(tmp_path, capsys)
     files = saved(tmp_path, *walk_with_mocap(1, 80))
     assert cli("calibrate", *files, "--out", tmp_path) is None
     found = make_configs(read_settings(tmp_path / "calibrated.yaml"))[0]
-    assert float(capsys.readouterr().out.split()[1]) == pytest.approx(1000 * REFERENCE_DELAY_S, abs=2)
+    words = capsys.readouterr().out.split()
+    assert float(words[1]) == pytest.approx(1000 * REFERENCE_DELAY_S, abs=2)
+    assert float(words[words.index("after") - 2]) < 0.25 * float(words[words.index("before,") - 2])
     for name, tolerance in {
-        "foot_radius": 0.002,
         "joint_delay": 0.002,
         "imu_rpy": np.radians(0.3),
         "gyro_scale": 0.003,
     }.items():
         np.testing.assert_allclose(getattr(found, name), PLANTED[name], atol=tolerance, err_msg=name)
+    # The larger feet roll further, which is read as stride. The height stays geometric.
+    assert 1.01 < found.stride_scale < 1.04 and found.ball_radius == Config().ball_radius
 
     assert cli("calibrate", *files, "--config", tmp_path / "calibrated.yaml", "--out", tmp_path / "again") == 3
     assert "not recommended" in capsys.readouterr().out and not (tmp_path / "again").exists()

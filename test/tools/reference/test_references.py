@@ -19,8 +19,10 @@ from attennkf_ros.logs.log import Log
 from attennkf_ros.logs.tum import read_tum, tum_text
 from attennkf_ros.tools.calibration.fit import calibrate
 from attennkf_ros.tools.calibration.holdout import check_held_out
+from attennkf_ros.tools.calibration.scales import fit_scales
 from attennkf_ros.tools.reference.check import at_base, check_reference
 from attennkf_ros.tools.reference.loading import load_reference
+from attennkf_ros.tools.reference.rate_matching import match_rates
 from attennkf_ros.tools.replay.trace import trace
 from attennkf_ros.tools.scoring.consistency import judge
 from attennkf_ros.tools.scoring.metrics import summarise
@@ -138,6 +140,35 @@ def test_poses_that_flip_round_are_left_out(truth, estimates, rotvec, spell_s):
     assert summarise(read, truth, 2.0)["re_pos_m"] < 0.005
 
 
+def test_one_alignment_gives_the_delay_the_mount_and_the_lever_arm(truth, estimates):
+    mount, lever_arm_m = Rotation.from_rotvec([0.05, -0.1, 0.08]), np.array([0.2, -0.1, 0.15])
+    position, xyzw = truth.position + truth.rotation.apply(lever_arm_m), (truth.rotation * mount.inv()).as_quat()
+    read, reading = check_reference(changed(truth, t=truth.t + 0.023, position=position, xyzw=xyzw), estimates)
+    assert reading.remainder.delay_s == pytest.approx(0.023, abs=0.002)
+    assert np.degrees((reading.remainder.mount * mount.inv()).magnitude()) < 1.5
+    aligned = reading.remainder.applied_to(read)
+    np.testing.assert_allclose(aligned.position, truth.position, atol=0.04)
+    twice = reading.remainder.then(reading.remainder).applied_to(read)
+    np.testing.assert_allclose(twice.position, reading.remainder.applied_to(aligned).position, atol=1e-9)
+
+
+def test_a_spin_of_over_half_a_turn_a_second_is_matched_and_gives_the_gyros_scale():
+    t = np.arange(0, 20, 0.01)
+
+    def spinning(gain):
+        yaw = gain * np.cumsum(3 * np.sin(0.05 * t**2).round()) * 0.01
+        sway = 0.03 * np.sin(np.outer(t, [11, 17]))
+        rotation = Rotation.from_euler("xyz", np.c_[sway, yaw])
+        return Trajectory.from_poses(t, np.outer(t, [0.5, 0, 0]), rotation.as_quat())
+
+    estimates, read = np.zeros((len(t), output.WIDTH)), spinning(1.15)
+    for block in (output.RAW, output.CORRECTED):
+        estimates[:, np.r_[output.T, block : block + 7]] = np.c_[t, read.position, read.xyzw]
+    reference = Trajectory.from_poses(t, read.position, spinning(1).xyzw)
+    assert match_rates(reference, read, 0.04).residual.min() < 0.05
+    assert fit_scales(estimates, reference)[0].value == pytest.approx(1 / 1.15 - 1, abs=0.005)
+
+
 def test_a_slow_reference_does_not_judge_velocity(truth, estimates):
     judged = judge(estimates, changed(truth.at(t := np.arange(0.5, 22, 0.2)), t=t))
     assert np.isnan(judged.error[2]) and judged.wrong_share < 0.05
@@ -152,7 +183,7 @@ def test_calibration_and_fine_tuning_learn_nothing_from_a_held_pose(simulated_sq
 
     rows, truth = simulated_square
     whole, holed = (calibrate(rows, reference, Config()) for reference in (truth, held(truth)))
-    assert holed.settings["foot_radius"] == pytest.approx(whole.settings["foot_radius"], abs=0.001)
+    assert holed.settings["stride_scale"] == pytest.approx(whole.settings["stride_scale"], abs=0.004)
     assert holed.settings["gyro_scale"] == pytest.approx(whole.settings["gyro_scale"], abs=0.002)
     traced = trace(rows, Config())
     t, spans_s = traced.raw.t[traced.frame_ticks[1:-1]], label(traced, holed.base, 1.0)[:, SPAN]

@@ -81,7 +81,7 @@ def test_evaluate_writes_a_page_in_which_names_stay_text(simulated, tmp_path):
     for name in ("with", "without"):
         page = (tmp_path / name / "report.html").read_text()
         assert "&lt;b&gt;walk" in page and "<b>walk" not in page and "500 Hz" in page
-        assert ("RE_pos" in page) == (name == "with")
+        assert ("RE_pos, m" in page) == (name == "with")
 
 
 def test_our_position_error_equals_the_reference_script(real, tmp_path):
