@@ -12,9 +12,10 @@ from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.errors import LogError
 from attennkf_ros.logs.table import DELIMITERS, Table, lines_of, open_text, split
 
-HEADER_LINES = 100
+HEADER_LINES = 100  # the exports have under ten, and users add titles
 _METRES = {"meters": 1.0, "m": 1.0, "centimeters": 0.01, "cm": 0.01, "millimeters": 0.001, "mm": 0.001}
 _RADIANS = {"rad": 1.0, "deg": np.pi / 180}
+_MOTIVE_TYPES = {"rigid body", "rigid body marker", "marker", "bone", "bone marker"}
 _POSITION, _ANGLES, _QUATERNION = ("tx", "ty", "tz"), ("rx", "ry", "rz"), ("rx", "ry", "rz", "rw")
 Bodies = dict[str, dict[str, int]]  # by name, the column of each of tx, ty, tz, rx, ry, rz and perhaps rw
 
@@ -86,13 +87,14 @@ def _scale(path: Path, unit: str, known: dict[str, float]) -> float:
 
 def _read_motive(text: _Text, header: list[str], body: str) -> Export | None:
     above = text.above(len(header))
-    rows = {row[1].lower(): row for row in above}
-    if not {"type", "name"} <= rows.keys():
+    # Format 1.21 does not label its rows, so the types are known by their words, and the names stand below them.
+    at = next((k for k, row in enumerate(above[:-2]) if _MOTIVE_TYPES & {cell.lower() for cell in row[2:]}), None)
+    if at is None:
         if any(row[0].lower() == "format version" for row in above):
-            raise LogError(f"{text.path} lacks the Type or the Name row of Motive's header; export it again")
+            raise LogError(f"{text.path} lacks the rows of Motive's header that give types and names; export it again")
         return None
     bodies: Bodies = {}
-    for column, (kind, name, part, axis) in enumerate(zip(rows["type"], rows["name"], above[-1], header, strict=False)):
+    for column, (kind, name, part, axis) in enumerate(zip(above[at], above[at + 1], above[-1], header, strict=False)):
         if kind.lower() == "rigid body" and part.lower() in ("position", "rotation"):
             bodies.setdefault(name, {})[("t" if part.lower() == "position" else "r") + axis] = column
     if not _whole(bodies):

@@ -1,5 +1,7 @@
 """Motive's and Vicon's exports, laid out as their public parsers expect them."""
 
+import re
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -45,6 +47,12 @@ def motive(poses, unit="Millimeters", names=("wand", "dog")):
     return "\n".join([*header, *lines, ""])
 
 
+def motive_1_21(poses):
+    """Its header's rows have no labels."""
+    text = re.sub("\n,(Type|Name|ID),", "\n,,", motive(poses, "Meters"))
+    return text.replace("1.23", "1.21", 1).replace("Time (Seconds)", "Time")
+
+
 def vicon(poses, form="helical", unit="rad", section="Objects"):
     rotation = poses.rotation
     turns = {"helical": rotation.as_rotvec(), "euler": rotation.as_euler("XYZ"), "quaternion": poses.xyzw}[form]
@@ -82,9 +90,7 @@ def load(folder, text, body=":dog"):
         lambda text: text.replace(",", "\t"),
     ],
 )
-@pytest.mark.parametrize(
-    "export", [motive, lambda poses: motive(poses, "Meters"), vicon, lambda poses: vicon(poses, "quaternion"), nexus]
-)
+@pytest.mark.parametrize("export", [motive, motive_1_21, vicon, lambda poses: vicon(poses, "quaternion"), nexus])
 def test_an_export_gives_its_bodys_poses_in_seconds_and_metres(tmp_path, export, saved):
     read, seen = load(tmp_path, saved(export(SHORT))), [0, 1, 3, 4, 5]
     np.testing.assert_allclose(read.t, SHORT.t[seen] + (FIRST_FRAME - 1) / 100)
@@ -102,7 +108,7 @@ def test_a_lone_body_needs_no_name(tmp_path):
         (vicon(SHORT), ":cat", "wand:wand, Global Angle dog:dog; choose one"),
         (motive(SHORT).replace(",W,", ",,"), ":dog", "Rotation Type set to Quaternion"),
         (motive(SHORT).replace("Rigid Body", "Marker"), "", "no rigid body"),
-        (motive(SHORT).replace(",Name,", ",,"), "", "Name row"),
+        (re.sub(",Type,.*\n", "", motive(SHORT)), "", "types and names"),
         (motive(SHORT, "Feet"), ":dog", "unit 'Feet'"),
         (vicon(SHORT).replace("\n100\n", "\n"), ":dog", "frame rate"),
         (vicon(SHORT).replace("RX", "X"), "", "no object or segment"),
