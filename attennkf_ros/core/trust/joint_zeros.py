@@ -14,9 +14,10 @@ from attennkf_ros.core.maths import lie
 from attennkf_ros.core.maths.kinematics import LEFT, Geometry
 from attennkf_ros.core.maths.lie import sub, vec
 
-MEMORY_S = 1.5  # several strides, so that a step under one foot passes
+MEMORY_S = 5.0  # several strides of the slowest walk, and longer than a corner
 LEAST_S = 0.9  # of stepping, before a verdict
-RAISE_M, CLEAR_M = 0.09, 0.06  # at size 1. Healthy simulated and recorded legs stay within the latter.
+HORIZONTAL_WEIGHT = 0.5  # a slow walk may splay one leg by a decimetre, but only a wrong angle also lifts its foot
+RAISE_M, CLEAR_M = 0.068, 0.055  # at size 1. In simulation, a motor's turn gives over 0.075 and health under 0.055.
 
 
 class JointZeroCheck(Record):
@@ -32,7 +33,7 @@ def observe(check: JointZeroCheck, stance: Stance, geometry: Geometry) -> None:
     for leg in range(4):
         hip = sub(vec(geometry.legs[leg].links[0]), vec(geometry.middle))
         x, y, z = sub(vec(stance.feet[leg].position), hip)
-        lie.low_pass_vec(check.places[leg], (x, LEFT[leg] * y, z), stance.span_s, memory_s)
+        lie.low_pass_vec(check.places[leg], (HORIZONTAL_WEIGHT * x, HORIZONTAL_WEIGHT * LEFT[leg] * y, z), stance.span_s, memory_s)
     worst_m, worst = 0.0, 0
     for leg in range(4):
         nearest_m = math.inf

@@ -54,6 +54,11 @@ def test_a_joint_that_is_off_by_a_motors_turn_names_its_leg(long_tour, leg, join
     assert f"the {LEGS[leg]} leg" in estimator.problem or "no leg can reach" in estimator.problem
 
 
+@pytest.mark.parametrize("seed", [106, 107])
+def test_a_slow_walk_that_splays_its_legs_in_corners_is_healthy(seed):
+    assert (statuses(run(tour("walk", 0.3, seed, duration_s=20)[0])[2]) == Status.OK).mean() > 0.9
+
+
 @pytest.mark.parametrize("rests_first", [True, False])
 def test_yaw_and_place_hold_while_the_trunk_sways_on_the_same_feet(rests_first):
     def sway(t):
