@@ -8,11 +8,6 @@ BLOCK = 32  # queries that share one set of keys in training
 LAG_FRAMES = 10.0  # over which a token's weight falls by e, as the IMU's error grows. 8 to 16 score alike.
 
 
-def shaped(x: Tensor, *shape: int) -> Tensor:
-    """A reshape that leaves no operator in the exported graph if it changes nothing."""
-    return x if [int(size) for size in x.shape] == list(shape) else x.reshape(shape)
-
-
 def lag_logits(queries: int, history: int, hindsight: int) -> Tensor:
     """For each pair of queries in a block, and each token that any of them reaches. None is in the future."""
     lag = torch.arange(queries)[:, None, None] + history - 1 - torch.arange(history - 1 + queries)

@@ -66,7 +66,7 @@ class Compensator(nn.Module):
 def gathered(frames: Tensor, columns: Tensor) -> Tensor:
     """For each frame, one row for each row of `columns`."""
     if len(frames) == 1:
-        return frames[0][columns]
+        return frames.view(-1)[columns]
     return frames.index_select(1, columns.flatten()).view(-1, columns.shape[1])
 
 

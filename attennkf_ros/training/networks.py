@@ -20,7 +20,7 @@ from attennkf_ros.core.compensator.features import FEATURES
 from attennkf_ros.core.compensator.hypotheses import TOKEN_VALUES
 from attennkf_ros.core.maths.kinematics import LEGS
 from attennkf_ros.training.architecture import Architecture
-from attennkf_ros.training.attention import TOKENS, attend, shaped
+from attennkf_ros.training.attention import TOKENS, attend
 from attennkf_ros.training.compensator import UNIT_M_S, Compensator, Prediction, gathered, linear, repeated
 
 TAPS = (0, 1, 3)  # the lags, in frames, of the history encoder's convolution
@@ -29,6 +29,7 @@ LEAST_M2_S2 = 1e-5  # keeps the logarithm of a squared speed finite
 # A query starts out trusting the first learned key, and distrusting the second, which is taught the token's error.
 FIRST_QUERY = (4.0, -2.4)
 LOG_ERROR = 1
+LOG_SCALE, LOG_OFFSET, SLIP_LOG_OFFSET = 0.4, 2.0, 7.0  # bring the logarithm of a usual squared speed near zero
 # The decoder's outputs: the velocity and the drift, four sigmas, and the weight of the plane of the feet.
 DECODED, SIGMAS, PLANE = 0, 6, 10
 # Which of them each value of an answer takes, from its velocity to its last sigma. Horizontal sigmas are alike.
@@ -59,12 +60,13 @@ class AttenNC(Compensator):
         foot, slip, latent = sizes.foot_latent, sizes.slip_latent, sizes.error_latent
         self.token_size = sizes.key_size + len(TOKEN_VALUES)
         encoders = [(max(TAPS), 4, foot), (1, 1, slip), (1, 1, slip)]
-        super().__init__(features, [*encoders, (sizes.history - 1, TOKENS, self.token_size), (sizes.hindsight, 1, 6)])
+        delays = [(sizes.hindsight, 1, 3)] * 2
+        super().__init__(features, [*encoders, (sizes.history - 1, TOKENS, self.token_size), *delays])
         legs = [[*(f"{leg}_{name}" for name in sizes.leg_inputs), *sizes.trunk_inputs] for leg in LEGS]
         values = [[f"{owner}_hypothesis_{name}" for name in TOKEN_VALUES] for owner in (*LEGS, "filter")]
-        self._leg_columns, self._value_columns, self._rotation_columns = (
+        self._leg_columns, self._value_columns, self._foot_columns, self._rotation_columns = (
             torch.stack([self.columns_of(row) for row in rows])
-            for rows in (legs, values, [_xyz(f"to_heading_{row}") for row in "xyz"])
+            for rows in (legs, values, [row[:3] for row in values[:4]], [_xyz(f"to_heading_{row}") for row in "xyz"])
         )
         self._decoder_columns, self._plane_column = map(self.columns_of, (sizes.decoder_inputs, ["climb_gap_fast"]))
         self._origin_columns, self._sum_columns = (self.columns_of(_xyz(n)) for n in ("drift_origin", "update_sum"))
@@ -85,6 +87,10 @@ class AttenNC(Compensator):
     def description(self) -> dict[str, Any]:
         return asdict(self.architecture)
 
+    def blank_memory(self, batch: int) -> list[Tensor]:
+        history, hidden, cell, *others = super().blank_memory(batch)
+        return [history, hidden[None], cell[None], *others]
+
     def encoders(self) -> nn.ModuleList:
         return nn.ModuleList([self.embed, self.convolve, self.pool, self.slip_encoder])
 
@@ -95,11 +101,8 @@ class AttenNC(Compensator):
         taps = [history[first - lag * rows : -lag * rows] if lag else now for lag in TAPS]
         feet = now + self.convolve(torch.cat(taps, 1)).relu()
         pooled = self.pool(feet).relu().view(-1, batch, 4, size).mean(2)
-        slip, state = self.slip_encoder(pooled, (memory[1][None], memory[2][None]))
-        hidden = state[0].view(-1, size)
-        return Encoded(
-            inputs, feet, hidden if len(now) == 4 else slip.view(-1, size), [history[-first:], hidden, state[1][0]]
-        )
+        slip, state = self.slip_encoder(pooled, (memory[1], memory[2]))
+        return Encoded(inputs, feet, (state[0] if len(now) == 4 else slip).view(-1, size), [history[-first:], *state])
 
     def queries(self, encoded: Encoded) -> Tensor:
         """Two rows for each frame. They weigh a token's log share by one, and its other physical values by nothing."""
@@ -111,6 +114,27 @@ class AttenNC(Compensator):
             encoded.slip, self.query, 1.0 * learned.repeat(2), fixed.repeat(2), torch.cat([rows, keys + rows])
         )
         return both.view(-1, width)
+
+    def foot_in_context(self, encoded: Encoded) -> Tensor:
+        """Each foot's encoding, given that of the slip."""
+        context = linear(encoded.slip, self.key_of_slip, torch.ones(1), self.key_of_foot.bias)
+        return torch.addmm(repeated(context, 4), encoded.feet, self.key_of_foot.weight.T).relu()
+
+    def judge(self, attended_keys: Tensor, sizes_m2_s2: Tensor, slip: Tensor) -> Tensor:
+        """The encoding from which each query's gain is decoded. It reads LOG_SCALE * log(sizes) + LOG_OFFSET."""
+        layer, is_size = self.judge_attended, torch.tensor([0.0] * self.architecture.key_size + [1.0] * 3)
+        bias = layer.bias + LOG_OFFSET * (layer.weight * is_size).sum(1)
+        context = linear(slip, self.judge_slip, torch.ones(1), bias.repeat(2)).view(-1, layer.out_features)
+        weight = layer.weight * (1 + (LOG_SCALE - 1) * is_size)
+        return torch.addmm(context, torch.cat([attended_keys, sizes_m2_s2.log()], 1), weight.T).relu()
+
+    def slip_levels(self, feet: Tensor, sliding_m_s: Tensor, judged: Tensor) -> Tensor:
+        """From each foot's encoding, and its velocity over the ground once the correction is applied."""
+        squared = torch.addmm(torch.tensor(LEAST_M2_S2), sliding_m_s * sliding_m_s, _HORIZONTAL)
+        bias = self.slip_of_foot.bias + SLIP_LOG_OFFSET * self.slip_of_speed
+        logit = repeated(linear(judged, self.slip_of_spread, torch.ones(1), bias), 4)
+        logit = torch.addmm(logit, squared.log(), self.slip_of_speed.view(1, 1))
+        return torch.addmm(logit, feet, self.slip_of_foot.weight.T).sigmoid().view(-1, 4)
 
     def gains(self, judged: Tensor) -> Tensor:
         """For x, y and z. The first two are one number."""
@@ -135,7 +159,7 @@ class AttenNC(Compensator):
         sizes, count, scaled = self.architecture, int(frames.shape[0]), self.normalised(frames)
         encoded = self.encode(scaled, memory, batch)
 
-        feet = (self.key_of_foot(encoded.feet) + repeated(self.key_of_slip(encoded.slip), 4)).relu()
+        feet = self.foot_in_context(encoded)
         foot_keys, values = self.foot_key(feet), gathered(frames, self._value_columns)
         keys = _interleaved(foot_keys, self.filter_key(encoded.slip))
         tokens = torch.cat([memory[3], torch.cat([keys, values], 1)])
@@ -143,21 +167,19 @@ class AttenNC(Compensator):
         attended_keys, mean, mean_square, _ = attended.split([sizes.key_size, 3, 1, 1], 1)
 
         origin = frames.index_select(1, self._origin_columns)
-        origins, drifts = memory[4].split(3, 1)
-        origins = torch.cat([origins, origin])
-        change = mean - _interleaved(origin, origins[:count])
+        origin_then, next_origins = _delayed(memory[4], origin)
+        change = mean - _interleaved(origin, origin_then)
         # The variance of the attended values, and the squared size of the change: horizontal, then vertical.
         squares = torch.cat([mean * mean, change * change, mean_square], 1)
         sizes_m2_s2 = torch.addmm(torch.tensor(LEAST_M2_S2), squares, _SQUARES).clamp(min=LEAST_M2_S2)
-        summary = torch.cat([attended_keys, 0.4 * sizes_m2_s2.log() + 2.0], 1)
-        judged = (self.judge_attended(summary) + self.judge_slip(encoded.slip).view(2 * count, -1)).relu()
+        judged = self.judge(attended_keys, sizes_m2_s2, encoded.slip)
         gains = self.gains(judged)
 
         drift, in_hindsight = _pair(gains * change)
         gain, now, judged_now = _pair(gains)[0], _pair(mean)[0], _pair(judged)[0]
-        drifts = torch.cat([drifts, drift])
+        drift_then, next_drifts = _delayed(memory[5], drift)
         velocity = gain * (now - frames.index_select(1, self._sum_columns))
-        level = _interleaved(velocity, self.settled(drift, in_hindsight, drifts[:count]))
+        level = _interleaved(velocity, self.settled(drift, in_hindsight, drift_then))
         rotation = gathered(frames, self._rotation_columns)
         heading = (level @ rotation if count == 1 else level.view(-1, 2, 3) @ rotation.view(-1, 3, 3)).view(count, 6)
 
@@ -167,15 +189,10 @@ class AttenNC(Compensator):
         plane = linear(latent, self.decoder, torch.ones(1), -torch.ones(1), torch.tensor([PLANE])).sigmoid()
         towards_plane = plane * (frames.index_select(1, self._plane_column) - heading[:, 5:])
 
-        # Each foot's speed over the ground, once the correction is applied.
-        sliding = _feet_of(values)[:, :3] - repeated(now, 4)
-        log_speed = ((sliding * sliding) @ torch.tensor([[1.0], [1.0], [0.0]]) + LEAST_M2_S2).log()
-        slip_logit = shaped(self.slip_of_foot(feet) + self.slip_of_speed * (log_speed + 7.0), count, 4)
-        slip_level = (slip_logit + self.slip_of_spread(judged_now)).sigmoid()
+        slip_level = self.slip_levels(feet, gathered(frames, self._foot_columns) - repeated(now, 4), judged_now)
 
         parts = torch.cat([heading, towards_plane, self.decode(latent, self.free_axes), gain, slip_level], 1)
-        recent = -sizes.hindsight * batch
-        next_memory = [*encoded.memory, tokens[TOKENS * count :], torch.cat([origins, drifts], 1)[recent:]]
+        next_memory = [*encoded.memory, tokens[TOKENS * count :], next_origins, next_drifts]
         return Prediction(parts @ _ANSWER, next_memory, weights, latent, foot_keys[:, LOG_ERROR].view(count, 4))
 
 
@@ -187,13 +204,15 @@ def _interleaved(first: Tensor, second: Tensor) -> Tensor:
     return torch.cat([first.view(count, -1, width), second[:, None]], 1).view(-1, width)
 
 
+def _delayed(past: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+    """The rows as many windows ago as `past` holds, and the next `past`."""
+    oldest, rest = torch.cat([past, rows]).split([len(rows), len(past)])
+    return oldest, rest
+
+
 def _pair(rows: Tensor) -> tuple[Tensor, ...]:
     """Each frame's row for the present, and its row in hindsight."""
     return (rows[:1], rows[1:]) if len(rows) == 2 else rows.view(-1, 2, rows.shape[1]).unbind(1)
-
-
-def _feet_of(tokens: Tensor) -> Tensor:
-    return tokens[:4] if len(tokens) == TOKENS else tokens.view(-1, TOKENS, tokens.shape[1])[:, :4].flatten(0, 1)
 
 
 def _sums(shape: tuple[int, int], ones: Sequence[tuple[int, int]]) -> Tensor:
@@ -203,6 +222,7 @@ def _sums(shape: tuple[int, int], ones: Sequence[tuple[int, int]]) -> Tensor:
     return matrix
 
 
+_HORIZONTAL = torch.tensor([[1.0], [1.0], [0.0]])
 _SQUARES = _sums((7, 3), [(6, 0), (3, 1), (4, 1), (5, 2)]) - _sums((7, 3), [(0, 0), (1, 0)])
 _ANSWER = _sums(
     (6 + 1 + 12 + 3 + 4, answer.CONFIDENCE),

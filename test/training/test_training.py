@@ -112,7 +112,7 @@ def test_the_correction_turns_with_the_hypotheses_so_no_direction_can_be_learnt(
 def test_the_estimator_applies_what_training_computed(walk):
     frames, estimator, applied = trace(walk[0], Config()).frames, Estimator(), []
     for row in walk[0]:
-        due = estimator.state.frame_is_new
+        due = estimator.state.window_is_new
         estimator.run(row[None])
         if due:
             applied.append(estimator.state.answer.correction.copy())

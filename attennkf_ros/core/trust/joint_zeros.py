@@ -33,7 +33,9 @@ def observe(check: JointZeroCheck, stance: Stance, geometry: Geometry) -> None:
     for leg in range(4):
         hip = sub(vec(geometry.legs[leg].links[0]), vec(geometry.middle))
         x, y, z = sub(vec(stance.feet[leg].position), hip)
-        lie.low_pass_vec(check.places[leg], (HORIZONTAL_WEIGHT * x, HORIZONTAL_WEIGHT * LEFT[leg] * y, z), stance.span_s, memory_s)
+        lie.low_pass_vec(
+            check.places[leg], (HORIZONTAL_WEIGHT * x, HORIZONTAL_WEIGHT * LEFT[leg] * y, z), stance.span_s, memory_s
+        )
     worst_m, worst = 0.0, 0
     for leg in range(4):
         nearest_m = math.inf
