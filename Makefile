@@ -26,8 +26,10 @@ endif
 demo: $(VENV)/.demo
 	$(BIN)/attennkf demo --out out/demo --overwrite
 
+# The ROS tests run alone, so that no other test starves their nodes.
 test: lint
-	$(BIN)/python -m pytest --require-extras
+	$(BIN)/python -m pytest --require-extras -m "not ros" --numprocesses 2 --dist loadfile
+	$(BIN)/python -m pytest --require-extras -m ros
 
 test-oldest: $(OLDEST)/.oldest
 	$(OLDEST)/bin/python -m pytest --require-extras -m "not ros" -k "not fine_tuning and not evos" \

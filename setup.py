@@ -34,7 +34,7 @@ setup(
         "tune": [*SIM, "cma"],
         "peers": ["gtsam==4.3.0; python_version >= '3.11'", "evo"],
         "sdk": ["unitree-legged-sdk==3.8.20231105"],
-        "test": [*TEST, "ruff", "mypy", "import-linter", "types-PyYAML", "types-tqdm"],
+        "test": [*TEST, "pytest-xdist", "ruff", "mypy", "import-linter", "types-PyYAML", "types-tqdm"],
     },
     entry_points={
         "console_scripts": [
