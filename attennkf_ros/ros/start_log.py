@@ -17,7 +17,7 @@ class _CompileNotice(event.Listener):
     def on_start(self, event: Any) -> None:
         if not self._said:
             self._said = True
-            self._logger.info("compiling the estimator, which can take half a minute; later starts reuse the result")
+            self._logger.info("compiling the estimator, which can take a minute; later starts reuse the result")
 
     def on_end(self, event: Any) -> None:
         pass
