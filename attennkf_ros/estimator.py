@@ -108,6 +108,8 @@ class Estimator:
 
     def widen(self, position_m: float, yaw_rad: float) -> None:
         """Add these sigmas to the pose's, as for a pose that was set from an uncertain one."""
+        if not (0 <= position_m < MAX_COORDINATE and 0 <= yaw_rad < MAX_COORDINATE):
+            raise LogError(f"sigmas must be finite and not negative, not {position_m}, {yaw_rad}")
         bound.add_unseen(self.state.bound, position_m, yaw_rad)
 
     def step(

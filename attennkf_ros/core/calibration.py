@@ -24,7 +24,7 @@ from attennkf_ros.core.params import Params
 
 # The two scales are relative to their settings: 0.01 is 1 % more. The bias is about the base's z, in rad/s.
 STRIDE, GYRO_SCALE, YAW_BIAS, CONSTANTS = range(4)
-# Two recorded Go1s read 1.7 % short and 2.8 % long. For the gyro, three sigmas reach the least that the legs can show.
+# Two recorded Go1s read 1.7 % short and 2.8 % long. The gyro's are a third of the least fault that legs detect.
 PRIOR_SIGMA = (0.028, 0.018, 0.0055)
 REPEATABILITY = (0.003, 0.001, 3e-4)  # sigma of the difference between one walk and the next, in simulation
 WARMING_RAD_S2, WARM_RAD_S = 2.2e-5, 0.004  # three sigmas cover a bias that grows to 0.01 rad/s in three minutes
@@ -53,6 +53,7 @@ class Calibration(Record):
     constants: Annotated[Sequence[Constant], CONSTANTS]
     feet_planted: bool  # so the InEKF holds the bias's variance
     bias_is_from_rest: bool
+    bias_updates: int  # by planted feet or by the legs, each of which supersedes the outside pose's measurement
 
 
 def begin(calibration: Calibration, ekf: Filter, yaw_bias_rad_s: float) -> None:
@@ -90,6 +91,7 @@ def measure_on_planted_feet(calibration: Calibration, ekf: Filter, planted: bool
         bias.value, bias.variance = ekf.x[YAW_BIAS_STATE], ekf.P[YAW_BIAS_STATE, YAW_BIAS_STATE]
         bias.age_s = bias.correction = bias.outside_sigma = 0.0
         calibration.bias_is_from_rest = True
+        calibration.bias_updates += 1
     if planted != was_planted:
         inekf.set_variance(
             ekf, YAW_BIAS_STATE, bias.variance + _drift_variance(YAW_BIAS, bias.age_s) if planted else 0.0
@@ -104,6 +106,7 @@ def measure_by_legs(calibration: Calibration, bias_rad_s: float, sigma_rad_s: fl
     bias = calibration.constants[YAW_BIAS]
     bias.value, bias.variance, bias.correction, bias.outside_sigma = bias_rad_s, sigma_rad_s**2, 0.0, 0.0
     bias.age_s, calibration.bias_is_from_rest = 0.0, False
+    calibration.bias_updates += 1
 
 
 def measure_from_outside(calibration: Calibration, values: Floats, sigmas: Floats) -> None:

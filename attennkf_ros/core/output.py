@@ -7,6 +7,7 @@ the velocity v - R (w x r). /odom_raw is that, with its horizontal part times `s
 import math
 from typing import Annotated
 
+from attennkf_ros.core.calibration import GYRO_SCALE, YAW_BIAS, Calibration
 from attennkf_ros.core.compensator.residual import Residual
 from attennkf_ros.core.compiler.jit import kernel
 from attennkf_ros.core.compiler.records import Floats, Record, Vec3
@@ -134,6 +135,15 @@ def write_pose_covariance(output: Output, ekf: Filter, errors: Bound, ahead_s: f
     for k in range(3):
         row[RAW + POSE_COVARIANCE + DIAGONAL * k] += bound.drift_variance(errors.raw, k)
         row[CORRECTED + POSE_COVARIANCE + DIAGONAL * k] += bound.drift_variance(errors.corrected, k)
+
+
+@kernel
+def add_yaw_rate_variance(output: Output, calibration: Calibration) -> None:
+    """The calibration's errors, which the InEKF's covariance does not hold."""
+    row, constants = output.row, calibration.constants
+    variance = constants[YAW_BIAS].sigma ** 2 + (constants[GYRO_SCALE].sigma * row[RAW + ANGULAR + 2]) ** 2
+    for block in (RAW, CORRECTED):
+        row[block + TWIST_COVARIANCE + 5 * DIAGONAL] += variance
 
 
 @kernel

@@ -135,7 +135,7 @@ def predict(state: State) -> None:
 @kernel
 def correct(state: State) -> None:
     params, at_rest = state.params, state.rest.at_rest
-    body.carry_feet(state.body)
+    body.retime_feet(state.body)
     if params.remove_leg_give:
         compliance.weigh(state.compliance, state.body, state.contact, params, state.row, at_rest)
     feet.track(state.feet, state.ekf, state.body, state.contact, state.compliance, params, at_rest)
@@ -275,6 +275,7 @@ def _write_motion(state: State, ahead_s: float) -> None:
     output.write_motion(state.output, state.ekf, state.residual, vec(state.body.gyro), state.params, ahead_s)
     output.write_pose_covariance(state.output, state.ekf, state.bound, ahead_s)
     output.write_twist_covariance(state.output, state.ekf, state.residual, state.body.gyro_change, sigma_m_s, ahead_s)
+    output.add_yaw_rate_variance(state.output, state.calibration)
 
 
 @kernel

@@ -13,7 +13,7 @@ from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.core.compiler.records import blank
 from attennkf_ros.core.maths import lie
 from attennkf_ros.core.outside import history
-from attennkf_ros.core.outside.alignment import MapAlignment, Outside, carry, yaw_and_variance
+from attennkf_ros.core.outside.alignment import MapAlignment, Outside, predict, yaw_and_variance
 from attennkf_ros.core.outside.history import OdomSample
 from attennkf_ros.outside import track as tracks
 from attennkf_ros.outside.delay import DelaySearch
@@ -101,7 +101,7 @@ class Fusion:
                 return "a repeat of the last position"
         pose, last = self._read(t, position, xyzw, variances, odom), self._last
         if last and self._track and _is_stuck(last, pose):  # or the legs are slipping, so the covariance covers both
-            carry(self._track.alignment, pose.odom, now := blank(MapAlignment))
+            predict(self._track.alignment, pose.odom, now := blank(MapAlignment))
             self._dispute(pose, np.nan_to_num(tracks.distance_to(now, pose)))
             return "still while the legs walk"
         self._last, self._last_t, self._last_position = pose, t, position
@@ -119,6 +119,8 @@ class Fusion:
         level = xyzw is None or not xyzw[:2].any()
         planar = bool(level and position[2] == 0) or variances[2] >= SILENT_VARIANCE
         rotation, yaw, sigmas = None, math.nan, np.fmax(np.sqrt(np.maximum(variances, 0)), LEAST_SIGMA)
+        if planar:
+            sigmas[2] = LEAST_SIGMA[2]
         if xyzw is not None and variances[3] < NO_YAW_RAD**2:
             rotation = np.array(lie.from_quaternion(tuple(xyzw / np.linalg.norm(xyzw))))
         retilted = rotation is not None and not level and self._levelling.add(position, rotation, odom)
@@ -134,7 +136,6 @@ class Fusion:
             self._start_again()
         if not self._track or not planar:
             self._outside.planar = planar
-        sigmas[2] = LEAST_SIGMA[2] if planar else sigmas[2]
         values = np.array([*position[:2], math.nan if planar else position[2], yaw - odom.yaw])
         return Pose(odom, values, sigmas, self._noise(sigmas))
 
@@ -195,7 +196,7 @@ class Fusion:
         """A source with no height leaves the track's as it is."""
         candidate = tracks.start(pose)
         if math.isnan(pose.values[2]):
-            carry(track.alignment, pose.odom, now := blank(MapAlignment))
+            predict(track.alignment, pose.odom, now := blank(MapAlignment))
             candidate.alignment.x[2] = now.x[2]
         return candidate
 
@@ -212,7 +213,7 @@ class Fusion:
         if disputed.any() or self._path.fault == STALLED:
             self._constants_filter.retract()
         if self._path.fault:  # the source may be right after all, but the uncertainty is at least that of an outage
-            carry(self._sound, pose.odom, alone := blank(MapAlignment))
+            predict(self._sound, pose.odom, alone := blank(MapAlignment))
             apart_m = math.sqrt(alone.P.diagonal()[:3].max())
             if self._path.fault == STALLED:
                 apart_m += STALL_M + math.dist(pose.odom.position_odom, self._sound.odom.position_odom)

@@ -26,7 +26,7 @@ from attennkf_ros.outside.source_error import Pose, propagate_error, update
 MOUNT_YAW, MOUNT_X, MOUNT_Y, LATE, ERROR_X, ERROR_Y, ERROR_YAW, X, Y, YAW, SIZE = range(CONSTANTS, CONSTANTS + 11)
 PRIOR_SIGMA = np.array([0.05, 0.02, 0.004, 0.05, 0.05, 0.05, 0.03, 1.0, 1.0, 1.0, 30.0, 30.0, 0.5])
 PLANAR = [0, 1, 3]  # of a pose's x, y, z and yaw
-RESTED_BIAS_RAD_S = 0.001
+LEAST_BIAS_RAD_S = 0.001  # a sigma, so that the poses can still correct a bias that was measured at rest
 
 # Random walks: of /odom, and of the constants, which change with the ground and the IMU's warmth.
 STEP_M_PER_ROOT_M, STEPPING_M_PER_ROOT_S, YAW_RAD_PER_ROOT_S, SLIP_ROOT_S = 0.015, 0.005, 0.003, 0.15
@@ -80,7 +80,7 @@ def _stepped(last: Belief, pose: Pose) -> tuple[Belief, Array]:
     walked = step if abs(velocity_m_s) > WALKING_M_S else 0j
     turn_rad = math.remainder(odom.yaw - then.yaw, math.tau)
     wobble_rad = min(max(last.wobble_rad + turn_rad, -WOBBLE_RAD), WOBBLE_RAD)  # a late or smoothed source misreads it
-    moving_s = max(dt - after.rest_s + before.rest_s, 0.0)
+    moving_s = max(dt - after.planted_s + before.planted_s, 0.0)
 
     F, used = np.eye(SIZE), np.zeros(SIZE)
     F[X : Y + 1, STRIDE] = walked.real, walked.imag
@@ -134,8 +134,13 @@ class ConstantsFilter:
             belief, rates = _stepped(last, pose)
             belief = belief if _observe(belief, rates) else None
         belief = belief or _anchored(last, pose, odom_yaw_map)
-        if odom.totals.rest_s > (then.totals.rest_s if then else 0):
-            _forget(belief, YAW_BIAS, odom.totals.applied[YAW_BIAS], RESTED_BIAS_RAD_S)
+        if odom.totals.bias_updates > (then.totals.bias_updates if then else 0):
+            _forget(
+                belief,
+                YAW_BIAS,
+                odom.totals.applied[YAW_BIAS],
+                max(math.sqrt(odom.totals.bias_variance), LEAST_BIAS_RAD_S),
+            )
         if then:
             self._earlier.extend([last] * min(max(int(odom.t) - int(then.t), 0), PROBATION_S // 3))
         self._belief, self._unbroken = belief, True
@@ -153,7 +158,7 @@ class ConstantsFilter:
         if not belief or self.implausible:
             return np.zeros(CONSTANTS), np.zeros(CONSTANTS)
         sigmas = np.sqrt(belief.P.diagonal()[:CONSTANTS])
-        if now.totals.rest_s > belief.pose.odom.totals.rest_s:  # planted feet have measured the bias since
+        if now.totals.bias_updates > belief.pose.odom.totals.bias_updates:
             sigmas[YAW_BIAS] = 0.0
         return belief.x[:CONSTANTS], sigmas
 

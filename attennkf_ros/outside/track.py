@@ -8,7 +8,7 @@ import numpy as np
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.core.compiler.records import blank
 from attennkf_ros.core.outside import history
-from attennkf_ros.core.outside.alignment import COS, ERROR, SIZE, MapAlignment, carry, yaw_and_variance
+from attennkf_ros.core.outside.alignment import COS, ERROR, SIZE, MapAlignment, predict, yaw_and_variance
 from attennkf_ros.core.outside.history import OdomSample
 from attennkf_ros.outside.source_error import Pose, propagate_error, update
 
@@ -59,7 +59,7 @@ def distance_to(alignment: MapAlignment, pose: Pose) -> Array:
 def observe(track: Track, pose: Pose) -> Array | None:
     """None if the track takes the pose, or else how far the pose is from it."""
     trial, H, has_yaw = blank(MapAlignment), np.eye(4, SIZE), not math.isnan(pose.values[3])
-    carry(track.alignment, pose.odom, trial)
+    predict(track.alignment, pose.odom, trial)
     propagate_error(trial.x, trial.P, ERRORS, pose.odom.t - track.alignment.odom.t, track.sigmas, pose.sigmas)
     apart, (cos, sin) = distance_to(trial, pose), trial.x[TURN]
     if not track.poses:
@@ -84,7 +84,7 @@ def observe(track: Track, pose: Pose) -> Array | None:
 def moved(alignment: MapAlignment, before: OdomSample, after: OdomSample) -> MapAlignment:
     """The same place in the map, once /odom has been set from one pose to another."""
     result, F, turn = blank(MapAlignment), np.eye(SIZE), before.yaw - after.yaw
-    carry(alignment, before, result)
+    predict(alignment, before, result)
     F[TURN, TURN] = [[math.cos(turn), -math.sin(turn)], [math.sin(turn), math.cos(turn)]]
     result.x[:], result.P[:] = F @ result.x, F @ result.P @ F.T
     history.copy(after, result.odom)

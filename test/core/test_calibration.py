@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from attennkf_ros import Estimate, Estimator
-from attennkf_ros.core import calibration
+from attennkf_ros.core import calibration, output
 from attennkf_ros.core.calibration import PRIOR_SIGMA, STRIDE, YAW_BIAS, Calibration
 from attennkf_ros.core.compiler.records import blank
 from attennkf_ros.core.filter import inekf
@@ -59,3 +59,9 @@ def test_a_measured_stride_narrows_the_published_covariance_along_the_way(rows):
         last = Estimate(estimator.run(rows)[-1])
         variances.append(np.trace(last.pose_covariance[:2, :2]))
     assert variances[0] - variances[1] == pytest.approx((PRIOR_SIGMA[STRIDE] * np.hypot(*last.position[:2])) ** 2, 0.1)
+
+
+def test_the_yaw_rates_sigma_covers_the_gyros_scale():
+    out = Estimator(foot_radius=0).run(planted(4, lambda t: np.outer(np.sin(6 * np.maximum(t - 1, 0)), (0, 0, 0.3))))
+    fastest = Estimate(out[np.abs(out[:, output.RAW + output.ANGULAR + 2]).argmax()])
+    assert fastest.twist_covariance[5, 5] > (PRIOR_SIGMA[1] * fastest.angular_velocity[2]) ** 2

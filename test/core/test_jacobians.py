@@ -64,7 +64,7 @@ def test_the_map_alignment_moves_its_covariance_as_it_moves_its_state(seed):
     def carried(x, P=0.0):
         source, out = blank(alignment.MapAlignment), blank(alignment.MapAlignment)
         source.x[:], source.P[:] = x, P
-        alignment.carry(source, to, out)
+        alignment.predict(source, to, out)
         return out
 
     step = complex(*x[alignment.COS : alignment.ERROR]) * complex(*to.position_odom[:2])
@@ -115,7 +115,7 @@ def test_the_published_pose_covariance_is_the_invariant_one_moved_to_the_base(se
 @given(SEEDS)
 def test_a_still_foot_moves_in_the_body_frame_against_the_trunks_motion(seed):
     foot, spin, velocity = np.random.default_rng(seed).normal(size=(3, 3))
-    rate = differences(lambda t: np.array(recent.carried(foot, t * spin, t * velocity)), np.zeros(1))[:, 0]
+    rate = differences(lambda t: np.array(recent.after_motion(foot, t * spin, t * velocity)), np.zeros(1))[:, 0]
     np.testing.assert_allclose(rate, -velocity - np.cross(spin, foot), atol=1e-6)
 
 
@@ -124,3 +124,14 @@ def test_a_slope_stays_put_in_the_world_and_an_offset_turns_with_the_robot():
     state.x[:], stance.span_s, stance.turn_rad = (0.2, 0.0, 0.03, 0.01), 0.02, np.pi / 2 + inekf.WOBBLE_RAD
     slope.update(state, stance, 0.0)
     np.testing.assert_allclose(state.x, (0.0, -0.2, 0.03, 0.01), atol=1e-12)  # uphill is now to the right
+
+
+def test_unseen_turns_at_two_places_do_not_cancel_between_them():
+    errors, constants, stance, found = blank(bound.Bound), blank(Calibration), blank(Stance), np.zeros(36)
+    stance.span_s = 1.0
+    for distance_m in (10.0, -5.0):
+        bound.add_unseen(errors, 0.0, 0.1)
+        stance.velocity[0] = distance_m
+        bound.add_walking(errors, constants, stance, lie.exp(lie.ZERO))
+    bound.add_shared(errors, found)
+    assert found[7] >= 2 * (0.1 * 5) ** 2 and found[35] == pytest.approx(0.2**2, rel=0.01)

@@ -9,7 +9,7 @@ from test_fusion import degraded, fuse
 
 from attennkf_ros import Estimate, Estimator
 from attennkf_ros.core import calibration, output, sample
-from attennkf_ros.core.calibration import GYRO_SCALE, STRIDE
+from attennkf_ros.core.calibration import GYRO_SCALE, STRIDE, YAW_BIAS
 from attennkf_ros.sim.episode import Episode, build
 from attennkf_ros.sim.faults import gyro_biased, gyro_scaled, imu_mounted
 from attennkf_ros.sim.logs import sensed, simulate
@@ -150,3 +150,12 @@ def test_one_recorded_trot_teaches_what_another_needs(recorded, stride_scale):
     calibrated = learned(fuse(rows, degraded(reference), **wrong)[0])
     before, after = (position_error(other, run(other_rows, **each)[0], 2.0) for each in (wrong, wrong | calibrated))
     assert after < 0.6 * before
+
+
+def test_a_bias_that_the_legs_have_replaced_is_not_brought_back_by_old_poses():
+    rows, true = until(30)
+    estimator = fuse(rows[:-10], degraded(true)[:-5])[0]
+    assert estimator.fusion.measurement()[1][YAW_BIAS] > 0
+    calibration.measure_by_legs(estimator.state.calibration, 0.05, 0.01)
+    estimator.run(rows[-10:])
+    assert estimator.fusion.measurement()[1][YAW_BIAS] == 0

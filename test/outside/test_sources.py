@@ -9,7 +9,7 @@ from scipy.signal import lfilter
 from scipy.spatial.transform import Rotation
 from test_fusion import degraded, errors, fuse, rms
 
-from attennkf_ros import Estimate
+from attennkf_ros import AttennkfError, Estimate
 from attennkf_ros.core import output
 from attennkf_ros.sim.episode import Episode, build
 from attennkf_ros.sim.faults import gyro_scaled, imu_mounted
@@ -157,3 +157,20 @@ def test_a_source_that_reads_long_changes_neither_height_nor_the_status(factor):
     out, alone = fuse(rows, degraded(true) * (1, factor, factor, 1, 1, 1, 1, 1))[1], run(rows)[2]
     for column in (output.HEIGHT, output.FLAGS):
         np.testing.assert_allclose(out[:, column], alone[-len(out) :, column], atol=0.002)
+
+
+def test_late_stamps_are_found_though_the_source_says_that_it_has_no_height():
+    rows, true = walk()
+    poses = degraded(true)
+    poses[:, 0] += 0.5
+    estimator = fuse(rows, poses, oriented=False, covariance=np.diag([4e-4, 4e-4, 1e6]))[0]
+    assert estimator.fusion.learned(estimator.config)["pose_time_offset"] == pytest.approx(-0.5, abs=0.05)
+
+
+def test_an_unseen_turn_widens_the_maps_yaw_too():
+    rows, true = walk()
+    estimator = fuse(rows[:3000], degraded(true.between(0, 5)))[0]
+    estimator.widen(0, 0.5)
+    assert 0.45 < Estimate(estimator.run(rows[3000:3010])[-1]).map.pose_covariance[5, 5] ** 0.5 < 0.6
+    with pytest.raises(AttennkfError, match="not negative"):
+        estimator.widen(np.nan, -1)

@@ -24,7 +24,7 @@ LEAST_INTERVAL_SHARE = 0.25  # of the IMU's, however the joints' own stamps bunc
 LOST_JOINTS_S = 0.15  # half a stride, in which any foot may have been lifted
 ROUGHNESS_TIME_S = 0.01  # about as long as the shock of a touchdown
 GLITCH_M_S2, LONGEST_GLITCH_S = 3.0, 0.07  # more than any lift or vehicle gives at once; three samples at 50 Hz
-MAX_JOINT_RAD_S = 100.0  # over three times the no-load speed of a Go1's motors
+WILD_JOINT_RAD_S = 100.0  # over three times the no-load speed of a Go1's motors
 AGREEMENT_TIME_S = 1.0  # two strides or more
 MAX_VELOCITY_RATIO = 1.5  # wider than a driver's smoothing and delay explain, and narrower than any wrong unit
 HOLE_S = 0.045  # in a longer interval, a good part of a stride is missing
@@ -56,7 +56,7 @@ class Body(Record):
     legs_known: bool  # the sample before this one had joints too
     legs_dt: float  # since the joints were last fresh
     legs_interval_s: float  # between the last two fresh joint samples
-    joint_stamp_s: float
+    joint_stamp_s: float  # infinite after a gap
     joint_age_s: float  # how long before the IMU's sample the joints were measured
     recent: recent.Recent
 
@@ -111,7 +111,7 @@ def read_legs(body: Body, params: Params, row: sample.Row, dt: float, usable: bo
         return
     age_s += params.joint_delay
     interval_s = max(body.legs_dt + body.joint_age_s - age_s, LEAST_INTERVAL_SHARE * body.legs_dt)
-    body.legs_known = 0 < interval_s < MAX_JOINT_INTERVAL_S
+    body.legs_known = math.isfinite(body.joint_stamp_s) and 0 < interval_s < MAX_JOINT_INTERVAL_S
     body.legs_interval_s, body.joint_stamp_s, body.joint_age_s = body.legs_dt, stamp_s, age_s
     for index in range(4):
         leg, q = body.legs[index], sample.of_leg(row, sample.Q, index)
@@ -132,7 +132,7 @@ def read_legs(body: Body, params: Params, row: sample.Row, dt: float, usable: bo
 @kernel
 def _joint_velocity(leg: Leg, given: lie.Vec, differenced: lie.Vec, dt: float) -> lie.Vec:
     """The driver's, unless the angles have shown it to be zeros or of another unit, sign or order."""
-    if not lie.norm(given) < MAX_JOINT_RAD_S:
+    if not lie.norm(given) < WILD_JOINT_RAD_S:
         return differenced
     leg.given_power = lie.low_pass(leg.given_power, lie.dot(given, given), dt, AGREEMENT_TIME_S)
     leg.common_power = lie.low_pass(leg.common_power, lie.dot(given, differenced), dt, AGREEMENT_TIME_S)
@@ -141,10 +141,10 @@ def _joint_velocity(leg: Leg, given: lie.Vec, differenced: lie.Vec, dt: float) -
 
 
 @kernel
-def carry_feet(body: Body) -> None:
+def retime_feet(body: Body) -> None:
     """Bring fresh feet from the joints' instant to the IMU's."""
     if body.joint_age_s:
         turned_body, moved_body = recent.motion_since(body.recent, body.joint_age_s)
         for index in range(4):
             foot_body = body.legs[index].foot_body
-            put(foot_body, recent.carried(vec(foot_body), turned_body, moved_body))
+            put(foot_body, recent.after_motion(vec(foot_body), turned_body, moved_body))

@@ -83,7 +83,7 @@ def motion_since(recent: Recent, age_s: float) -> tuple[Vec, Vec]:
 
 
 @kernel
-def carried(foot_body: Vec, turned_body: Vec, moved_body: Vec) -> Vec:
+def after_motion(foot_body: Vec, turned_body: Vec, moved_body: Vec) -> Vec:
     """Where a still point is in the body frame after this motion."""
     half_back = lie.exp(scale(turned_body, -0.5))
     return lie.rotate(half_back, add(lie.rotate(half_back, foot_body), scale(moved_body, -1.0)))

@@ -46,7 +46,7 @@ def _couple(values: Floats, dx: float, dy: float) -> None:
 
 
 @kernel
-def carry(source: MapAlignment, to: OdomSample, out: MapAlignment) -> None:
+def predict(source: MapAlignment, to: OdomSample, out: MapAlignment) -> None:
     """Move an alignment along /odom. `out` may be `source`."""
     dx, dy, dz = lie.sub(lie.vec(to.position_odom), lie.vec(source.odom.position_odom))
     sigma_sum_m, sigma_sum_rad = (

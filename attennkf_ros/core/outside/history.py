@@ -14,11 +14,13 @@ MAX_AHEAD_S = 0.1  # a prompt source may be ahead of a driver that bunches
 
 
 class Totals(Record):
-    """What online calibration needs to know of /odom beside its pose. The last two are running sums."""
+    """What online calibration needs to know of /odom beside its pose. Times are running sums."""
 
     applied: Annotated[Floats, CONSTANTS]  # of the calibration
     slip_m2_s: float  # of the square of the feet's unreconciled speed
-    rest_s: float
+    planted_s: float  # at rest, or standing on the same four feet
+    bias_updates: int  # by planted feet or by the legs
+    bias_variance: float  # after the last of those
 
 
 class OdomSample(Record):
@@ -40,13 +42,15 @@ class History(Record):
     count: int
     elapsed_s: float  # integrated since `now`, which several samples of one stamp may share
     unseen_m: float  # what the bound had at the last step
+    unseen_rad: float
 
 
 @kernel
 def _copy_totals(source: Totals, target: Totals) -> None:
     for k in range(CONSTANTS):
         target.applied[k] = source.applied[k]
-    target.slip_m2_s, target.rest_s = source.slip_m2_s, source.rest_s
+    target.slip_m2_s, target.planted_s = source.slip_m2_s, source.planted_s
+    target.bias_updates, target.bias_variance = source.bias_updates, source.bias_variance
 
 
 @kernel

@@ -27,7 +27,8 @@ def _add_to_totals(totals: history.Totals, constants: Calibration, innovation_m_
         totals.applied[which] = calibration.applied(constants, which)
     totals.slip_m2_s += innovation_m_s**2 * dt
     if constants.feet_planted:
-        totals.rest_s += dt
+        totals.planted_s += dt
+    totals.bias_updates, totals.bias_variance = constants.bias_updates, constants.constants[YAW_BIAS].variance
 
 
 @kernel
@@ -45,7 +46,8 @@ def remember(outside: Outside, row: Row, bound: Bound, constants: Calibration, a
     turn_sigma = constants.constants[YAW_BIAS].sigma + constants.constants[GYRO_SCALE].sigma * yaw_rad_s
     moving_s = 0.0 if at_rest else dt
     now.sigma_sum_m += unseen_m + speed_sigma * moving_s
-    now.sigma_sum_rad += UNSEEN_RAD_PER_M * unseen_m + turn_sigma * moving_s
+    now.sigma_sum_rad += max(UNSEEN_RAD_PER_M * unseen_m, bound.unseen_rad - past.unseen_rad) + turn_sigma * moving_s
+    past.unseen_rad = bound.unseen_rad
     if row[output.FLAGS] != 0 and row[output.FLAGS] != flags.GYRO_SCALE:
         now.trouble_s += dt
     _add_to_totals(now.totals, constants, bound.innovation_m_s, dt)
@@ -62,7 +64,7 @@ def _write_covariance(row: Row, first: int, level: Mat, to_map: Mat) -> None:
 @kernel
 def write(outside: Outside, row: Row) -> None:
     """The twist, and the roll and pitch against gravity, are /odom's."""
-    alignment.carry(outside.fused, outside.history.now, outside.now)
+    alignment.predict(outside.fused, outside.history.now, outside.now)
     (yaw, yaw_variance), to_map = alignment.yaw_and_variance(outside.now), lie.mat(outside.level_to_map)
     turn, P, ours = lie.compose(to_map, lie.exp((0.0, 0.0, yaw))), outside.now.P, CORRECTED + POSE_COVARIANCE
     velocity, spin = vec_at(row, CORRECTED + output.VELOCITY_WORLD), vec_at(row, CORRECTED + output.ANGULAR)

@@ -29,13 +29,14 @@ USUAL_OFFSET = 0.015  # slope of a healthy robot's feet against level ground
 YAW_WOBBLE_RAD, STRIDE_WOBBLE_M = 0.003, 0.005  # errors within a stride
 
 OFFSET_SHARE = 0.8  # an offset that no turn has shown is half the plane's tilt, and three sigmas must cover all of it
-KNOWN_ERROR_SIGMAS = 2.0  # that cover an error which has become known, but stays in the pose
+KNOWN_ERROR_SIGMAS = 2.0  # once a constant is revised, its past error is known, and is published as two sigmas
 
 
 class Effect(Record):
     """What an error of one calibration constant has done to x, y (m) and yaw (rad) in the odom frame.
 
-    The measurements of the constant speak of the last seconds, so those are weighed by its present sigma.
+    The measurements of the constant speak of the last seconds, so those are weighed by its present sigma. The
+    covariance gains the squares of `settled` + sigma * `recent`, and of `known` / KNOWN_ERROR_SIGMAS.
     """
 
     recent: Vec3  # per unit of the constant
@@ -45,10 +46,10 @@ class Effect(Record):
 
 
 class Drift(Record):
-    """Of one output, from slip and sinking."""
+    """From slip and sinking. The horizontal rate is a Gauss-Markov process; the vertical keeps its sign."""
 
     horizontal_m2: float
-    carried_over_m: float  # the part of the horizontal drift that the next will add to
+    correlated_m: float  # the part of the horizontal drift that the next will add to
     vertical_m: float
 
 
@@ -61,12 +62,13 @@ class Bound(Record):
     corrected: Drift
     displacement_world: Vec3
     unseen_m: float  # motion that the pose does not show
-    unseen_rad: Vec3  # likewise a turn, and what that has done to x and y
+    unseen_rad: float  # likewise turning
+    unseen_turns: Annotated[Floats, 3, 3]  # the covariance of x, y and yaw that those turns have caused
     innovation_m_s: float
 
 
 @kernel
-def _carry(error: Vec3, moved_world: Vec) -> None:
+def _propagate(error: Vec3, moved_world: Vec) -> None:
     """An error of yaw becomes one of position as the robot moves."""
     error[0], error[1] = error[0] - error[2] * moved_world[1], error[1] + error[2] * moved_world[0]
 
@@ -102,15 +104,18 @@ def add_walking(bound: Bound, constants: Calibration, stance: Stance, heading: M
     if bound.rested:
         lie.put(bound.since_rest, lie.ZERO)
     bound.rested = False
-    _carry(bound.since_rest, moved_world)
-    _carry(bound.unseen_rad, moved_world)
+    _propagate(bound.since_rest, moved_world)
+    for k in range(3):  # F C, and then that times F^T
+        _propagate(bound.unseen_turns[:, k], moved_world)
+    for k in range(3):
+        _propagate(bound.unseen_turns[k], moved_world)
     bound.since_rest[2] += dt
     per_unit = ((moved_world[0], moved_world[1], 0.0), (0.0, 0.0, stance.turn_rad), (0.0, 0.0, dt))
     for which in range(CONSTANTS):
         effect, applied = bound.effects[which], calibration.applied(constants, which)
         lie.accumulate(effect.known, vec(effect.recent), applied - effect.applied)
         for part in (effect.recent, effect.settled, effect.known):
-            _carry(part, moved_world)
+            _propagate(part, moved_world)
         lie.accumulate(effect.recent, per_unit[which], 1.0)
         _settle(effect, constants.constants[which].sigma, dt / TURN_MEMORY_S)
         effect.applied = applied
@@ -129,8 +134,8 @@ def add_rest(bound: Bound, constants: Calibration) -> None:
 
 @kernel
 def _drift(drift: Drift, horizontal_m_s: float, vertical_m_s: float, dt: float) -> None:
-    drift.carried_over_m += (horizontal_m_s - drift.carried_over_m / SLIP_MEMORY_S) * dt
-    drift.horizontal_m2 += 2 * drift.carried_over_m * horizontal_m_s * dt
+    drift.correlated_m += (horizontal_m_s - drift.correlated_m / SLIP_MEMORY_S) * dt
+    drift.horizontal_m2 += 2 * drift.correlated_m * horizontal_m_s * dt
     drift.vertical_m += vertical_m_s * dt
 
 
@@ -158,7 +163,8 @@ def add_slip(
 def add_unseen(bound: Bound, distance_m: float, yaw_rad: float) -> None:
     """Allow for motion that the pose does not show."""
     bound.unseen_m += distance_m
-    bound.unseen_rad[2] += yaw_rad
+    bound.unseen_turns[2, 2] += (bound.unseen_rad + yaw_rad) ** 2 - bound.unseen_rad**2
+    bound.unseen_rad += yaw_rad
 
 
 def set_pose(bound: Bound) -> None:
@@ -166,8 +172,9 @@ def set_pose(bound: Bound) -> None:
     for effect in bound.effects:
         effect.recent[:] = effect.settled[:] = effect.known[:] = 0.0
     for drift in (bound.raw, bound.corrected):
-        drift.horizontal_m2 = drift.carried_over_m = drift.vertical_m = 0.0
-    bound.covariance[:] = bound.displacement_world[:] = bound.since_rest[:] = bound.unseen_rad[:] = bound.unseen_m = 0.0
+        drift.horizontal_m2 = drift.correlated_m = drift.vertical_m = 0.0
+    bound.covariance[:] = bound.displacement_world[:] = bound.since_rest[:] = bound.unseen_turns[:] = 0.0
+    bound.unseen_m = bound.unseen_rad = 0.0
 
 
 @kernel
@@ -176,9 +183,7 @@ def add_shared(bound: Bound, pose_covariance: PoseCovariance) -> None:
     places = (0, 1, 5)
     for i in range(3):
         for j in range(3):
-            pose_covariance[6 * places[i] + places[j]] += (
-                bound.covariance[i, j] + bound.unseen_rad[i] * bound.unseen_rad[j]
-            )
+            pose_covariance[6 * places[i] + places[j]] += bound.covariance[i, j] + bound.unseen_turns[i, j]
     for k in range(3):
         pose_covariance[7 * k] += STRIDE_WOBBLE_M**2 + bound.unseen_m**2
     for k in range(2):

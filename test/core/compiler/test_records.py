@@ -15,10 +15,10 @@ from attennkf_ros.estimator import new_states
 def test_nested_fields_are_views_of_the_array():
     states = new_states(Config())
     state = first_of(states, State)
-    state.outside.history.samples[3].totals.rest_s = 2.5
+    state.outside.history.samples[3].totals.planted_s = 2.5
     state.outside.fused = state.outside.now
     state.outside.fused.x[1] = 4
-    assert states["outside"]["history"]["samples"]["totals"]["rest_s"][0, 3] == 2.5
+    assert states["outside"]["history"]["samples"]["totals"]["planted_s"][0, 3] == 2.5
     assert (states["outside"]["fused"]["x"][0, 1], states["outside"]["now"]["x"][0, 1]) == (4, 0)
 
 

@@ -32,3 +32,10 @@ def test_it_spares_the_feet_the_noise_of_the_encoders_and_changes_nothing_else()
 )
 def test_a_wrong_one_is_ignored(spoil):
     np.testing.assert_array_equal(with_velocity(spoil)[-600:], run(swaying(noise=10))[2][-600:])
+
+
+def test_the_feet_do_not_leap_after_a_gap_in_which_the_joints_became_prompter():
+    rows = swaying(noise=0)
+    rows[:, sample.JOINT_T] = rows[:, sample.T] - np.where(rows[:, sample.T] < 2, 0.003, 0.001)
+    out = run(np.r_[rows[:400], rows[700:]], joint_delay=0.002)[2]
+    assert np.abs(out[:, FEET]).max() < 1.0
