@@ -14,7 +14,8 @@ from attennkf_ros.tools.trajectory import Trajectory
 
 SPAN_S = 1.0  # about two strides, over which the trunk's sway averages out
 STEP_S = 0.23  # between the starts of spans; it keeps time with no gait
-MAX_SPANS = 4000
+MIN_SPANS, MAX_SPANS = 2 * BLOCKS, 4000  # fewer give no standard error, and more only cost time
+STEPS = 40  # instants at which the gyro's bias is tried for a step
 NOISE = {"gyro_scale": 0.005, "stride_scale": 0.015}  # rad and m in one span, as on the recorded walks
 LEAST_RANGE = 10  # times the noise: a robot that hardly turns shows no scale
 WALKING_M_S = 0.1  # on the spot, sway would pass for distance
@@ -22,19 +23,33 @@ WALKING_M_S = 0.1  # on the spot, sway would pass for distance
 NOT_TRACKING = flags.SETTLING | flags.LOST | flags.DISPLACED | flags.FROZEN | flags.NO_JOINTS | flags.LATE_SAMPLES
 
 
-def fit_scale(setting: str, read: Array, measured: Array, with_offset: bool = False) -> Correction:
-    """Robust least squares for measured = (1 + correction) * read, plus a constant if `with_offset`."""
-    if len(read) == 1 and not with_offset:
+def _with_bias(read: Array, excess: Array) -> Array:
+    """Regressors for a scale and a bias, and for a step in the bias if that halves what is left.
+
+    Otherwise a bias that begins in mid-walk would pass for a scale, if the turns lie to one side of it.
+    """
+
+    def squares(design: Array) -> float:
+        return float(np.square(design @ np.linalg.lstsq(design, excess, rcond=None)[0] - excess).sum())
+
+    plain, order = np.c_[read, np.ones(len(read))], np.arange(len(read))
+    stepped = min((np.c_[plain, order >= at] for at in np.linspace(0, len(read), STEPS + 2)[1:-1]), key=squares)
+    return stepped if squares(stepped) < squares(plain) / 2 else plain
+
+
+def fit_scale(setting: str, read: Array, measured: Array) -> Correction:
+    """Robust least squares for measured = (1 + correction) * read. Of many readings, a gyro's also have a bias."""
+    if len(read) == 1:
         return Correction(setting, float(measured[0] / read[0] - 1), 0.0)
-    if len(read) < 2 * BLOCKS or np.ptp(measured if with_offset else np.r_[0, measured]) < LEAST_RANGE * NOISE[setting]:
+    noise, has_bias = NOISE[setting], setting == "gyro_scale"
+    if np.ptp(measured if has_bias else np.r_[0, measured]) < LEAST_RANGE * noise:
         return Correction(setting, 0.0, np.inf)
-    noise = NOISE[setting]
-    design = (np.c_[read, np.ones(len(read))] if with_offset else read[:, None]) / noise
     excess = (measured - read) / noise
+    design = (_with_bias(read, excess) if has_bias else read[:, None]) / noise
     fit = least_squares(lambda x: design @ x - excess, np.zeros(design.shape[1]), lambda _: design, loss="soft_l1")
     sigma = standard_errors(fit.jac, np.clip(fit.fun, -3, 3), np.ones(len(fit.x)))[0]
-    # Noise in `read` pulls the slope down by the share of its variance that the residual has, at the most.
-    attenuation = np.median(np.abs(fit.fun)) ** 2 / max(design[:, 0].var() if with_offset else np.inf, 1e-12)
+    # Noise in `read` pulls the slope down by, at most, the residual's share of its variance.
+    attenuation = np.median(np.abs(fit.fun)) ** 2 / max(design[:, 0].var(), 1e-12) if has_bias else 0.0
     return Correction(setting, float(fit.x[0]), float(np.hypot(sigma, attenuation)))
 
 
@@ -65,7 +80,8 @@ def fit_scales(estimates: Array, reference: Trajectory) -> tuple[Correction, Cor
     (our_rad, our_m), (their_rad, their_m) = motion(odom), motion(reference)
     gyro_rad = our_rad + removed_bias_rad(estimates, t + SPAN_S) - removed_bias_rad(estimates, t)
     walking = their_m > WALKING_M_S * SPAN_S
-    return (
-        fit_scale("gyro_scale", gyro_rad, their_rad, with_offset=True),
-        fit_scale("stride_scale", our_m[walking], their_m[walking]),
-    )
+
+    def fitted(setting: str, read: Array, measured: Array) -> Correction:
+        return fit_scale(setting, read, measured) if len(read) >= MIN_SPANS else Correction(setting, 0.0, np.inf)
+
+    return fitted("gyro_scale", gyro_rad, their_rad), fitted("stride_scale", our_m[walking], their_m[walking])

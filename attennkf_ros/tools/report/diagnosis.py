@@ -35,7 +35,7 @@ def _causes(evidence: Evidence) -> list[Finding]:
     if evidence.aligned and not was_moved:
         found += reference_checks.constant_findings(evidence, evidence.aligned)
     elif not was_moved:
-        found += yaw_checks.from_the_filter(evidence)
+        found += [*yaw_checks.from_the_filter(evidence), *reference_checks.suspected_delay(evidence)]
     found.sort(key=lambda each: (-each.severity, -each.harm))
     for bit, finding in statuses.items():
         explained = reduce(or_, (each.explains for each in found if each.severity >= finding.severity), 0)
@@ -55,7 +55,8 @@ def diagnose(evidence: Evidence) -> list[Finding]:
     if evidence.scored and evidence.fitted:
         if is_sound:
             found += reference_checks.reference_findings(evidence, evidence.scored)
-            found.sort(key=lambda each: (each.kind not in ("timing", "gaps"), -each.harm))
+            # Timing comes first, since it can mimic a marker's offset.
+            found.sort(key=lambda each: (each.kind not in ("timing", "gaps", "joint_delay"), -each.harm))
         found += reference_checks.bound_findings(evidence, evidence.scored, evidence.fitted)
     found.sort(key=lambda each: -each.severity)
     if found and (

@@ -19,15 +19,14 @@ from attennkf_ros.core import flags, output, sample
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.core.maths.rotations import matrix_from_rpy
 from attennkf_ros.estimator import Estimator
-from attennkf_ros.tools.calibration.parameters import MAX_JOINT_DELAY_S
 from attennkf_ros.tools.report.finding import Evidence, Finding, Severity, to_set
 
 TRIAL_S, MAX_TRIAL_SAMPLES = 15, 8000  # the estimator names a wrong mounting or sign within seconds
 LEAST_JOINT_RATE_HZ = 35.0  # the estimator is made for 50 Hz and more, and a lossy link delivers less than is sent
 LEAST_TILT_RAD = np.radians(4)  # a walking trunk is level to within this, on average
 MAX_SPEED_M_S = 1.0  # of a stance foot; an estimate that is not OK counts as this
-CURED_OK_SHARE = 0.8
-CLEARLY = 0.7  # on healthy logs no mistake's undoing takes the cost below 0.9 of what it was
+CURED_OK_SHARE, SOUND_OK_SHARE = 0.8, 0.9  # of a trial's samples, of which 3 % go to starting
+CLEARLY = 0.8  # of the cost: healthy logs gave at least 0.92, and swapped legs on a Go2 at most 0.68
 SAME_SPEED = 1.1  # an undoing that moves the stance feet more than this only hides the fault from the status
 MAX_WALKING_RAD_S = 5.0  # no trunk turns this fast for half of a walk
 MAX_FAULTS = 4
@@ -127,15 +126,8 @@ def mounting_text(turn: Rotation) -> str:
 def _gyro_ranges(config: Config) -> Iterator[Mistake]:
     for factor, how in ((2.0, "half"), (0.5, "twice")):
         scale = np.clip(np.multiply(factor, config.gyro_scale), 0.5, 2).tolist()
-        text = f"The gyro reads about {how} the true rate, as when its range is set wrongly."
+        text = f"The gyro reads about {how} the true rate, as when its range is set wrongly, unless the feet skid."
         yield Mistake("gyro_scale", text, "", settings={"gyro_scale": scale})
-
-
-def _long_delays(config: Config) -> Iterator[Mistake]:
-    for delay_s in np.multiply(MAX_JOINT_DELAY_S, (-1, -0.5, 0.5, 1)).tolist():
-        text = f"The joint angles {'lag' if delay_s > config.joint_delay else 'lead'} the IMU by tens of milliseconds."
-        remedy = "Better, stamp the joints when they are measured, or run `attennkf calibrate` with a reference."
-        yield Mistake("joint_delay", text, remedy, settings={"joint_delay": delay_s})
 
 
 class _Trial(NamedTuple):
@@ -196,8 +188,9 @@ def _cause(rows: Array, config: Config, has_reference: bool) -> tuple[Mistake, b
     before = _try(rows, estimator)
     if named := _named_by_the_estimator(estimator, len(rows)):
         return named, False
-    mistakes = [GYRO_IN_DEGREES, *OF_JOINTS, *_mountings(rows, config, not has_reference), *_gyro_ranges(config)]
-    mistakes += () if has_reference else _long_delays(config)
+    mistakes = [GYRO_IN_DEGREES, *OF_JOINTS]
+    if before.ok_share < SOUND_OK_SHARE:  # these can slow sliding feet by chance, so the status must suspect something
+        mistakes += [*_mountings(rows, config, not has_reference), *_gyro_ranges(config)]
     trials = [
         _try(each.undo(rows), Estimator(replace(config, **each.settings)) if each.settings else estimator)
         for each in mistakes

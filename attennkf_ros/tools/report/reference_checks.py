@@ -1,6 +1,7 @@
 """Findings that need a reference: wrong constants, by calibration's own fits, and errors that nothing explains."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 from scipy.spatial.transform import Rotation
 
-from attennkf_ros.core import flags
+from attennkf_ros.core import flags, output
 from attennkf_ros.errors import LogError
 from attennkf_ros.tools.calibration.holdout import SEGMENT_M, estimate_of
 from attennkf_ros.tools.calibration.parameters import MAX_JOINT_DELAY_S, Correction
@@ -42,6 +43,7 @@ SIZES = {
     "joint_delay": (0.003, 0.01),
 }
 LEAST_GAIN = 0.1  # of the drift, in a trial. Legs that flex mimic a delay, and declaring that does harm.
+FAULT_GAIN = 0.02  # of the distance: as much as the whole error of a healthy robot
 EXCURSION_S = 1.0  # the error must be beyond its bound for most of this, since a reference has noise of its own
 _CALIBRATE = "or run `attennkf calibrate`"
 
@@ -95,10 +97,21 @@ def _of_stances(evidence: Evidence, reference: Trajectory) -> Iterator[Finding]:
                 f"The joint angles {'lag' if delay.value > 0 else 'lead'} the IMU by {1000 * abs(delay.value):.0f} ms."
             )
             charts, explains = ("velocity_error", "horizontal_error", "height"), SYMPTOMS
-            severity = fault_if(before > HARMFUL_DRIFT > after or severity and before - after > TYPICAL_DRIFT[0] / 2)
+            severity = fault_if(before - after > (FAULT_GAIN / 2 if severity else FAULT_GAIN))
             if abs(config.joint_delay + delay.value) > MAX_JOINT_DELAY_S:
                 remedy += " That is the most that can be declared, so also correct the joints' stamps."
         yield Finding(correction.setting, severity, text, remedy, before - after, 0.0, None, charts, settings, explains)
+
+
+def suspected_delay(evidence: Evidence) -> Iterator[Finding]:
+    """With no reference the filter's own trajectory stands in. It partly follows the legs, so it hides about half."""
+    config, raw = evidence.config, Trajectory.from_estimates(evidence.run.rows, output.RAW)
+    with suppress(LogError):  # too few steps
+        delay_s = fit_stances(retimed(evidence.run.excerpt, config), config, raw).delay.value
+        if delay_s > SIZES["joint_delay"][1]:
+            text = f"The joint angles lag the IMU by {1000 * delay_s:.0f} ms or more, or else the legs flex."
+            remedy = "Run `attennkf calibrate` with a reference, which can measure `joint_delay`."
+            yield Finding("joint_delay", Severity.NOTE, text, remedy, delay_s)
 
 
 def _of_scale(correction: Correction, evidence: Evidence) -> Finding:

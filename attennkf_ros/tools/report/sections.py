@@ -28,7 +28,7 @@ METRICS = {
 }
 SETTINGS = "robot imu_rpy imu_position gyro_scale joint_delay stride_scale foot_radius compensate level_floor"
 MEANINGS = {
-    "good": "Nothing needs to be changed.",
+    "good": "No fault was found.",
     "usable with a remedy": "The odometry follows the robot, but the first finding harms it.",
     "unusable": "Do not use this odometry until the first finding is mended.",
 }
@@ -53,7 +53,10 @@ def summary(results: dict[str, Any]) -> list[str]:
             f"{100 * low:.0f} to {100 * high:.0f} % per {SEGMENT_M:g} m is typical."
         )
     elif results["duration_s"]:
-        lines.append("No error was measured, so this rests on the estimator's own checks. They cannot see slow drift.")
+        lines.append(
+            "No error was measured, so this verdict rests on the log alone. A wrong stride, and most errors of "
+            "the gyro, show only against a reference."
+        )
     if results["duration_s"]:
         lines.append(
             f"The robot walked {results['distance_m']:.1f} m in {results['duration_s']:.1f} s, by "

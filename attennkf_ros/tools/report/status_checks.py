@@ -34,8 +34,11 @@ _REMEDIES = {
     flags.FALLEN | flags.UPSIDE_DOWN: "If the robot fell, set its pose afterwards.",
     flags.LEGS_MISPLACED: "Give the joint angles the signs and zeros of the robot's URDF.",
 }
+_OF_GYRO = flags.GYRO_BIAS | flags.GYRO_SCALE | flags.TURNS_CONTRADICT
+_FALL = flags.FALLEN | flags.UPSIDE_DOWN
+_EXPLAINS = {_OF_GYRO: _OF_GYRO, _FALL: _FALL | flags.NO_CONTACT, flags.ODD_LEGS: flags.IMU_TILTED}
 _CHARTS = {
-    flags.GYRO_BIAS | flags.GYRO_SCALE | flags.TURNS_CONTRADICT: ("yaw", "gyro_bias"),
+    _OF_GYRO: ("yaw", "gyro_bias"),
     flags.IMU_TILTED | flags.IMU_TURNED | flags.FALLEN | flags.UPSIDE_DOWN: ("pitch", "roll"),
     flags.LATE_SAMPLES | flags.BAD_SAMPLES | flags.NO_SAMPLES: ("intervals",),
 }
@@ -73,7 +76,7 @@ def status_findings(evidence: Evidence) -> dict[int, Finding]:
             first_s,
             last_s,
             next((charts for bits, charts in _CHARTS.items() if bits & bit), ("feet",)),
-            explains=0 if bit & SYMPTOMS else SYMPTOMS & ~bit,
+            explains=0 if bit & SYMPTOMS else SYMPTOMS | next((x for bits, x in _EXPLAINS.items() if bits & bit), 0),
         )
     return dict(sorted(found.items(), key=lambda item: (bool(item[0] & SYMPTOMS), -item[1].harm)))
 

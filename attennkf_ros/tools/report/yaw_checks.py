@@ -71,7 +71,11 @@ def against_reference(evidence: Evidence, reference: Trajectory, scale_correctio
         )
         remedy = _STAND
     else:
-        text, remedy = f"The gyro has a yaw bias of {bias_rad_s:.3f} rad/s, which cost {cost}.", _STOP
+        text = (
+            f"The gyro has a yaw bias of {bias_rad_s:.3f} rad/s, where the filter had "
+            f"{round(believed_rad_s, 3) + 0:.3f}. That cost {cost}."
+        )
+        remedy = _STOP
         if not known[: max(stretch.start - int(MAX_JUMP_S / GRID_S), 0)].any():
             remedy = _STAND
             if abs(bias_rad_s) < MAX_BIAS_SETTING_RAD_S:
@@ -97,5 +101,7 @@ def from_the_filter(evidence: Evidence) -> Iterator[Finding]:
             "then. That happens when the robot is turned while it stands."
         )
         remedy = _STAND
-    harm = abs(before - bias[-1])
-    yield Finding("gyro_bias", fault_if(True), text, remedy, harm, changed_s, None, _CHARTS[::-1], None, _FOLLOWS)
+    harm = abs(before - bias[-1]) * changed_s / 2  # at the most, since it is not known when the bias began
+    yield Finding(
+        "gyro_bias", fault_if(2 * harm > FAULT_RAD), text, remedy, harm, changed_s, None, _CHARTS[::-1], None, _FOLLOWS
+    )

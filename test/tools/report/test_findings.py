@@ -15,6 +15,7 @@ from attennkf_ros.logs.csv_log import write_csv
 from attennkf_ros.logs.tum import tum_text
 from attennkf_ros.sim import faults
 from attennkf_ros.sim.faults import FAULTS
+from attennkf_ros.tools.calibration.scales import fit_scale
 from attennkf_ros.tools.replay.run import Replay
 from attennkf_ros.tools.report.assessment import Options, assess
 from attennkf_ros.tools.report.diagnosis import verdict_of
@@ -76,6 +77,14 @@ def test_with_no_reference_the_value_that_is_advised_is_the_mounting(simulated_s
     (found,) = findings(rows)
     mended = faults.imu_mounted(np.degrees(found.settings["imu_rpy"]), simulated_square[0])
     assert np.abs(mended - rows)[:, faults.ACCEL].mean() < 0.2 and str(found.settings["imu_rpy"]) in found.remedy
+
+
+def test_a_bias_that_begins_with_the_turns_is_not_taken_for_a_scale():
+    t = np.arange(0, 30, 0.25)
+    turns = np.where(t > 14, 0.5 + 0.03 * np.sin(t), 0.0)
+    read = turns + 0.05 * (t > 12) + np.random.default_rng(0).normal(0, 0.003, len(t))
+    assert abs(fit_scale("gyro_scale", read, turns).value) < 0.02
+    assert fit_scale("gyro_scale", 1.1 * turns + 0.02, turns).value == pytest.approx(1 / 1.1 - 1, abs=0.002)
 
 
 def test_several_wrong_units_are_all_named(simulated_square):
