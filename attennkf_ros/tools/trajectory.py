@@ -123,7 +123,7 @@ def increments(trajectory: Trajectory, t: Array, span_s: float) -> tuple[Array, 
 
 def remounted(reference: Trajectory, turn: Rotation, marker_position: Array) -> Trajectory:
     """The base's trajectory, given the marker's and where the marker sits on the base."""
-    rotation = reference.rotation * turn
+    rotation = composed(reference.rotation, turn)
     position = reference.position - rotation.apply(marker_position)
     return Trajectory.from_poses(reference.t, position, rotation.as_quat(), reference.holes)
 

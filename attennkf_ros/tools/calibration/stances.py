@@ -4,6 +4,7 @@ The fit asks that each stance foot, placed in the world by the reference and the
 rolling. It does not pass through the filter, so the filter's errors cannot bias it.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -78,18 +79,23 @@ class _Stances:
         own = gaussian_filter1d(own.clip(-MAX_LOAD_WEIGHTS, MAX_LOAD_WEIGHTS), 2 * width, axis=0)
         index = np.searchsorted(t, self.times)
         self._loads = np.stack([load[index], own[index, self._leg]], 1)
+        self._legs_at = lru_cache(maxsize=2)(self._interpolated)  # a Jacobian varies the delay only once
 
-    def residuals(self, x: Array) -> Array:
-        """How far each foot seems to move between instants half a stance apart."""
+    def _interpolated(self, delay_s: float) -> tuple[Array, Rotation]:
+        """Each foot's position and its calf's rotation, in the base frame."""
         legs = np.empty((len(self.times), 6))
         for leg in range(4):
             mine = self._leg == leg
-            legs[mine] = np.column_stack([np.interp(self.times[mine] + x[DELAY], self._t, c) for c in self._legs[leg]])
+            legs[mine] = np.column_stack([np.interp(self.times[mine] + delay_s, self._t, c) for c in self._legs[leg]])
+        return legs[:, :3], composed(*(Rotation.from_rotvec(self._axes[:, k] * legs[:, [3 + k]]) for k in range(3)))
+
+    def residuals(self, x: Array) -> Array:
+        """How far each foot seems to move between instants half a stance apart."""
+        foot_body, calf_body = self._legs_at(x[DELAY])
         base = composed(self._pose.rotation, Rotation.from_rotvec(-x[TILT]))
         flexed = (x[COMPLIANCE].reshape(2, 3) * self._loads).sum(1)
-        foot = self._pose.position + base.apply(legs[:, :3] + flexed - x[LEVER_ARM])
-        hip, thigh, knee = (Rotation.from_rotvec(self._axes[:, k] * legs[:, [3 + k]]) for k in range(3))
-        calf = composed(base, hip, thigh, knee)
+        foot = self._pose.position + base.apply(foot_body + flexed - x[LEVER_ARM])
+        calf = composed(base, calf_body)
         first = np.flatnonzero(np.arange(len(foot)) % len(FRACTIONS) < len(FRACTIONS) - 2)
         second = first + 2
         rolled = x[RADIUS] * np.cross(composed(calf[second], calf[first].inv()).as_rotvec(), [0, 0, 1])
@@ -97,8 +103,10 @@ class _Stances:
         return (foot[second] - foot[first] - rolled - crept).ravel() / NOISE_M
 
 
-def fit_stances(rows: Array, config: Config, reference: Trajectory, until_t: float = np.inf) -> StanceFit:
-    """The rows must be retimed, and the reference aligned."""
+def fit_stances(
+    rows: Array, config: Config, reference: Trajectory, until_t: float = np.inf, vary_stances: bool = True
+) -> StanceFit:
+    """The rows must be retimed, and the reference aligned. `vary_stances` adds to the delay's standard error."""
     legs, guess = trace_legs(rows, config, contact_logits(rows, config)), np.zeros(len(PRIOR_SIGMA))
     guess[RADIUS] = config.foot_radius
 
@@ -115,11 +123,12 @@ def fit_stances(rows: Array, config: Config, reference: Trajectory, until_t: flo
     fit = fitted(0.0, guess, 1e-5)
     data = slice(0, -len(guess))
     sigma = standard_errors(fit.jac[data], np.clip(fit.fun[data], -3, 3), PRIOR_SIGMA**-2)
-    # A foot that lands late or drags mimics a delay alike in every step, so leaving out steps cannot show that.
-    delays_s = [fit.x[DELAY], *(fitted(shift, fit.x, 1e-3).x[DELAY] for shift in (-STANCE_SHIFT, STANCE_SHIFT))]
-    delay_sigma_s = max(sigma[DELAY], np.std(delays_s, ddof=1))
+    if vary_stances:
+        # A foot that lands late or drags mimics a delay alike in every step, so leaving out steps cannot show that.
+        others_s = [fitted(shift, fit.x, 1e-3).x[DELAY] for shift in (-STANCE_SHIFT, STANCE_SHIFT)]
+        sigma[DELAY] = max(sigma[DELAY], np.std([fit.x[DELAY], *others_s], ddof=1))
     return StanceFit(
         Correction("imu_rpy", fit.x[TILT], sigma[TILT]),
-        Correction("joint_delay", fit.x[DELAY], delay_sigma_s),
+        Correction("joint_delay", fit.x[DELAY], sigma[DELAY]),
         Alignment(0.0, Rotation.from_rotvec(-fit.x[TILT]), fit.x[LEVER_ARM]),
     )

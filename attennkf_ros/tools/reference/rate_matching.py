@@ -46,9 +46,9 @@ class Match:
         return float(self.delay_s[index] + steps * (self.delay_s[1] - self.delay_s[0]))
 
 
-def _rates(trajectory: Trajectory, step_s: float, spans_s: tuple[float, float]) -> tuple[Array, Array]:
+def _rates(trajectory: Trajectory, first_s: float, step_s: float, spans_s: tuple[float, float]) -> tuple[Array, Array]:
     """Body rates by instant, band (sway, course) and axis, and whether each instant is known."""
-    t = np.arange(trajectory.t[0], trajectory.t[-1], step_s)
+    t = first_s + step_s * np.arange(np.ptp(trajectory.t) // step_s + 1)
     known = trajectory.covers(t - max(spans_s) / 2, t + max(spans_s) / 2)
     fast = increments(trajectory, t - spans_s[0] / 2, spans_s[0])[0]
     # An average, since a rotation vector over the longer span would wrap in a fast turn.
@@ -63,7 +63,10 @@ def match_rates(reference: Trajectory, estimate: Trajectory, clock_slack_s: floa
     step_s = max(STEP_S, float(np.ptp(reference.t) + np.ptp(estimate.t)) / MAX_STEPS)
     period_s = max(float(np.median(np.diff(reference.t))), 2 * step_s)
     spans_s = max(STRIDE_SPAN_S, 2 * period_s), max(COURSE_SPAN_S, 2 * period_s)
-    (theirs, they_know), (ours, we_know) = (_rates(each, step_s, spans_s) for each in (reference, estimate))
+    # One grid for both, so that a reference on the log's clock is tried at exactly no delay.
+    offset_s = step_s * round((reference.t[0] - estimate.t[0]) / step_s)
+    theirs, they_know = _rates(reference, estimate.t[0] + offset_s, step_s, spans_s)
+    ours, we_know = _rates(estimate, estimate.t[0], step_s, spans_s)
 
     # Sway tells the instant and the handedness, so corners must not drown it.
     sway, course = np.square(ours).sum((0, 2)) + 1e-9
@@ -73,7 +76,7 @@ def match_rates(reference: Trajectory, estimate: Trajectory, clock_slack_s: floa
     def summed(first: Array, second: Array) -> Array:
         return correlate(first, second, method="fft")
 
-    delay_s = reference.t[0] - estimate.t[0] + step_s * correlation_lags(len(theirs), len(ours))
+    delay_s = offset_s + step_s * correlation_lags(len(theirs), len(ours))
     overlap_s = step_s * summed(they_know, we_know)
     needed_s = (np.abs(delay_s) > clock_slack_s) * step_s * min(they_know.sum(), we_know.sum()) / 2
     power = summed(np.square(theirs).sum((1, 2)), we_know) + summed(they_know, np.square(ours).sum((1, 2)))

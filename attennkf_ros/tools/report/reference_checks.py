@@ -66,10 +66,10 @@ def _of_stances(evidence: Evidence, reference: Trajectory) -> Iterator[Finding]:
     """Each remedy is tried before it is given."""
     config, rows = evidence.config, evidence.run.excerpt
     try:
-        tilt, delay, to_base = fit_stances(retimed(rows, config), config, reference)
+        tilt, delay, to_base = fit_stances(retimed(rows, config), config, reference, vary_stances=False)
     except LogError:  # too few steps
         return
-    if not (corrections := list(filter(_is_worth_a_note, (tilt, replace(delay, sigma=0.0))))):
+    if not (corrections := list(filter(_is_worth_a_note, (tilt, delay)))):
         return
     base = to_base.applied_to(reference)
 
@@ -84,7 +84,7 @@ def _of_stances(evidence: Evidence, reference: Trajectory) -> Iterator[Finding]:
         settings, severity = correction.applied_to(config), _severity(correction)
         after = drift_with(settings)
         helps, does_no_harm = after < (1 - LEAST_GAIN) * before, after < (1 + LEAST_GAIN) * before
-        if not (helps or severity and (correction is tilt or delay.observed.all() and does_no_harm)):
+        if not (helps or severity and (correction is tilt or does_no_harm)):
             continue
         remedy = f"{to_set(settings)}, {_CALIBRATE}."
         if helps:
@@ -107,7 +107,7 @@ def suspected_delay(evidence: Evidence) -> Iterator[Finding]:
     """With no reference the filter's own trajectory stands in. It partly follows the legs, so it hides about half."""
     config, raw = evidence.config, Trajectory.from_estimates(evidence.run.rows, output.RAW)
     with suppress(LogError):  # too few steps
-        delay_s = fit_stances(retimed(evidence.run.excerpt, config), config, raw).delay.value
+        delay_s = fit_stances(retimed(evidence.run.excerpt, config), config, raw, vary_stances=False).delay.value
         if delay_s > SIZES["joint_delay"][1]:
             text = f"The joint angles lag the IMU by {1000 * delay_s:.0f} ms or more, or else the legs flex."
             remedy = "Run `attennkf calibrate` with a reference, which can measure `joint_delay`."

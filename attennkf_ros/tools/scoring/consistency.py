@@ -38,8 +38,9 @@ def compared(estimates: Array, truth: Trajectory, block: int = output.CORRECTED)
     t, is_slow = estimates[:, output.T], np.median(np.diff(truth.t)) > MAX_REFERENCE_PERIOD_S
     start, stop = max(t[0], truth.t[0]), min(t[-1], truth.t[-1])
     instants = truth.t[(truth.t >= start) & (truth.t < stop)] if is_slow else np.arange(start, stop, GRID_S)
-    rows = estimates[np.searchsorted(t, instants)]
-    rows = rows[~truth.has_hole(rows[:, output.T] - HOLE_MARGIN_S, rows[:, output.T] + HOLE_MARGIN_S)]
+    picked = np.searchsorted(t, instants)
+    picked = picked[~truth.has_hole(t[picked] - HOLE_MARGIN_S, t[picked] + HOLE_MARGIN_S)]
+    rows = estimates[picked, : block + output.BLOCK]
     if not len(rows):
         return np.empty(0), np.empty(0, bool), np.empty((0, len(VARIANCES))), np.empty((0, len(VARIANCES)))
     errors, variances = errors_and_variances(rows, truth, block)

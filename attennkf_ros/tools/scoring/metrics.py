@@ -14,9 +14,10 @@ from scipy.spatial.transform import Rotation
 
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.errors import LogError
-from attennkf_ros.tools.trajectory import Trajectory, remounted, turned
+from attennkf_ros.tools.trajectory import Trajectory, composed, remounted, turned
 
-GRID_S = 0.1
+GRID_S = 0.1  # between the poses that are compared
+MARKER_LIMITS = 0.052, 0.1, 0.1  # yaw (3 degrees), x and y (m): how well a marker is placed by eye
 CHI2_95_3D = 7.815  # the 95th percentile of chi-squared with three degrees of freedom
 VELOCITY_SPAN_S = 0.08  # motion capture is too noisy to differentiate over less
 REFERENCE_NOISE_M_S = 0.003  # a third of the least velocity sigma that is published
@@ -37,9 +38,11 @@ def distance_along(trajectory: Trajectory) -> Array:
     return np.r_[0, np.linalg.norm(np.diff(trajectory.position, axis=0), axis=1).cumsum()]
 
 
-def segments(reference: Trajectory, estimate: Trajectory, segment_m: float) -> tuple[Array, Array, Array, Array]:
-    """Each segment's start and end (s), position error (m) and rotation error (rad)."""
-    reference, estimate = _on_grid(reference, estimate)
+def _position_errors(
+    reference: Trajectory, estimate: Trajectory, gap_xyzw: Array, segment_m: float
+) -> tuple[Array, Array, Array, Array]:
+    """Each segment's first and last index, the yaw that aligns it, and its error. `gap_xyzw` turns the estimate's
+    orientation into the reference's."""
     travelled = distance_along(reference)
     ends = np.searchsorted(travelled, travelled + segment_m)
     i = np.flatnonzero(ends < len(ends))
@@ -48,12 +51,18 @@ def segments(reference: Trajectory, estimate: Trajectory, segment_m: float) -> t
     i = i[~reference.has_hole(reference.t[i], reference.t[ends[i]])]
     if not len(i):
         raise LogError(f"the reference has no {segment_m:g} m segment without a hole or a held pose")
-    j = ends[i]
-    gap = reference.rotation * estimate.rotation.inv()
-    yaw = 2 * np.arctan2(*gap[i].as_quat()[:, 2:].T)
+    j, yaw = ends[i], 2 * np.arctan2(gap_xyzw[i, 2], gap_xyzw[i, 3])
     moved = turned(estimate.position[j] - estimate.position[i], yaw)
-    angle = (gap[j] * Rotation.from_rotvec(np.outer(-yaw, [0, 0, 1]))).magnitude()
-    return reference.t[i], reference.t[j], moved - (reference.position[j] - reference.position[i]), angle
+    return i, j, yaw, moved - (reference.position[j] - reference.position[i])
+
+
+def segments(reference: Trajectory, estimate: Trajectory, segment_m: float) -> tuple[Array, Array, Array, Array]:
+    """Each segment's start and end (s), position error (m) and rotation error (rad)."""
+    reference, estimate = _on_grid(reference, estimate)
+    gap = composed(reference.rotation, estimate.rotation.inv())
+    i, j, yaw, errors_m = _position_errors(reference, estimate, gap.as_quat(), segment_m)
+    angle = composed(gap[j], Rotation.from_rotvec(np.outer(-yaw, [0, 0, 1]))).magnitude()
+    return reference.t[i], reference.t[j], errors_m, angle
 
 
 def segment_errors(reference: Trajectory, estimate: Trajectory, segment_m: float) -> tuple[Array, Array]:
@@ -138,16 +147,21 @@ def summarise(reference: Trajectory, estimate: Trajectory, segment_m: float) -> 
 
 
 def fit_marker(reference: Trajectory, estimate: Trajectory, segment_m: float) -> Trajectory:
-    """Remove an uncalibrated marker's mount: up to 3 degrees of yaw, and 0.1 m in x and y."""
+    """The reference, with the marker's yaw and its x and y chosen to give this estimate its least RE_pos."""
+    theirs, ours = _on_grid(reference, estimate)
+    axes = theirs.rotation.as_matrix()[:, :, :2]
+    # A quaternion is linear in the cosine and sine of half the marker's yaw, so no rotation is composed in the search.
+    unturned, half_turned = (
+        composed(theirs.rotation, Rotation.from_quat(xyzw), ours.rotation.inv()).as_quat()
+        for xyzw in ((0, 0, 0, 1), (0, 0, 1, 0))
+    )
 
-    def corrected(poses: Trajectory, mount: Array) -> Trajectory:
-        return remounted(poses, Rotation.from_rotvec([0, 0, mount[0]]), np.array([mount[1], mount[2], 0]))
+    def error_m(mount: Array) -> float:
+        yaw, x, y = mount
+        offset = np.cos(yaw) * x - np.sin(yaw) * y, np.sin(yaw) * x + np.cos(yaw) * y
+        base = replace(theirs, position=theirs.position - axes[..., 0] * offset[0] - axes[..., 1] * offset[1])
+        gap_xyzw = np.cos(yaw / 2) * unturned + np.sin(yaw / 2) * half_turned
+        return float(np.linalg.norm(_position_errors(base, ours, gap_xyzw, segment_m)[3], axis=1).mean())
 
-    t = _on_grid(reference, estimate)[0].t
-    coarse, ours = (each.at(np.r_[t, t[-1] + GRID_S / 2]) for each in (reference, estimate))
-
-    def error(mount: Array) -> float:
-        return position_error(corrected(coarse, mount), ours, segment_m)
-
-    bounds = [(-0.052, 0.052), (-0.1, 0.1), (-0.1, 0.1)]
-    return corrected(reference, minimize(error, np.zeros(3), method="Powell", bounds=bounds).x)
+    yaw, x, y = minimize(error_m, np.zeros(3), method="Powell", bounds=[(-most, most) for most in MARKER_LIMITS]).x
+    return remounted(reference, Rotation.from_rotvec([0, 0, yaw]), np.array([x, y, 0]))

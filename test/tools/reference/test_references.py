@@ -20,6 +20,7 @@ from attennkf_ros.logs.tum import read_tum, tum_text
 from attennkf_ros.tools.calibration.fit import calibrate
 from attennkf_ros.tools.calibration.holdout import check_held_out
 from attennkf_ros.tools.calibration.scales import fit_scales
+from attennkf_ros.tools.reference import rate_matching
 from attennkf_ros.tools.reference.check import at_base, check_reference
 from attennkf_ros.tools.reference.loading import load_reference
 from attennkf_ros.tools.reference.rate_matching import match_rates
@@ -167,6 +168,18 @@ def test_a_spin_of_over_half_a_turn_a_second_is_matched_and_gives_the_gyros_scal
     reference = Trajectory.from_poses(t, read.position, spinning(1).xyzw)
     assert match_rates(reference, read, 0.04).residual.min() < 0.05
     assert fit_scales(estimates, reference)[0].value == pytest.approx(1 / 1.15 - 1, abs=0.005)
+
+
+def test_a_long_walk_that_repeats_itself_is_taken_on_time(monkeypatch):
+    monkeypatch.setattr(rate_matching, "MAX_STEPS", 1000)  # as coarse as for two hours
+    t = np.arange(0, 40, 0.01)
+    sway = Rotation.from_rotvec(0.03 * np.sin(4 * np.pi * np.outer(t, [1, 2, 3]) + [0, 1, 2]))
+    walk, estimates = (
+        Trajectory.from_poses(t, np.outer(t, [0.5, 0, 0]), sway.as_quat()),
+        np.zeros((len(t), output.WIDTH)),
+    )
+    estimates[:, np.r_[output.T, output.RAW : output.RAW + 7]] = np.c_[t, walk.position, walk.xyzw]
+    assert not check_reference(walk.between(0.035, 99), estimates)[1].notes
 
 
 def test_a_slow_reference_does_not_judge_velocity(truth, estimates):
