@@ -69,7 +69,8 @@ def score(args: Args) -> None:
     from attennkf_ros.study.baselines import run_baseline
     from attennkf_ros.tools.reference.loading import load_reference
     from attennkf_ros.tools.scoring import comparison
-    from attennkf_ros.tools.scoring.scoreboard import SEGMENT_M, score_table
+    from attennkf_ros.tools.scoring.metrics import SEGMENT_M
+    from attennkf_ros.tools.scoring.scoreboard import score_table
 
     if not (args.variant or args.trajectory or args.baseline or args.out or args.segment):
         print(score_table(walks_of(args)), end="")
@@ -119,7 +120,7 @@ def _logs_of(args: Args) -> list[Log]:
     if not len(args.reference or args.logs) == len(robots) == len(args.logs):
         raise ConfigError("give one --reference for each log, and one --robot for each or for all, in the same order")
     return [
-        log_of(Args(**vars(args) | {"set": args.set + [f"robot={robot}"] * bool(robot)}), path)
+        log_of(Args(**vars(args) | {"set": [*args.set, f"robot={robot}"] if robot else args.set}), path)
         for path, robot in zip(args.logs, robots, strict=True)
     ]
 

@@ -21,7 +21,7 @@ from attennkf_ros.logs.bag_files import Bag, Topic
 from attennkf_ros.logs.merging import Recorded, in_stamp_order
 
 log = logging.getLogger(__name__)
-CHUNK_ROWS = 2048
+CHUNK_ROWS = 2048  # enough to spread the cost of a call to NumPy
 _STATES = {"low_state": "LowState", "high_state": "HighState"}
 _POSES = ("Odometry", "PoseStamped", "PoseWithCovarianceStamped", "TransformStamped", "TFMessage")
 

@@ -15,7 +15,7 @@ from attennkf_ros.logs.csv_time import PER_SECOND, in_seconds
 from attennkf_ros.logs.csv_topics import whole_samples
 from attennkf_ros.logs.table import DELIMITERS, WRONG_UNIT, Table, lines_of, open_text, split
 
-MAX_TITLE_LINES = 100
+MAX_TITLE_LINES = 100  # above the header, so that a wrong file is refused quickly
 _TIME_KEYS = ("t", "time", "timestamp")  # PlotJuggler writes __time
 _UNIT = re.compile(r"\s*[(\[]([^)\]]*)[)\]]\s*$")
 
@@ -69,7 +69,7 @@ def _match_columns(path: Path, names: list[str], headers: dict[str, str]) -> dic
     for group, members in sample.GROUPS.items():
         missing = [headers[name] for name in members if _key(headers[name]) not in keys]
         if missing and (group in sample.REQUIRED or len(missing) < len(members)):
-            raise LogError(f"{path} lacks the column{'s' * (len(missing) > 1)} {', '.join(missing)}")
+            raise LogError(f"{path} lacks the column{'s' if len(missing) > 1 else ''} {', '.join(missing)}")
         for name in () if missing else members:
             if keys.count(_key(headers[name])) > 1:
                 raise LogError(f"{path} has the column {headers[name]} more than once")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 HOLD_S = 3.0  # for how long one topic waits for the other; stamps further apart than this are not of one clock
-MAX_HELD = 50_000
+MAX_HELD = 50_000  # messages; it bounds the memory if the recorder's clock stands still
 
 
 class Recorded(NamedTuple):

@@ -14,8 +14,8 @@ from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.errors import LogError
 
 DELIMITERS = ",;\t| "
-CHUNK_LINES = 2048
-MAX_LINE_CHARACTERS = 100_000
+CHUNK_LINES = 2048  # enough to spread the cost of a call to NumPy
+MAX_LINE_CHARACTERS = 100_000  # so that a binary file is not read whole
 WRONG_UNIT = re.compile(r"deg.*|°.*|dps|m?g|[mµun]s|[mc]m|rpm")
 _NUMERIC = re.compile(r"'?[-+\u2212]?[.,]?\d[\d.,]*(e[-+]?\d+)?", re.IGNORECASE)
 _SUMMARIES = ("total", "sum", "mean", "average")

@@ -8,6 +8,7 @@ from scipy.spatial.transform import Rotation
 from attennkf_ros.core import output
 from attennkf_ros.core.compiler.jit import Array
 
+SLOWER = 5  # times the period: less than this hides no motion
 COLOURS = {"reference": "#1d232a", "/odom_raw": "#e08214", "/odom": "#1a73c9"}
 
 
@@ -71,6 +72,10 @@ class Trajectory:
     def velocity_body(self) -> Array:
         return self.rotation.apply(self.velocity_world, inverse=True)
 
+    @property
+    def period_s(self) -> float:
+        return float(np.median(np.diff(self.t)))
+
     def covers(self, start: Array, stop: Array) -> Array:
         """Whether each stretch lies between the ends, and touches no hole."""
         return (start >= self.t[0]) & (stop <= self.t[-1]) & ~self.has_hole(start, stop)
@@ -112,6 +117,12 @@ def started_at(trajectory: Trajectory, other: Trajectory) -> Trajectory:
     return Trajectory(
         trajectory.t, position, (turn * trajectory.rotation).as_quat(), turn.apply(trajectory.velocity_world)
     )
+
+
+def as_seen_by(trajectory: Trajectory, reference: Trajectory) -> Trajectory:
+    """At a slow reference's own stamps, so that interpolation cuts the corners of both alike."""
+    t = reference.t[(reference.t >= trajectory.t[0]) & (reference.t <= trajectory.t[-1])]
+    return trajectory.at(t) if len(t) > 1 and reference.period_s > trajectory.period_s * SLOWER else trajectory
 
 
 def increments(trajectory: Trajectory, t: Array, span_s: float) -> tuple[Array, Array]:

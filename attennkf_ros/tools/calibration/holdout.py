@@ -8,11 +8,10 @@ from attennkf_ros.config import Config
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.errors import LogError
 from attennkf_ros.estimator import Estimator
-from attennkf_ros.tools.scoring.metrics import segment_errors
+from attennkf_ros.tools.scoring.metrics import SEGMENT_M, segment_errors
 from attennkf_ros.tools.trajectory import Trajectory
 
 FIT_SHARE = 0.7  # of a minute's walk, this leaves several segments to score
-SEGMENT_M = 2.0
 MIN_GAIN = 0.05  # a smaller improvement is within the scatter between walks
 
 

@@ -10,7 +10,7 @@ from scipy.optimize import least_squares
 from attennkf_ros.core import flags, output
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.tools.calibration.parameters import BLOCKS, Correction, standard_errors
-from attennkf_ros.tools.trajectory import Trajectory
+from attennkf_ros.tools.trajectory import Trajectory, as_seen_by
 
 SPAN_S = 1.0  # about two strides, over which the trunk's sway averages out
 STEP_S = 0.23  # between the starts of spans; it keeps time with no gait
@@ -77,7 +77,7 @@ def fit_scales(estimates: Array, reference: Trajectory) -> tuple[Correction, Cor
         turn_rad = np.diff(np.interp([t, t + SPAN_S], trajectory.t, trajectory.yaw), axis=0)[0]
         return turn_rad, np.linalg.norm((end.position - start.position)[:, :2], axis=1)
 
-    (our_rad, our_m), (their_rad, their_m) = motion(odom), motion(reference)
+    (our_rad, our_m), (their_rad, their_m) = motion(as_seen_by(odom, reference)), motion(reference)
     gyro_rad = our_rad + removed_bias_rad(estimates, t + SPAN_S) - removed_bias_rad(estimates, t)
     walking = their_m > WALKING_M_S * SPAN_S
 

@@ -14,12 +14,13 @@ from attennkf_ros.tools.reference.rate_matching import match_rates
 from attennkf_ros.tools.trajectory import Trajectory, increments, remounted
 
 SEARCH_S = 0.06  # a little more than the delay that the check of conventions leaves
+MAX_PERIOD_S = 0.11  # a reference under 10 Hz misses the trunk's sway
 STRETCH_S = 300.0  # of a longer log, only the stretch with the most rotation is used
 SWAY_SPAN_S = 0.08  # a fifth of a trot's stride
 NOISE_M = 0.001  # of motion capture
 PRIOR_M = 0.3  # half a trunk
-MIN_INSTANTS, ROUNDS = 10, 15
-# Chosen in simulation, so that slip gives no false lever arm.
+MIN_INSTANTS, ROUNDS = 10, 15  # for three unknowns; of reweighting
+# Strict, since slip and joint delay also shake the estimate, and can pass for a lever arm.
 MIN_SIGMAS, MAX_UNEXPLAINED = 5.0, 0.85
 
 

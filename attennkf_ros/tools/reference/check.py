@@ -15,7 +15,7 @@ from attennkf_ros.config import Config
 from attennkf_ros.core import output
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.errors import LogError
-from attennkf_ros.tools.reference.alignment import align
+from attennkf_ros.tools.reference.alignment import MAX_PERIOD_S, align
 from attennkf_ros.tools.reference.conventions import (
     ANGLE_FORMS,
     PER_METRE,
@@ -47,11 +47,11 @@ class NoFit(LogError):
 
 
 def _warn(name: str, note: str) -> None:
-    log.warning("%s%s", f"{name}: " * bool(name), note)
+    log.warning("%s%s", f"{name}: " if name else "", note)
 
 
 def _time_unit(reference: Trajectory, estimate: Trajectory) -> str:
-    period = float(np.median(np.diff(reference.t)))
+    period = reference.period_s
     units = [unit for unit, count in PER_SECOND.items() if PERIODS_S[0] < period / count < PERIODS_S[1]] or ["s"]
     return min(units, key=lambda unit: abs(np.log(period * len(reference.t) / PER_SECOND[unit] / np.ptp(estimate.t))))
 
@@ -188,7 +188,8 @@ def _length_unit(reference: Trajectory, estimate: Trajectory, reading: Reading) 
     ratio = theirs / max(ours, 1e-6)
     for unit, count in PER_METRE.items():
         if 0.5 < ratio / count < 2 and (unit == "m" or theirs > TOP_SPEED_M_S):
-            reading.notes += [f"is in {unit}, and is read so"] * (unit != "m")
+            if unit != "m":
+                reading.notes.append(f"is in {unit}, and is read so")
             return unit
     problem = f"moves {ratio:.3g} times as fast as the estimate"
     if theirs > TOP_SPEED_M_S:
@@ -224,7 +225,7 @@ def _read(written: Trajectory, estimates: Array, is_oriented: bool = True) -> tu
     reference = without_gaps(reading.applied_to(written), estimate)
     if is_sound and is_oriented:
         _check_travel(reference, estimate)
-    if is_matched:
+    if is_matched and reference.period_s < MAX_PERIOD_S:
         reading.remainder = align(reference, estimate)
         if is_sound and np.linalg.norm(reading.remainder.lever_arm_m) > FAR_MARKER_M:
             reading.far_marker_m = reading.remainder.lever_arm_m.round(3).tolist()
@@ -241,8 +242,10 @@ def check_poses(written: Trajectory, estimates: Array, name: str) -> Trajectory:
         return written
     except LogError as error:
         raise LogError(f"{name}, checked as a reference is: {error}") from None
-    reading.notes += ["has no orientation, so its clock and axes are taken as written"] * (not is_oriented)
-    reading.notes += [f"follows a point at {reading.far_marker_m} m, not the base"] * bool(reading.far_marker_m)
+    if not is_oriented:
+        reading.notes.append("has no orientation, so its clock and axes are taken as written")
+    if reading.far_marker_m:
+        reading.notes.append(f"follows a point at {reading.far_marker_m} m, not the base")
     for note in reading.notes:
         log.warning("%s %s", name, note)
     return reading.applied_to(written)
@@ -257,7 +260,7 @@ def check_reference(written: Trajectory, estimates: Array, name: str = "") -> tu
     holes = reference.holes.clip(t[0], t[-1])
     if len(holes := holes[holes[:, 1] > holes[:, 0]]):
         spans = ", ".join(f"{start:.1f} to {stop:.1f} s" for start, stop in holes[:3] - t[0])
-        more = f" and {len(holes) - 3} more" * (len(holes) > 3)
+        more = f" and {len(holes) - 3} more" if len(holes) > 3 else ""
         reading.notes.append(
             f"is missing or holds its pose for {np.diff(holes).sum():.1f} s, which is left out: "
             f"{spans}{more} into the log"

@@ -9,7 +9,7 @@ from attennkf_ros.errors import LogError
 from attennkf_ros.tools.trajectory import Trajectory
 
 MAX_GAP_S, MAX_GAP_PERIODS = 0.5, 2.5  # a gap within either is interpolated
-STANDING_M = 0.05
+STANDING_M = 0.05  # more than a standing trunk sways
 FASTEST_TURN_RAD_S, LONGEST_FLIP_S = 10.0, 1.0  # the first is several times what a walking robot does
 LEAP_SPEEDS = 10  # of the reference's own brisk speed, since its unit may be unknown
 

@@ -61,7 +61,7 @@ def _rates(trajectory: Trajectory, first_s: float, step_s: float, spans_s: tuple
 def match_rates(reference: Trajectory, estimate: Trajectory, clock_slack_s: float, with_sway: bool = True) -> Match:
     """Delays beyond `clock_slack_s` count only if they overlap half of the shorter of the two."""
     step_s = max(STEP_S, float(np.ptp(reference.t) + np.ptp(estimate.t)) / MAX_STEPS)
-    period_s = max(float(np.median(np.diff(reference.t))), 2 * step_s)
+    period_s = max(reference.period_s, 2 * step_s)
     spans_s = max(STRIDE_SPAN_S, 2 * period_s), max(COURSE_SPAN_S, 2 * period_s)
     # One grid for both, so that a reference on the log's clock is tried at exactly no delay.
     offset_s = step_s * round((reference.t[0] - estimate.t[0]) / step_s)

@@ -15,7 +15,7 @@ from attennkf_ros.tools.replay.run import NoEstimateError, Replay
 
 PERIOD_S = 0.005  # between the estimates that are kept; doubled whenever MAX_ROWS is reached
 MAX_ROWS = 2**17  # 0.3 GB
-MIN_ROWS = 10
+MIN_ROWS = 10  # fewer cannot be interpolated or drawn
 MAX_LEAP_S = 86_400.0  # logs are resampled evenly, which a clock set from 1970 to today would make endless
 MAX_START_S = 60.0  # a first stamp that is earlier than the first estimate by more than this is a wild one
 EXCERPT_SAMPLES = 60_000  # two minutes at 500 Hz, which replay in under a second

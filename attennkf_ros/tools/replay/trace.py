@@ -14,7 +14,7 @@ from attennkf_ros.estimator import new_states
 from attennkf_ros.networks.models import contact_network
 from attennkf_ros.tools.trajectory import Trajectory
 
-VOTES_PER_LOGIT = 0.25
+VOTES_PER_LOGIT = 0.25  # so that contact_threshold also moves the threshold on force, whose vote is about 1
 LEAST_AGREEMENT = 0.65  # of a working force sensor with the estimator, in stance and in swing
 
 

@@ -8,13 +8,13 @@ import numpy as np
 from attennkf_ros.core import output
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.errors import LogError
-from attennkf_ros.tools.calibration.holdout import SEGMENT_M
 from attennkf_ros.tools.reference.check import at_base, check_reference
 from attennkf_ros.tools.replay.recording import record
 from attennkf_ros.tools.replay.run import Replay
 from attennkf_ros.tools.report.diagnosis import diagnose
 from attennkf_ros.tools.report.finding import Evidence, Finding, Severity
 from attennkf_ros.tools.scoring import metrics
+from attennkf_ros.tools.scoring.metrics import SEGMENT_M
 from attennkf_ros.tools.trajectory import Trajectory
 
 

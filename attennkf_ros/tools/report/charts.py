@@ -18,7 +18,7 @@ from attennkf_ros.tools.replay.recording import Recording
 from attennkf_ros.tools.report.panels import BOUND, Panel, panels_of
 from attennkf_ros.tools.trajectory import COLOURS, Trajectory
 
-SLOW_POINTS = 12_000
+SLOW_POINTS = 12_000  # one every 0.3 s for an hour
 GAP_S = 0.12  # the estimator does not integrate across a longer step
 NO_ESTIMATE = -1  # in the place of the flags
 LEFT_PX, RIGHT_PX, HEIGHT_PX, ROUTE_PX = 60, 10, 130, 300  # report.css leaves room, and lays the cursor, by the same

@@ -40,7 +40,7 @@ def _causes(evidence: Evidence) -> list[Finding]:
     for bit, finding in statuses.items():
         explained = reduce(or_, (each.explains for each in found if each.severity >= finding.severity), 0)
         if not bit & explained:
-            found.append(replace(finding, remedy=NOT_BORNE_OUT) if evidence.aligned and bit & FITTED else finding)
+            found.append(replace(finding, remedy=NOT_BORNE_OUT) if evidence.is_aligned and bit & FITTED else finding)
     if evidence.fitted and evidence.drift > HARMFUL_DRIFT and not any(each.severity for each in found):
         found.append(reference_checks.unexplained_drift(evidence, evidence.fitted))
     return found

@@ -12,15 +12,14 @@ from attennkf_ros.core import flags
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.errors import LogError
 from attennkf_ros.estimator import Estimator
-from attennkf_ros.tools.calibration.holdout import SEGMENT_M
 from attennkf_ros.tools.reference.conventions import Reading
 from attennkf_ros.tools.replay.recording import Recording
-from attennkf_ros.tools.scoring.metrics import fit_marker, position_error
-from attennkf_ros.tools.trajectory import Trajectory
+from attennkf_ros.tools.scoring.metrics import SEGMENT_M, fit_marker, position_error
+from attennkf_ros.tools.trajectory import Trajectory, as_seen_by
 
 # Drift is RE_pos as a share of the segment's length.
 TYPICAL_DRIFT = 0.02, 0.04  # of the recorded Go1 and Go2 trots, uncalibrated
-HARMFUL_DRIFT, UNUSABLE_DRIFT = 0.05, 0.25
+HARMFUL_DRIFT, UNUSABLE_DRIFT = 0.05, 0.25  # beyond any healthy recording; ten times their usual
 
 
 class Severity(IntEnum):
@@ -60,7 +59,9 @@ def to_set(settings: dict[str, Any]) -> str:
 def drift_of(reference: Trajectory | None, estimate: Trajectory) -> float:
     """NaN if there is no reference, or it has no whole segment."""
     try:
-        return position_error(reference, estimate, SEGMENT_M) / SEGMENT_M if reference else np.nan
+        return (
+            position_error(reference, as_seen_by(estimate, reference), SEGMENT_M) / SEGMENT_M if reference else np.nan
+        )
     except LogError:
         return np.nan
 
@@ -84,6 +85,11 @@ class Evidence:
         return self.estimator.config
 
     @property
+    def is_aligned(self) -> bool:
+        """Whether the reference was fast and clean enough for its mount to be found."""
+        return bool(self.reading and self.reading.remainder)
+
+    @property
     def start_s(self) -> float:
         return self.run.start_s
 
@@ -99,7 +105,7 @@ class Evidence:
     def fitted(self) -> Trajectory | None:
         """The reference as `--align --fit-mount` would have it, if the errors are large enough for that to matter."""
         if self.aligned and drift_of(self.scored, self.odom) > TYPICAL_DRIFT[0]:
-            return fit_marker(self.aligned, self.odom, SEGMENT_M)
+            return fit_marker(self.aligned, as_seen_by(self.odom, self.aligned), SEGMENT_M)
         return self.aligned
 
     @cached_property

@@ -29,7 +29,7 @@ CURED_OK_SHARE, SOUND_OK_SHARE = 0.8, 0.9  # of a trial's samples, of which 3 % 
 CLEARLY = 0.8  # of the cost: healthy logs gave at least 0.92, and swapped legs on a Go2 at most 0.68
 SAME_SPEED = 1.1  # an undoing that moves the stance feet more than this only hides the fault from the status
 MAX_WALKING_RAD_S = 5.0  # no trunk turns this fast for half of a walk
-MAX_FAULTS = 4
+MAX_FAULTS = 4  # three units and one more
 JOINTS = slice(sample.Q, sample.FORCE)
 
 
@@ -216,7 +216,7 @@ def input_findings(evidence: Evidence) -> list[Finding]:
     if slow := _slow_joints(rows):
         return [slow]
     found: list[Finding] = []
-    while len(found) < MAX_FAULTS and (cause := _cause(rows, config, bool(evidence.aligned))):
+    while len(found) < MAX_FAULTS and (cause := _cause(rows, config, evidence.is_aligned)):
         mistake, is_cured = cause
         remedy = f"{to_set(mistake.settings)}. {mistake.remedy}".strip() if mistake.settings else mistake.remedy
         charts = {"imu_rpy": ("pitch", "roll"), "gyro_scale": ("yaw",)}.get(mistake.kind, ("feet",))

@@ -11,10 +11,11 @@ from scipy.spatial.transform import Rotation
 
 from attennkf_ros.core import flags, output
 from attennkf_ros.errors import LogError
-from attennkf_ros.tools.calibration.holdout import SEGMENT_M, estimate_of
+from attennkf_ros.tools.calibration.holdout import estimate_of
 from attennkf_ros.tools.calibration.parameters import MAX_JOINT_DELAY_S, Correction
 from attennkf_ros.tools.calibration.scales import fit_scales
 from attennkf_ros.tools.calibration.stances import fit_stances
+from attennkf_ros.tools.calibration.tape import MAX_STRIDE_ERROR
 from attennkf_ros.tools.replay.trace import retimed
 from attennkf_ros.tools.report import yaw_checks
 from attennkf_ros.tools.report.finding import (
@@ -31,7 +32,7 @@ from attennkf_ros.tools.report.finding import (
 from attennkf_ros.tools.report.input_checks import mounting_text
 from attennkf_ros.tools.report.status_checks import FAULT_SHARE, FINE_TUNE, SYMPTOMS
 from attennkf_ros.tools.scoring.consistency import GRID_S, compared
-from attennkf_ros.tools.scoring.metrics import differentiated, fit_marker, segments
+from attennkf_ros.tools.scoring.metrics import SEGMENT_M, differentiated, fit_marker, segments
 from attennkf_ros.tools.trajectory import Trajectory
 
 # A correction is worth a note from the first size. From the second it is a fault: about twice the most
@@ -83,8 +84,9 @@ def _of_stances(evidence: Evidence, reference: Trajectory) -> Iterator[Finding]:
     for correction in corrections:
         settings, severity = correction.applied_to(config), _severity(correction)
         after = drift_with(settings)
-        helps, does_no_harm = after < (1 - LEAST_GAIN) * before, after < (1 + LEAST_GAIN) * before
-        if not (helps or severity and (correction is tilt or does_no_harm)):
+        helps = after < (1 - LEAST_GAIN) * before
+        # A roll hardly changes RE_pos, so the estimator's own check may bear it out instead.
+        if not (helps or severity and correction is tilt and evidence.share(flags.IMU_TILTED)):
             continue
         remedy = f"{to_set(settings)}, {_CALIBRATE}."
         if helps:
@@ -123,6 +125,9 @@ def _of_scale(correction: Correction, evidence: Evidence) -> Finding:
         explains = SYMPTOMS | flags.GYRO_SCALE | flags.TURNS_CONTRADICT | flags.GYRO_BIAS
         return replace(finding, text=text, remedy=remedy, charts=("yaw_error", "yaw"), explains=explains)
     remedy = f"If the ground was firm: {to_set(settings).lower()}, {_CALIBRATE}. {FINE_TUNE}"
+    if abs(error) > MAX_STRIDE_ERROR:
+        remedy = f"That is too much for calibration: check `robot`, which gives the legs' geometry. {FINE_TUNE}"
+        finding = replace(finding, settings=None)
     return replace(finding, text=f"Distance reads {reads}.", remedy=remedy, charts=("horizontal_error", "forward"))
 
 
@@ -135,7 +140,8 @@ def constant_findings(evidence: Evidence, reference: Trajectory) -> list[Finding
             return found
     else:
         found += yaw_checks.against_reference(evidence, reference, gyro.value if found else 0.0)
-    if evidence.drift > TYPICAL_DRIFT[0] / 2 or evidence.share(flags.IMU_TILTED | flags.IMU_TURNED):
+    is_suspect = evidence.drift > TYPICAL_DRIFT[0] / 2 or evidence.share(flags.IMU_TILTED | flags.IMU_TURNED)
+    if is_suspect and evidence.is_aligned:
         found += _of_stances(evidence, reference)
     if _is_worth_a_note(stride) and not any(each.severity or each.kind == "joint_delay" for each in found):
         found.append(_of_scale(stride, evidence))
@@ -162,7 +168,7 @@ def _excursions(evidence: Evidence, reference: Trajectory) -> tuple[float, int, 
     if len(t) < 2:
         return 0.0, 0, 0.0, 0.0
     beyond = ok[:, None] & (errors**2 > 9 * variances)
-    size = max(round(EXCURSION_S / max(GRID_S, np.median(np.diff(t)))), 1)
+    size = max(round(EXCURSION_S / max(GRID_S, np.median(np.diff(t)))), 3)
     lasting = uniform_filter1d(beyond.astype(float), size, axis=0, mode="constant") > 0.5
     if not lasting.any():
         return 0.0, 0, 0.0, 0.0

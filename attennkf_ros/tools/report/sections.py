@@ -6,10 +6,10 @@ from html import escape
 from typing import Any
 
 from attennkf_ros.config import Config
-from attennkf_ros.tools.calibration.holdout import SEGMENT_M
 from attennkf_ros.tools.reference.conventions import Reading
 from attennkf_ros.tools.report.assessment import Options
 from attennkf_ros.tools.report.finding import TYPICAL_DRIFT, Finding
+from attennkf_ros.tools.scoring.metrics import SEGMENT_M
 
 MAX_VALUE_CHARACTERS = 200  # a setting may hold a whole URDF
 METRICS = {

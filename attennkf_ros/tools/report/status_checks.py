@@ -36,7 +36,7 @@ _REMEDIES = {
 }
 _OF_GYRO = flags.GYRO_BIAS | flags.GYRO_SCALE | flags.TURNS_CONTRADICT
 _FALL = flags.FALLEN | flags.UPSIDE_DOWN
-_EXPLAINS = {_OF_GYRO: _OF_GYRO, _FALL: _FALL | flags.NO_CONTACT, flags.ODD_LEGS: flags.IMU_TILTED}
+_EXPLAINS = {_OF_GYRO: _OF_GYRO, _FALL: _FALL | flags.NO_CONTACT, BROKEN_SENSORS: flags.IMU_TILTED | flags.NO_CONTACT}
 _CHARTS = {
     _OF_GYRO: ("yaw", "gyro_bias"),
     flags.IMU_TILTED | flags.IMU_TURNED | flags.FALLEN | flags.UPSIDE_DOWN: ("pitch", "roll"),
@@ -57,7 +57,7 @@ def _detail(bit: int, evidence: Evidence) -> str:
 
 
 def status_findings(evidence: Evidence) -> dict[int, Finding]:
-    """By flag, the longest first and the symptoms last."""
+    """By flag, those of a broken sensor first, and the symptoms last."""
     run, found = evidence.run, {}
     for bit, reason in reversed(REASONS.items()):
         if bit == flags.SETTLING or not (share := evidence.share(bit)):
@@ -78,7 +78,9 @@ def status_findings(evidence: Evidence) -> dict[int, Finding]:
             next((charts for bits, charts in _CHARTS.items() if bits & bit), ("feet",)),
             explains=0 if bit & SYMPTOMS else SYMPTOMS | next((x for bits, x in _EXPLAINS.items() if bits & bit), 0),
         )
-    return dict(sorted(found.items(), key=lambda item: (bool(item[0] & SYMPTOMS), -item[1].harm)))
+    return dict(
+        sorted(found.items(), key=lambda item: (bool(item[0] & SYMPTOMS), not item[0] & BROKEN_SENSORS, -item[1].harm))
+    )
 
 
 def _gaps(evidence: Evidence) -> Iterator[Finding]:

@@ -10,13 +10,13 @@ from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.tools.calibration.scales import removed_bias_rad, tracked
 from attennkf_ros.tools.report.finding import Evidence, Finding, fault_if, to_set
 from attennkf_ros.tools.scoring.metrics import GRID_S
-from attennkf_ros.tools.trajectory import Trajectory
+from attennkf_ros.tools.trajectory import Trajectory, as_seen_by
 
 LEAST_RAD, FAULT_RAD = np.radians(3), np.radians(8)  # of yaw that was lost
 LEAST_RAD_S, FAULT_RAD_S = 0.002, 0.015  # the recorded robots drift by up to 0.01 rad/s until they first stand
 MAX_JUMP_S = 1.5  # yaw that is lost faster than this is no bias
 MAX_PAUSE_S = 0.3  # a link that stalls for longer usually loses samples
-MAX_BIAS_SETTING_RAD_S = 0.05
+MAX_BIAS_SETTING_RAD_S = 0.05  # the limit of gyro_yaw_bias
 _STAND = "Let the robot stand for a few seconds at the start, on ground that does not move."
 _STOP = "Stop the robot for a few seconds now and then, so that the bias is measured again."
 _CHARTS = "yaw_error", "gyro_bias"
@@ -44,7 +44,7 @@ def against_reference(evidence: Evidence, reference: Trajectory, scale_correctio
         known[slice(*np.searchsorted(t, stamps_s[pause : pause + 2] + (-GRID_S, 2 * GRID_S)))] = False
     if known.sum() < 10:
         return
-    ours_rad, theirs_rad = (np.diff(each.at(t).yaw) for each in (evidence.odom, reference))
+    ours_rad, theirs_rad = (np.diff(each.at(t).yaw) for each in (as_seen_by(evidence.odom, reference), reference))
     summed_rad = np.r_[0, np.cumsum(known * (ours_rad - theirs_rad / (1 + scale_correction)))]
     # A median keeps what lasts, and removes an error that comes and goes, as while samples are late.
     errors_rad = np.diff(median_filter(summed_rad, round(MAX_JUMP_S / GRID_S), mode="nearest"))

@@ -23,7 +23,7 @@ from attennkf_ros.tools.trajectory import Trajectory
 
 log = logging.getLogger(__name__)
 OWN = {"/odom": output.CORRECTED, "/odom_raw": output.RAW}
-LEAST_COVER = 0.9
+LEAST_COVER = 0.9  # of the distance; with less, the hard part may be what is missing
 COLUMNS = {
     "Distance, m": "{distance_m:.1f}",
     "ATE RMSE, m": "{ate_rmse_m:.3f}",
@@ -101,7 +101,7 @@ def markdown(scores: list[Score], segment_m: float, fit_mount: bool) -> str:
 
 def _as_cell(name: str) -> str:
     """A spreadsheet would run a name that begins like a formula."""
-    return "'" * name.lstrip().startswith(("=", "+", "-", "@")) + name
+    return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name
 
 
 def csv_text(scores: list[Score], segment_m: float, fit_mount: bool) -> str:

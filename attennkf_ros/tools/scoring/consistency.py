@@ -8,7 +8,7 @@ from attennkf_ros.core import output
 from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.tools.trajectory import Trajectory, turned
 
-SETTLED_S = 1.0
+SETTLED_S = 1.0  # twice as long as the estimator settles
 HOLE_MARGIN_S = 0.05  # a smoothed velocity reaches this far into a hole
 MAX_REFERENCE_PERIOD_S = 0.035  # a slower one misses the sway within a stride, so it is not interpolated
 GRID_S = 0.0213  # keeps time with no gait and no burst

@@ -16,6 +16,7 @@ from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.errors import LogError
 from attennkf_ros.tools.trajectory import Trajectory, composed, remounted, turned
 
+SEGMENT_M = 2.0  # short enough for a walk in a motion capture room
 GRID_S = 0.1  # between the poses that are compared
 MARKER_LIMITS = 0.052, 0.1, 0.1  # yaw (3 degrees), x and y (m): how well a marker is placed by eye
 CHI2_95_3D = 7.815  # the 95th percentile of chi-squared with three degrees of freedom
@@ -86,7 +87,7 @@ def differentiated(reference: Trajectory) -> Trajectory:
     """
     # A fourth difference leaves next to nothing of a walk, and 70 times the variance of white noise.
     noise_m = np.sqrt(np.square(np.diff(reference.position, 4, axis=0)).mean() / 70) if len(reference.t) > 4 else 0.0
-    period_s = float(np.median(np.diff(reference.t)))
+    period_s = reference.period_s
     return reference.smoothed(
         min(max(np.sqrt(2) * noise_m / REFERENCE_NOISE_M_S, 2 * period_s), max(VELOCITY_SPAN_S, 2 * period_s))
     )

@@ -11,10 +11,9 @@ from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.support.markdown import markdown_table
 from attennkf_ros.tools.replay.recording import estimates_of
 from attennkf_ros.tools.scoring.consistency import judge
-from attennkf_ros.tools.scoring.metrics import differentiated, fit_marker, segment_errors
+from attennkf_ros.tools.scoring.metrics import SEGMENT_M, differentiated, fit_marker, segment_errors
 from attennkf_ros.tools.trajectory import Trajectory
 
-SEGMENT_M = 2.0
 HEADER = (
     "Log",
     "/odom (horizontal, vertical)",

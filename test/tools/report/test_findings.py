@@ -92,6 +92,11 @@ def test_several_wrong_units_are_all_named(simulated_square):
     assert {each.text.split(" in ")[1].split(",")[0] for each in findings(rows)} == {"g", "degrees", "deg/s"}
 
 
+def test_a_slow_reference_accuses_nothing_that_it_cannot_see(simulated_square):
+    rows, truth = simulated_square
+    assert findings(rows, changed(truth.at(t := np.arange(3, 22, 1.0)), t=t)) == []
+
+
 def test_a_healthy_walk_is_good(square):
     assert verdict_of(findings(*square)) == verdict_of(findings(square[0])) == "good"
 
