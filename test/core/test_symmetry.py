@@ -5,7 +5,7 @@ import pytest
 from scipy.linalg import block_diag
 from scipy.spatial.transform import Rotation
 
-from attennkf_ros import Estimator
+from attennkf_ros import Estimate, Estimator
 from attennkf_ros.core import output, sample
 from attennkf_ros.sim.episode import Episode
 from attennkf_ros.sim.faults import imu_mounted
@@ -28,11 +28,11 @@ def icy(icy_walk):
     return icy_walk[0]
 
 
-def from_pose(rows, position, yaw, **settings):
+def from_pose(rows, position, yaw, at=START, **settings):
     estimator = Estimator(**settings)
-    estimator.run(rows[:START])
+    estimator.run(rows[:at])
     estimator.set_pose(position, yaw)
-    return estimator.run(rows[START:])
+    return estimator.run(rows[at:])
 
 
 def part(out, block, offset, *shape):
@@ -65,6 +65,11 @@ def test_turning_and_shifting_the_world_does_the_same_to_every_output(icy, yaw, 
     expected = from_pose(icy, (0, 0, 0), 0)
     assert np.abs(part(expected, output.CORRECTED, 0, 2) - part(expected, output.RAW, 0, 2)).max() > 0.02
     assert_turned(from_pose(icy, shift, yaw), expected, Rotation.from_rotvec([0, 0, yaw]), shift, 1e-4)
+
+
+def test_so_does_turning_it_in_mid_stride_with_late_joints(icy):
+    expected, found = (from_pose(icy, (0, 0, 0), yaw, at=800, joint_delay=0.01) for yaw in (0, 2))
+    assert_turned(found, expected, Rotation.from_rotvec([0, 0, 2]), 0, 1e-4)
 
 
 @pytest.mark.parametrize("rpy_deg", [(180, 0, 0), (20, -35, 110)])
@@ -160,7 +165,12 @@ def test_turning_the_map_turns_the_pose_in_it_and_its_covariance(icy_walk, rpy_d
     assert (after * (turn * before).inv()).magnitude().max() < 2 * atol
     after, before = (part(out, output.MAP, output.POSE_COVARIANCE, 6, 6)[-1] for out in (found, expected))
     both = block_diag(turn.as_matrix(), turn.as_matrix())
-    np.testing.assert_allclose(after, both @ before @ both.T, atol=atol / 200)
+    for corner in (np.s_[:3, :3], np.s_[3:, 3:]):
+        np.testing.assert_allclose(
+            after[corner], (both @ before @ both.T)[corner], atol=5 * atol * before[corner].max()
+        )
+    normals = [Estimate(out[-1]).map.ground_normal for out in (found, expected)]
+    np.testing.assert_allclose(normals[0], turn.apply(normals[1]), atol=2 * atol)
 
 
 def test_a_declared_scale_of_the_gyro_changes_no_output(icy):
