@@ -120,6 +120,7 @@ def path_labels(name: str, path: Sequence[Xyz], frame: str, colour: Colour, line
     )
     labels = [text(name, words, Place(frame, near), colour)]
     if (distance_m := math.dist(far, path[-1])) > 8:
-        labels.append(text(name, words, Place(frame, far), colour, 0.05 * distance_m))
+        above_ground = np.add(far, (0, 0, 0.1 * distance_m))
+        labels.append(text(name, words, Place(frame, above_ground), colour, 0.05 * distance_m))
         labels[-1].id = 1
     return labels

@@ -16,7 +16,7 @@ MATERIALS = {
     terrain.TEFLON: ("slippery", (0.25, 0.42, 0.5)),
     terrain.SOIL: ("soft soil", (0.35, 0.25, 0.16)),
 }
-TILE_M, THICKNESS_M = 0.25, 0.04  # smaller than a stair tread
+TILE_M, THICKNESS_M = 0.25, 0.01  # smaller than a stair tread
 X_RANGE_M, Y_RANGE_M = (-3.0, 24.0), (-3.0, 5.0)  # two rounds of the materials, and room for the example course
 LABEL_Y_M = -0.7  # between the camera and the robot's way, clear of the status text
 
@@ -31,6 +31,8 @@ def ground_markers(ground: Record, frame: str) -> Any:
             tiles.setdefault(terrain.material_at(ground, x, y), []).append(centre)
     place, size = markers.Place(frame), (TILE_M, TILE_M, THICKNESS_M)
     drawn = [markers.marker("ground", Marker.CUBE_LIST, place, MATERIALS[k][1], size, tiles[k]) for k in tiles]
+    for made in drawn:
+        made.color.a = 0.7  # so that a foot that sinks stays in view
     for x in np.arange(*X_RANGE_M, terrain.ZONE_M) + terrain.ZONE_M / 2:
         name, _ = MATERIALS[terrain.material_at(ground, x, LABEL_Y_M)]
         above = x, LABEL_Y_M, terrain.height(ground, x, LABEL_Y_M) + 0.08
