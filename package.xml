@@ -2,10 +2,11 @@
 <package format="3">
   <name>attennkf_ros</name>
   <version>0.3.0</version>
-  <description>Proprioceptive odometry for the Unitree Go1: a contact-aided InEKF, corrected for slip by an attention network.</description>
+  <description>Proprioceptive odometry for the Unitree Go1, Go2 and other quadrupeds: a contact-aided InEKF, corrected for slip by an attention network.</description>
   <maintainer email="maintainers@attennkf.invalid">attennkf_ros maintainers</maintainer>
   <license>Apache-2.0</license>
 
+  <exec_depend>builtin_interfaces</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
   <exec_depend>geometry_msgs</exec_depend>
   <exec_depend>launch</exec_depend>

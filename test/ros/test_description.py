@@ -48,7 +48,7 @@ def test_the_node_takes_legs_names_and_frame_from_the_latched_topic(rows):
     heard = odom.trajectory()
     assert np.linalg.norm(heard.position[-1] - expected.at(heard.t[-1:]).position) < 0.01
     assert odom.messages()[0].child_frame_id == "body"
-    thigh, knee = figure.messages()[0].markers[0].points[10:12]
+    thigh, knee = next(m for array in figure.messages() for m in array.markers if m.ns == "bones").points[10:12]
     assert knee.x > thigh.x + 0.05
 
 
