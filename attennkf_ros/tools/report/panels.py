@@ -117,7 +117,7 @@ def panels_of(run: Recording, reference: Trajectory | None) -> tuple[Array, dict
         _intervals(run.stamps_s, odom.t),
         Panel("correction", "Correction", "m", "/odom less /odom_raw.", of_axes(odom.position - raw.position), True),
     ]
-    if (rows[:, output.CONFIDENCE] < 1).any() and len(run.attention):
+    if (rows[rows[:, output.FLAGS] == 0, output.CONFIDENCE] < 1).any() and len(run.attention):
         meaning = "The share of AttenNC's correction that is applied."
         panels.append(Panel("confidence", "Confidence", "", meaning, {"/odom": rows[:, output.CONFIDENCE]}, True))
     return odom.t - run.start_s, {name: values[:, :2] for name, values in motion.items()}, panels

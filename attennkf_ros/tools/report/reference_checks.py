@@ -85,8 +85,9 @@ def _of_stances(evidence: Evidence, reference: Trajectory) -> Iterator[Finding]:
         settings, severity = correction.applied_to(config), _severity(correction)
         after = drift_with(settings)
         helps = after < (1 - LEAST_GAIN) * before
-        # A roll hardly changes RE_pos, so the estimator's own check may bear it out instead.
-        if not (helps or severity and correction is tilt and evidence.share(flags.IMU_TILTED)):
+        # No trial can show a roll, which hardly changes RE_pos, or a delay that is too long to declare.
+        is_too_long = correction is delay and abs(config.joint_delay + delay.value) > MAX_JOINT_DELAY_S
+        if not (helps or is_too_long or severity and correction is tilt and evidence.share(flags.IMU_TILTED)):
             continue
         remedy = f"{to_set(settings)}, {_CALIBRATE}."
         if helps:
@@ -99,8 +100,8 @@ def _of_stances(evidence: Evidence, reference: Trajectory) -> Iterator[Finding]:
                 f"The joint angles {'lag' if delay.value > 0 else 'lead'} the IMU by {1000 * abs(delay.value):.0f} ms."
             )
             charts, explains = ("velocity_error", "horizontal_error", "height"), SYMPTOMS
-            severity = fault_if(before - after > (FAULT_GAIN / 2 if severity else FAULT_GAIN))
-            if abs(config.joint_delay + delay.value) > MAX_JOINT_DELAY_S:
+            severity = fault_if(is_too_long or before - after > (FAULT_GAIN / 2 if severity else FAULT_GAIN))
+            if is_too_long:
                 remedy += " That is the most that can be declared, so also correct the joints' stamps."
         yield Finding(correction.setting, severity, text, remedy, before - after, 0.0, None, charts, settings, explains)
 
@@ -200,7 +201,7 @@ def reference_findings(evidence: Evidence, scored: Trajectory) -> Iterator[Findi
     assert evidence.reading
     reading, shown = evidence.reading, drift_of(scored, evidence.odom)
     if reading.remainder and shown > (1 + 2 * LEAST_GAIN) * evidence.drift and shown - evidence.drift > 0.005:
-        place = f"{reading.far_marker_m} m from the base" if reading.far_marker_m else "not aligned with the trunk"
+        place = f"{reading.far_marker_m} m from the base" if reading.far_marker_m else "not aligned with the IMU"
         text = (
             f"The reference's marker is {place}, which inflates RE_pos from about "
             f"{SEGMENT_M * evidence.drift:.3f} to {SEGMENT_M * shown:.3f} m per {SEGMENT_M:g} m."

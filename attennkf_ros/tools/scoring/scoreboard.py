@@ -67,7 +67,7 @@ def score_table(walks: list[Walk]) -> str:
     for walk in walks:
         estimates = _estimates(walk, walk.rows)
         bare = _estimates(walk, sample.without(walk.rows, "dq", "tau", "force", "contact"))
-        honesty = judge(estimates, base_reference(walk))
+        honesty = judge(estimates, differentiated(_fitted(walk, Trajectory.from_estimates(estimates))))
         errors = _errors(walk, estimates), _errors(walk, estimates, output.RAW), _errors(walk, bare)
         shares = (f"{100 * share:.1f}" for share in (honesty.ok_share, honesty.wrong_share))
         rows.append(

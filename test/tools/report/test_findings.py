@@ -61,6 +61,7 @@ def joints_held(samples, rows):
         (FAULTS["a knee off by a motor's turn"], "status", "RR leg", []),
         (FAULTS["one leg frozen"], "status", "(FR_hip, FR_thigh, FR_calf)", []),
         (partial(faults.old_joints, 12), "joint_delay", "lag", [30]),
+        (partial(faults.old_joints, 32), "joint_delay", "lag", [80]),
         (lambda rows: np.delete(rows, slice(4000, 5200), axis=0), "gaps", "a gap", [3, 10]),
     ],
 )
