@@ -3,7 +3,7 @@
 import numpy as np
 
 from attennkf_ros.core import output
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.core.maths import lie
 from attennkf_ros.status import Status, reasons_of, status_of
 

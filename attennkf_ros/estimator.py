@@ -9,9 +9,10 @@ import numpy as np
 
 from attennkf_ros import status
 from attennkf_ros.config import Config, without_retired
-from attennkf_ros.core import calibration, flags, output, sample, stages, step
+from attennkf_ros.core import calibration, flags, output, pose_changes, sample, step
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.core.compensator.features import SIZE_POWERS
-from attennkf_ros.core.compiler.jit import Array, compiled
+from attennkf_ros.core.compiler.jit import compiled
 from attennkf_ros.core.compiler.records import blank, first_of
 from attennkf_ros.core.filter.contact_inputs import SOURCES
 from attennkf_ros.core.maths.kinematics import LEGS, bend
@@ -104,7 +105,7 @@ class Estimator:
         """
         self.config = as_trained(config, self.compensator.network) if self.compensator else config
         self._blank["params"] = new_states(self.config)["params"]
-        stages.remount(self.state, first_of(self._blank, State).params)
+        pose_changes.remount(self.state, first_of(self._blank, State).params)
 
     def widen(self, position_m: float, yaw_rad: float) -> None:
         """Add these sigmas to the pose's, as for a pose that was set from an uncertain one."""
@@ -189,7 +190,7 @@ class Estimator:
             raise LogError(f"a pose needs three finite coordinates and a finite yaw, not {position}, {yaw}")
         before, now = blank(history.OdomSample), self.state.outside.history.now
         history.copy(now, before)
-        stages.set_pose(self.state, (float(position[0]), float(position[1]), float(position[2])), yaw)
+        pose_changes.set_pose(self.state, (float(position[0]), float(position[1]), float(position[2])), yaw)
         self.fusion.move_odom(before, now)
 
     def add_pose(self, t: float, position: Values, orientation: Values | None, covariance: Any = None) -> bool:

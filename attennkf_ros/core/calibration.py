@@ -14,8 +14,9 @@ import math
 from collections.abc import Sequence
 from typing import Annotated
 
+from attennkf_ros.core.arrays import Floats
 from attennkf_ros.core.compiler.jit import kernel
-from attennkf_ros.core.compiler.records import Floats, Record
+from attennkf_ros.core.compiler.records import Record
 from attennkf_ros.core.filter import inekf
 from attennkf_ros.core.filter.inekf import YAW_BIAS as YAW_BIAS_STATE
 from attennkf_ros.core.filter.inekf import Filter

@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from typing import Annotated
 
 from attennkf_ros.core import output, sample, step
+from attennkf_ros.core.arrays import Floats, Floats32, Ints
 from attennkf_ros.core.compensator import features
 from attennkf_ros.core.compiler.jit import entry, kernel
-from attennkf_ros.core.compiler.records import Floats, Floats32, Ints, Record
+from attennkf_ros.core.compiler.records import Record
 from attennkf_ros.core.filter import contact, contact_inputs
 from attennkf_ros.core.intake import guard
 from attennkf_ros.core.maths.lie import put, vec

@@ -7,10 +7,11 @@ the velocity v - R (w x r). /odom_raw is that, with its horizontal part times `s
 import math
 from typing import Annotated
 
+from attennkf_ros.core.arrays import Floats
 from attennkf_ros.core.calibration import GYRO_SCALE, YAW_BIAS, Calibration
 from attennkf_ros.core.compensator.residual import Residual
 from attennkf_ros.core.compiler.jit import kernel
-from attennkf_ros.core.compiler.records import Floats, Record, Vec3
+from attennkf_ros.core.compiler.records import Record, Vec3
 from attennkf_ros.core.filter import inekf
 from attennkf_ros.core.filter.body import Body
 from attennkf_ros.core.filter.inekf import Filter

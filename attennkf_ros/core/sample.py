@@ -4,8 +4,8 @@ from typing import Annotated
 
 import numpy as np
 
+from attennkf_ros.core.arrays import Floats
 from attennkf_ros.core.compiler.jit import kernel
-from attennkf_ros.core.compiler.records import Floats
 from attennkf_ros.core.maths.kinematics import JOINTS, LEGS
 from attennkf_ros.core.maths.lie import Vec, vec_at
 

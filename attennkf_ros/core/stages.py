@@ -4,18 +4,15 @@ from attennkf_ros.core import calibration, flags, output
 from attennkf_ros.core.compensator import answer, features, residual, vertical
 from attennkf_ros.core.compiler.jit import kernel
 from attennkf_ros.core.filter import body, carried_motion, compliance, contact, feet, inekf, recent, rest, startup
-from attennkf_ros.core.ground import base_height, plane
+from attennkf_ros.core.ground import plane
 from attennkf_ros.core.intake import guard
 from attennkf_ros.core.maths import lie
 from attennkf_ros.core.maths.lie import Vec, vec, vec_at
-from attennkf_ros.core.outside import map_pose
-from attennkf_ros.core.params import Params
 from attennkf_ros.core.state import State
 from attennkf_ros.core.trust import bound, consistency, health, joint_zeros
 
 ANCHOR_PERIOD_S = 2.0  # keeps the origin within a few metres; see inekf.reanchor
 MAX_GAP_S, GAP_SPEED_M_S, GAP_TURN_RAD_S = 10.0, 0.1, 0.3  # what a robot may do unseen, beyond keeping its speed
-VELOCITY_PER_INNOVATION = 0.5  # the share of the feet's unreconciled speed that is taken for an error of the velocity
 
 
 @kernel
@@ -154,7 +151,7 @@ def read_network(state: State) -> None:
 
 
 @kernel
-def _flags(state: State) -> int:
+def status_flags(state: State) -> int:
     found = health.input_flags(state.guard, state.body)
     if not state.startup.done:
         return found | flags.STARTING | state.startup.refusal
@@ -172,7 +169,7 @@ def judge(state: State) -> int:
         state.health, state.feet, state.contact.unloaded, state.guard.clock.lag_s, network_failed, state.dt
     )
     health.watch_for_stuck(state.health, state.body, state.rest, state.row, state.dt)
-    return _flags(state)
+    return status_flags(state)
 
 
 @kernel
@@ -264,87 +261,3 @@ def widen_bound(state: State) -> None:
     if not state.rest.at_rest:
         learned_m_s = vec(state.answer.correction.drift_sigma_m_s)
         bound.add_slip(errors, state.consistency, stance, state.plane.drift_m_s, learned_m_s, state.residual.confidence)
-
-
-@kernel
-def _write_motion(state: State, ahead_s: float) -> None:
-    sigma_m_s = max(
-        VELOCITY_PER_INNOVATION * state.bound.innovation_m_s,
-        state.carried_motion.speed_m_s + state.carried_motion.starting_m_s,
-    )
-    output.write_motion(state.output, state.ekf, state.residual, vec(state.body.gyro), state.params, ahead_s)
-    output.write_pose_covariance(state.output, state.ekf, state.bound, ahead_s)
-    output.write_twist_covariance(state.output, state.ekf, state.residual, state.body.gyro_change, sigma_m_s, ahead_s)
-    output.add_yaw_rate_variance(state.output, state.calibration)
-
-
-@kernel
-def _write_controller_state(state: State) -> None:
-    imu_base, dt = vec(state.params.imu_position), state.dt if is_fresh(state) else 0.0
-    normal = base_height.normal_world(state.plane.slope, lie.heading(lie.mat(state.ekf.rotation)))
-    base_height.track_false_climb(state.base_height, state.feet, state.ekf, state.rest.carried, dt)
-    clearance_m = base_height.clearance_m(state.base_height, state.feet, state.ekf, state.body, imu_base, normal, dt)
-    seen_m = (clearance_m + state.params.ball_radius) / normal[2]
-    base_height.update(state.base_height, seen_m, state.output.row[output.RAW + output.VELOCITY_WORLD + 2], dt)
-    output.write_controller_state(state.output, state.ekf, state.body, imu_base, state.base_height.height_m, normal)
-
-
-@kernel
-def _write_feet(state: State) -> None:
-    row, learned = state.output.row, state.answer.correction.slip_level
-    for leg in range(4):
-        down = state.contact.feet[leg].down and not state.contact.unloaded
-        is_learned = state.residual.confidence > 0 and learned[leg] != answer.NO_SLIP_LEVEL and not state.rest.at_rest
-        slip_level = learned[leg] if is_learned else state.feet[leg].slip_level
-        row[output.CONTACT + leg], row[output.SLIP + leg] = down, slip_level if down else 0.0
-        row[output.CONTACT_LOGIT + leg] = state.contact.feet[leg].logit
-
-
-@kernel
-def write_estimate(state: State) -> None:
-    row, found, answered = state.output.row, _flags(state), state.verdict != guard.DROP and state.guard.stamp_is_new
-    row[output.FLAGS], row[output.ACCEPTED] = found, answered
-    if is_fresh(state):
-        state.outside.history.elapsed_s += state.dt
-    if not (answered and state.startup.done):
-        return
-    row[output.T], row[output.CONFIDENCE] = state.guard.stamp_s, state.residual.confidence
-    _write_feet(state)
-    ahead_s = state.guard.clock.lag_s + (0.0 if is_fresh(state) else state.guard.dt)
-    _write_motion(state, 0.0 if found >= flags.FIRST_INVALID else ahead_s)
-    _write_controller_state(state)
-    map_pose.remember(state.outside, row, state.bound, state.calibration, state.rest.at_rest)
-    if state.outside.active:
-        map_pose.write(state.outside, row)
-
-
-def remount(state: State, new: Params) -> None:
-    """The IMU proves to be elsewhere on the base. This runs as plain Python."""
-    params, rotation = state.params, lie.mat(state.ekf.rotation)
-    if state.startup.done:
-        reanchor(state)
-        lie.accumulate(
-            state.ekf.origin_odom, lie.rotate(rotation, lie.sub(vec(new.imu_position), vec(params.imu_position))), 1.0
-        )
-        feet.lift_all(state.feet)
-        body.forget_joints(state.body)
-        startup.loosen(state.ekf, (float(abs(new.imu_rotation - params.imu_rotation).max()), 0.0))
-    params.imu_position, params.imu_rotation = new.imu_position, new.imu_rotation
-
-
-def set_pose(state: State, position_odom: Vec, yaw: float) -> None:
-    """Move both outputs. This runs as plain Python; each module turns or resets its own state."""
-    reanchor(state)
-    rotation = lie.mat(state.ekf.rotation)
-    turn_world = lie.exp((0.0, 0.0, yaw - lie.yaw(rotation)))
-    imu_odom = lie.add(position_odom, lie.rotate(lie.compose(turn_world, rotation), vec(state.params.imu_position)))
-    residual.set_pose(state.residual, turn_world, imu_odom[2] - output.origin_odom(state.output, state.ekf)[2])
-    inekf.set_pose(state.ekf, turn_world, imu_odom)
-    feet.turn(state.feet, turn_world)
-    compliance.turn(state.compliance, turn_world)
-    output.set_pose(state.output)
-    bound.set_pose(state.bound)
-    _write_motion(state, 0.0)
-    _write_controller_state(state)
-    state.outside.history.count = 0
-    map_pose.remember(state.outside, state.output.row, state.bound, state.calibration, state.rest.at_rest)

@@ -3,7 +3,7 @@
 The contact network runs between them, and AttenNC after the second. `_track` lists the stages, which are in stages.py.
 """
 
-from attennkf_ros.core import stages
+from attennkf_ros.core import output_stage, stages
 from attennkf_ros.core.compiler.jit import entry, kernel
 from attennkf_ros.core.filter import contact, inekf
 from attennkf_ros.core.intake import guard
@@ -57,5 +57,5 @@ def advance(states: States) -> int:
             stages.resume(state)
         else:
             request = _track(state)
-    stages.write_estimate(state)
+    output_stage.write_estimate(state)
     return request if state.startup.done else NO_ESTIMATE

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from attennkf_ros.config import InputConfig
 from attennkf_ros.core import sample
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.errors import LogError
 from attennkf_ros.inputs import unitree, wire
 from attennkf_ros.inputs.imu_frames import ImuFrames

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from attennkf_ros.config import NodeConfig
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.core.maths import lie
 from attennkf_ros.core.maths.rotations import yaw_of
 from attennkf_ros.errors import LogError

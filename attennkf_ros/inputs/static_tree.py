@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from attennkf_ros.core.compiler.records import Floats
+from attennkf_ros.core.arrays import Floats
 from attennkf_ros.core.maths.lie import from_quaternion
 from attennkf_ros.errors import LogError
 from attennkf_ros.inputs import wire

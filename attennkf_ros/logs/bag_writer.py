@@ -10,7 +10,7 @@ from rosbags.typesys import Stores, get_typestore
 
 from attennkf_ros.config import InputConfig
 from attennkf_ros.core import sample
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.inputs.wire import split_stamp
 
 STORAGES = ("mcap", "sqlite3", "ros1")

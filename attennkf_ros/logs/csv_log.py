@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from attennkf_ros.core import sample
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.errors import ConfigError, LogError
 from attennkf_ros.logs.csv_time import PER_SECOND, in_seconds
 from attennkf_ros.logs.csv_topics import whole_samples

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from attennkf_ros.core import sample
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.errors import LogError
 
 log = logging.getLogger(__name__)

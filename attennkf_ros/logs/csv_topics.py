@@ -6,7 +6,7 @@ from itertools import chain
 import numpy as np
 
 from attennkf_ros.core import sample
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 
 MAX_HOLD_S = 0.1  # for what has no stamp of its own in a sample; the estimator judges the joints' age
 MAX_SAME_STAMP = 16  # rows; one for each topic, with room to spare

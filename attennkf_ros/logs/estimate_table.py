@@ -3,7 +3,7 @@
 import numpy as np
 
 from attennkf_ros.core import output
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.core.maths.kinematics import LEGS
 from attennkf_ros.logs.number_text import number_lines
 from attennkf_ros.status import reasons_of, status_of

@@ -12,7 +12,7 @@ import numpy as np
 
 from attennkf_ros.config import make_configs
 from attennkf_ros.core import sample
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.errors import LogError
 from attennkf_ros.inputs.unitree import TAKEN_FOR_GO2
 from attennkf_ros.logs.csv_log import read_csv

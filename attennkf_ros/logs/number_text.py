@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 
 
 def number_lines(values: Array, delimiter: str, end: str = "\n") -> bytes:

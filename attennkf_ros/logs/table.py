@@ -10,7 +10,7 @@ from typing import TextIO
 
 import numpy as np
 
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.errors import LogError
 
 DELIMITERS = ",;\t| "

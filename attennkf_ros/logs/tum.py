@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.errors import LogError
 from attennkf_ros.logs.number_text import number_lines
 from attennkf_ros.logs.table import DELIMITERS, Table, lines_of, open_text, split

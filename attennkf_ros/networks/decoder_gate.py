@@ -7,8 +7,8 @@ import math
 
 import numpy as np
 
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.core.compensator import answer
-from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.errors import ModelError
 from attennkf_ros.networks.runtime import Network
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from attennkf_ros.config import Config
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.core.compensator import answer, features
-from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.core.filter import contact
 from attennkf_ros.errors import ConfigError, ModelError
 from attennkf_ros.networks.decoder_gate import DecoderGate

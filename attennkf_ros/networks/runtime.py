@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.errors import ModelError
 from attennkf_ros.networks.formats import FORMAT_VERSION, Metadata, up_to_date
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.core.outside.history import CAPACITY, History
 
 DELAYS_S = np.arange(0, 1.5, 0.025)  # the candidates: up to three times the 0.5 s that drivers are reported to have

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from attennkf_ros.config import Config
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.core.calibration import GYRO_SCALE, YAW_BIAS, Calibration
-from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.core.compiler.records import blank
 from attennkf_ros.core.maths import lie
 from attennkf_ros.core.outside import history

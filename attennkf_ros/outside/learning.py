@@ -13,8 +13,8 @@ import numpy as np
 
 from attennkf_ros.config import Config
 from attennkf_ros.core import calibration
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.core.calibration import CONSTANTS, GYRO_SCALE, STRIDE, YAW_BIAS, Calibration, shows_yaw_scale
-from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.core.filter.inekf import WOBBLE_RAD
 from attennkf_ros.core.maths.rotations import matrix_from_rpy
 from attennkf_ros.core.outside.history import OdomSample

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.core.maths import lie
 from attennkf_ros.core.outside.history import OdomSample
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.core.outside.history import OdomSample
 
 # Sigmas of x, y, z in m and of yaw in rad. LiDAR odometry states millimetres, yet its map wanders by centimetres.

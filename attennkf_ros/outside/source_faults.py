@@ -5,7 +5,7 @@ from collections import deque
 
 import numpy as np
 
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.outside.source_error import CORRELATION_S, Pose
 
 WRONG_UNIT = "the source moves far more than the legs: the ground moves under the robot, or it is not in metres"

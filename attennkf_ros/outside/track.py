@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.core.compiler.records import blank
 from attennkf_ros.core.outside import history
 from attennkf_ros.core.outside.alignment import COS, ERROR, SIZE, MapAlignment, predict, yaw_and_variance

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from attennkf_ros.core.compiler.records import Floats
+from attennkf_ros.core.arrays import Floats
 from attennkf_ros.core.maths.lie import ZERO, Vec, vec
 from attennkf_ros.core.maths.rotations import rpy_from_matrix
 

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from attennkf_ros.core.compiler.records import Floats
+from attennkf_ros.core.arrays import Floats
 from attennkf_ros.core.maths.kinematics import FRONT, LEFT, LEGS
 from attennkf_ros.core.maths.lie import ZERO, Vec, vec
 from attennkf_ros.errors import ConfigError

@@ -8,7 +8,7 @@ from xml.parsers import expat
 
 import numpy as np
 
-from attennkf_ros.core.compiler.records import Floats
+from attennkf_ros.core.arrays import Floats
 from attennkf_ros.core.maths.rotations import matrix_from_rpy
 from attennkf_ros.errors import ConfigError
 

@@ -8,7 +8,7 @@ from sensor_msgs.msg import Imu, JointState
 
 from attennkf_ros.config import InputConfig
 from attennkf_ros.core import sample
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.ros.common import OUTPUT_QOS, set_stamp, set_xyz
 
 

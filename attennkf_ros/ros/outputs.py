@@ -8,7 +8,7 @@ from tf2_msgs.msg import TFMessage
 
 from attennkf_ros.config import NodeConfig
 from attennkf_ros.core import output
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.inputs import wire
 from attennkf_ros.inputs.static_tree import StaticTree
 from attennkf_ros.ros.common import OUTPUT_QOS, overridable

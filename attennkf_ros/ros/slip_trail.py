@@ -5,7 +5,7 @@ The slip level alone would mark nearly every step, since a foot creeps at over 2
 
 import numpy as np
 
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.core.maths import lie
 from attennkf_ros.estimate import Estimate
 

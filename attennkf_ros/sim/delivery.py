@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from attennkf_ros.core import sample
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 
 HANDLING_S = 3e-5  # the driver's time for one sample
 

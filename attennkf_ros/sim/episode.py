@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.core.maths.lie import GRAVITY_M_S2
 from attennkf_ros.errors import AttennkfError
 from attennkf_ros.sim.blind import BLIND_GAITS, draw_blind

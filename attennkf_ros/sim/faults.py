@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from attennkf_ros.core import sample
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.sim.delivery import LINKS, Link, deliver
 
 GYRO, ACCEL, JOINTS = sample.SLICES["gyro"], sample.SLICES["accel"], slice(sample.Q, sample.FORCE)

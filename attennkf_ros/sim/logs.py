@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from attennkf_ros.core import sample
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.logs.csv_log import write_csv
 from attennkf_ros.logs.tum import tum_text
 from attennkf_ros.sim import sensors

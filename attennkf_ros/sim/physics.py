@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from attennkf_ros.core.compiler.jit import Array, entry, kernel
+from attennkf_ros.core.arrays import Array
+from attennkf_ros.core.compiler.jit import entry, kernel
 from attennkf_ros.core.maths import lie
 from attennkf_ros.core.maths.kinematics import Geometry, calf_rotation, foot_and_jacobian
 from attennkf_ros.core.maths.lie import add, add_scaled, clamp, cross, put, put_at, rotate, scale, unrotate, vec, vec_at

@@ -12,7 +12,7 @@ import numpy as np
 
 from attennkf_ros.config import Config
 from attennkf_ros.core import sample
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.core.maths.kinematics import JOINTS, LEGS, NOMINAL_KG
 from attennkf_ros.robots.legs import DIMENSIONS, size_of, unitree_legs
 from attennkf_ros.robots.profiles import PROFILES

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from attennkf_ros.core import sample
-from attennkf_ros.core.compiler.jit import Array, entry, kernel
+from attennkf_ros.core.arrays import Array
+from attennkf_ros.core.compiler.jit import entry, kernel
 from attennkf_ros.core.maths import lie
 from attennkf_ros.core.maths.kinematics import LEFT, Geometry, foot_and_jacobian, foot_force
 from attennkf_ros.core.maths.lie import add, cross, scale, sub, vec, vec_at

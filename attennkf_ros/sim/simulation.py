@@ -8,7 +8,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.core.maths.kinematics import FRONT, LEFT
 from attennkf_ros.errors import ModelError
 from attennkf_ros.networks.runtime import open_session

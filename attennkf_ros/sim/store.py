@@ -9,7 +9,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.core.compiler.sources import source_digest
 from attennkf_ros.errors import AttennkfError
 from attennkf_ros.sim.episode import Episode, run_episode

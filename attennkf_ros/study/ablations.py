@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.sim.store import code_digest
 from attennkf_ros.study import networks
 from attennkf_ros.study.ablation_names import ABLATIONS, model_path

@@ -10,7 +10,7 @@ import yaml
 
 from attennkf_ros.config import Config
 from attennkf_ros.core import offline, sample
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.core.maths.kinematics import LEGS
 from attennkf_ros.core.maths.lie import GRAVITY_M_S2
 from attennkf_ros.core.maths.rotations import matrix_from_rpy

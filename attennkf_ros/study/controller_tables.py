@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.study.ablation_names import ABLATIONS
 from attennkf_ros.study.baseline_names import BASELINES
 from attennkf_ros.study.scores import Scores

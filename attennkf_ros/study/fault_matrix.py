@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 
 from attennkf_ros.config import Config
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.errors import AttennkfError
 from attennkf_ros.estimator import Estimator
 from attennkf_ros.sim.episode import ATTEMPTS, Episode, build, has_fallen

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from attennkf_ros.core.arrays import Floats
 from attennkf_ros.core.compiler.jit import entry, kernel
-from attennkf_ros.core.compiler.records import Floats
 
 POSITION, VELOCITY, FEET, SIZE = 0, 1, 2, 6
 NONE = -1

@@ -4,9 +4,9 @@ Unlike ours, it counts the gait's wobble as turning, ignores leg compliance, doe
 a slipping foot by a threshold.
 """
 
-from attennkf_ros.core import offline, output, stages
+from attennkf_ros.core import offline, output, output_stage, stages
+from attennkf_ros.core.arrays import Floats, Floats32
 from attennkf_ros.core.compiler.jit import entry, kernel
-from attennkf_ros.core.compiler.records import Floats, Floats32
 from attennkf_ros.core.filter import body, feet, inekf
 from attennkf_ros.core.maths.lie import vec
 from attennkf_ros.core.state import State, States
@@ -45,7 +45,7 @@ def run(
                 stages.resume(state)
             else:
                 _track(state, down[i], slip_speed, slip_noise)
-        stages.write_estimate(state)
+        output_stage.write_estimate(state)
         if state.startup.done and state.output.row[output.ACCEPTED]:
             offline.copy_motion(state, motion[count])
             count += 1

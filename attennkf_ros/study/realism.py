@@ -8,8 +8,8 @@ import numpy as np
 from scipy.interpolate import make_interp_spline
 
 from attennkf_ros.config import Config
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.core.compensator.features import FEATURES, WIDTH
-from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.core.maths.kinematics import LEGS
 from attennkf_ros.sim.episode import Episode
 from attennkf_ros.sim.splits import EPISODES, training_split

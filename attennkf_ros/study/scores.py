@@ -9,8 +9,8 @@ import numpy as np
 
 from attennkf_ros.config import Config
 from attennkf_ros.core import output, sample
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.core.compensator import answer
-from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.estimator import Estimator
 from attennkf_ros.sim import sensors
 from attennkf_ros.sim.episode import Episode

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.sim.splits import ROBOT_TERRAINS, TEST_ROBOTS
 from attennkf_ros.sim.terrain import TERRAINS
 from attennkf_ros.study import controller_tables

@@ -12,7 +12,7 @@ from tqdm import trange
 
 from attennkf_ros.config import Config
 from attennkf_ros.core import sample
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.sim.logs import sensed
 from attennkf_ros.sim.robots import ROBOTS
 from attennkf_ros.sim.splits import EPISODES, validation_split

@@ -22,7 +22,7 @@ from rclpy.serialization import deserialize_message, serialize_message
 from sensor_msgs.msg import Imu, JointState
 
 from attennkf_ros.core import sample
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.errors import AttennkfError
 from attennkf_ros.inputs.unitree import DEFAULT_TOPICS, is_go2_state, state_type
 from attennkf_ros.ros.driver import blank_messages, fill_messages

@@ -16,7 +16,7 @@ from sensor_msgs.msg import PointCloud2
 from tf2_msgs.msg import TFMessage
 
 from attennkf_ros.core import output, sample
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.errors import AttennkfError
 from attennkf_ros.estimate import Estimate
 from attennkf_ros.estimator import Estimator

@@ -13,7 +13,7 @@ import numpy as np
 
 from attennkf_ros.config import Config
 from attennkf_ros.core import sample
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.estimator import Estimator
 from attennkf_ros.logs.csv_log import write_csv
 from attennkf_ros.study.baselines import GtsamFilter, config_for

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from attennkf_ros.core import output
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 
 SLOWER = 5  # times the period: less than this hides no motion
 COLOURS = {"reference": "#1d232a", "/odom_raw": "#e08214", "/odom": "#1a73c9"}

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.core.filter.contact import WIDTH, WINDOW
 from attennkf_ros.training.loop import Checkpoint, optimise
 

@@ -10,8 +10,8 @@ from scipy.ndimage import uniform_filter1d
 
 from attennkf_ros.config import Config
 from attennkf_ros.core import sample
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.core.compensator import answer, features
-from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.sim import delivery, sensors
 from attennkf_ros.sim.episode import Episode
 from attennkf_ros.sim.robots import ROBOTS

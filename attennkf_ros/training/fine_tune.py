@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 
 from attennkf_ros.config import Config
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.errors import LogError
 from attennkf_ros.networks.models import as_trained, compensator_network
 from attennkf_ros.tools.calibration.fit import calibrate

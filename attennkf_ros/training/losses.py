@@ -5,9 +5,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.core.compensator import answer
 from attennkf_ros.core.compensator.features import FEATURES, RATE_HZ, WIDTH
-from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.core.maths.kinematics import LEGS
 from attennkf_ros.training.data import SLIPS, SPAN
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from attennkf_ros.config import Config
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.networks.runtime import shipped
 from attennkf_ros.sim.episode import Episode
 from attennkf_ros.sim.splits import EPISODES, training_split, validation_split

@@ -6,7 +6,7 @@ import numpy as np
 
 from attennkf_ros.config import Config
 from attennkf_ros.core import sample
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.tools.replay.trace import retimed, trace
 from attennkf_ros.tools.scoring.metrics import fit_marker
 from attennkf_ros.tools.scoring.scoreboard import SEGMENT_M, Walk

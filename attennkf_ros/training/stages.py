@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.core.compensator import answer
 from attennkf_ros.core.compensator.features import WIDTH
-from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.tools.scoring.metrics import CHI2_95_3D
 from attennkf_ros.training.compensator import UNIT_M_S, Compensator
 from attennkf_ros.training.data import SPAN, TARGETS

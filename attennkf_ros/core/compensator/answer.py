@@ -3,9 +3,10 @@
 import math
 from typing import Annotated
 
+from attennkf_ros.core.arrays import Floats32
 from attennkf_ros.core.compensator.residual import Correction
 from attennkf_ros.core.compiler.jit import kernel
-from attennkf_ros.core.compiler.records import Floats32, Record
+from attennkf_ros.core.compiler.records import Record
 from attennkf_ros.core.maths.lie import clamp
 
 # Offsets. First come the errors in the heading frame at size 1, then the logarithms of their sigmas, then the weight

@@ -10,9 +10,10 @@ from typing import Annotated
 
 import numpy as np
 
+from attennkf_ros.core.arrays import Floats, Floats32
 from attennkf_ros.core.compensator import hypotheses
 from attennkf_ros.core.compiler.jit import kernel
-from attennkf_ros.core.compiler.records import Floats, Floats32, Record, Vec3
+from attennkf_ros.core.compiler.records import Record, Vec3
 from attennkf_ros.core.filter import inekf
 from attennkf_ros.core.filter.body import Body
 from attennkf_ros.core.filter.compliance import Compliance

@@ -14,8 +14,9 @@ import math
 from collections.abc import Sequence
 from typing import Annotated
 
+from attennkf_ros.core.arrays import Floats32
 from attennkf_ros.core.compiler.jit import kernel
-from attennkf_ros.core.compiler.records import Floats32, Record, Vec3
+from attennkf_ros.core.compiler.records import Record, Vec3
 from attennkf_ros.core.maths import lie
 from attennkf_ros.core.maths.kinematics import LEGS
 from attennkf_ros.core.maths.lie import Vec, add, add_scaled, put, rotate, scale, sub, vec

@@ -6,8 +6,9 @@ the integral of H drift_m_s.
 
 from typing import Annotated
 
+from attennkf_ros.core.arrays import Floats
 from attennkf_ros.core.compiler.jit import kernel
-from attennkf_ros.core.compiler.records import Floats, Record, Vec3
+from attennkf_ros.core.compiler.records import Record, Vec3
 from attennkf_ros.core.filter.feet import Feet
 from attennkf_ros.core.maths import lie
 from attennkf_ros.core.maths.lie import put, rotate, vec

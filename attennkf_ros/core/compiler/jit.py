@@ -10,7 +10,6 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.extending import register_jitable
 
-from attennkf_ros.core.arrays import Array as Array
 from attennkf_ros.core.compiler.cache import DiskCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])

@@ -10,8 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from attennkf_ros.core.arrays import Floats
-from attennkf_ros.core.arrays import Floats32 as Floats32
-from attennkf_ros.core.arrays import Ints as Ints
 
 Vec3 = Annotated[Floats, 3]
 Mat3 = Annotated[Floats, 9]  # row by row

@@ -11,8 +11,9 @@ from collections.abc import Sequence
 from typing import Annotated
 
 from attennkf_ros.core import sample
+from attennkf_ros.core.arrays import Floats
 from attennkf_ros.core.compiler.jit import kernel
-from attennkf_ros.core.compiler.records import Floats, Record, Vec3
+from attennkf_ros.core.compiler.records import Record, Vec3
 from attennkf_ros.core.filter.body import Body
 from attennkf_ros.core.filter.contact import Contact, FootContact
 from attennkf_ros.core.filter.contact_inputs import FORCE

@@ -9,8 +9,9 @@ from collections.abc import Sequence
 from typing import Annotated
 
 from attennkf_ros.core import sample
+from attennkf_ros.core.arrays import Floats, Floats32
 from attennkf_ros.core.compiler.jit import kernel
-from attennkf_ros.core.compiler.records import Floats, Floats32, Record
+from attennkf_ros.core.compiler.records import Record
 from attennkf_ros.core.filter import contact_inputs as inputs
 from attennkf_ros.core.filter.body import Body
 from attennkf_ros.core.filter.contact_inputs import FLAGS, FORCE, SOURCES, TORQUE, ForceRange, Source

@@ -7,8 +7,9 @@ says "down" in stance than in swing. A dead, stuck or swapped sensor has no skil
 import math
 from typing import Annotated
 
+from attennkf_ros.core.arrays import Floats
 from attennkf_ros.core.compiler.jit import kernel
-from attennkf_ros.core.compiler.records import Floats, Record
+from attennkf_ros.core.compiler.records import Record
 from attennkf_ros.core.maths.lie import clamp, low_pass
 
 SOURCES = ("force", "torque", "flags")

@@ -9,8 +9,9 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
+from attennkf_ros.core.arrays import Floats
 from attennkf_ros.core.compiler.jit import kernel
-from attennkf_ros.core.compiler.records import Floats, Mat3, Record, Vec3
+from attennkf_ros.core.compiler.records import Mat3, Record, Vec3
 from attennkf_ros.core.maths import lie
 from attennkf_ros.core.maths.lie import Mat, Vec, add, add_scaled, cross, put_at, rotate, sub, vec, vec_at
 

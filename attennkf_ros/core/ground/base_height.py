@@ -7,8 +7,9 @@ recent footholds along the normal gives its level.
 import math
 from typing import Annotated
 
+from attennkf_ros.core.arrays import Floats
 from attennkf_ros.core.compiler.jit import kernel
-from attennkf_ros.core.compiler.records import Floats, Record
+from attennkf_ros.core.compiler.records import Record
 from attennkf_ros.core.filter import inekf
 from attennkf_ros.core.filter.body import Body
 from attennkf_ros.core.filter.feet import Feet

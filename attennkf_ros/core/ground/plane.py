@@ -7,8 +7,9 @@ Feet that sink make the InEKF climb but leave their plane level, which tells dri
 import math
 from typing import Annotated, NamedTuple
 
+from attennkf_ros.core.arrays import Floats
 from attennkf_ros.core.compiler.jit import kernel
-from attennkf_ros.core.compiler.records import Floats, Record, Vec3
+from attennkf_ros.core.compiler.records import Record, Vec3
 from attennkf_ros.core.ground import slope
 from attennkf_ros.core.ground.slope import OFFSET, SLOPE
 from attennkf_ros.core.ground.stance import Stance

@@ -7,8 +7,9 @@ when the robot turns. The offset, from wrong joint zeros or a tilted IMU, turns 
 import math
 from typing import Annotated
 
+from attennkf_ros.core.arrays import Floats
 from attennkf_ros.core.compiler.jit import kernel
-from attennkf_ros.core.compiler.records import Floats, Record
+from attennkf_ros.core.compiler.records import Record
 from attennkf_ros.core.filter.inekf import WOBBLE_RAD
 from attennkf_ros.core.ground.stance import WHOLE_WINDOW, Stance
 from attennkf_ros.core.maths import lie

@@ -4,8 +4,9 @@ import math
 from typing import Annotated
 
 from attennkf_ros.core import flags, sample
+from attennkf_ros.core.arrays import Ints
 from attennkf_ros.core.compiler.jit import kernel
-from attennkf_ros.core.compiler.records import Ints, Record, Vec3
+from attennkf_ros.core.compiler.records import Record, Vec3
 from attennkf_ros.core.intake import clock
 from attennkf_ros.core.maths.kinematics import Geometry
 from attennkf_ros.core.maths.lie import Vec, low_pass, norm, put, sub, vec, vec_at

@@ -4,8 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import Annotated
 
+from attennkf_ros.core.arrays import Floats
 from attennkf_ros.core.compiler.jit import kernel
-from attennkf_ros.core.compiler.records import Floats, Record, Vec3
+from attennkf_ros.core.compiler.records import Record, Vec3
 from attennkf_ros.core.maths.lie import Mat, Vec, add, compose, cross, dot, rotate, scale, series, sub, unrotate, vec
 
 LEGS = ("FR", "FL", "RR", "RL")

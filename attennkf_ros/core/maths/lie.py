@@ -2,8 +2,8 @@
 
 import math
 
+from attennkf_ros.core.arrays import Floats
 from attennkf_ros.core.compiler.jit import kernel
-from attennkf_ros.core.compiler.records import Floats
 
 Vec = tuple[float, float, float]
 Mat = tuple[Vec, Vec, Vec]

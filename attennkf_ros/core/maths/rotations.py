@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from attennkf_ros.core.compiler.records import Floats
+from attennkf_ros.core.arrays import Floats
 
 
 def matrix_from_rpy(roll: float, pitch: float, yaw: float) -> Floats:

@@ -8,9 +8,10 @@ so a source with no orientation needs no first guess of yaw. outside/track.py ha
 import math
 from typing import Annotated
 
+from attennkf_ros.core.arrays import Floats
 from attennkf_ros.core.calibration import STRIDE
 from attennkf_ros.core.compiler.jit import kernel
-from attennkf_ros.core.compiler.records import Floats, Mat3, Record
+from attennkf_ros.core.compiler.records import Mat3, Record
 from attennkf_ros.core.maths import lie
 from attennkf_ros.core.outside import history
 from attennkf_ros.core.outside.history import OdomSample

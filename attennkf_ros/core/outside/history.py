@@ -4,9 +4,10 @@ import math
 from collections.abc import Sequence
 from typing import Annotated
 
+from attennkf_ros.core.arrays import Floats
 from attennkf_ros.core.calibration import CONSTANTS
 from attennkf_ros.core.compiler.jit import kernel
-from attennkf_ros.core.compiler.records import Floats, Record, Vec3
+from attennkf_ros.core.compiler.records import Record, Vec3
 from attennkf_ros.core.maths import lie
 
 SPACING_S, CAPACITY = 0.0098, 512  # five seconds

@@ -9,9 +9,10 @@ from collections.abc import Sequence
 from typing import Annotated
 
 from attennkf_ros.core import calibration
+from attennkf_ros.core.arrays import Floats
 from attennkf_ros.core.calibration import CONSTANTS, YAW_BIAS, Calibration
 from attennkf_ros.core.compiler.jit import kernel
-from attennkf_ros.core.compiler.records import Floats, Record, Vec3
+from attennkf_ros.core.compiler.records import Record, Vec3
 from attennkf_ros.core.filter.inekf import PoseCovariance
 from attennkf_ros.core.ground import slope
 from attennkf_ros.core.ground.stance import Stance

@@ -3,8 +3,9 @@
 import math
 from typing import Annotated
 
+from attennkf_ros.core.arrays import Floats
 from attennkf_ros.core.compiler.jit import kernel
-from attennkf_ros.core.compiler.records import Floats, Record
+from attennkf_ros.core.compiler.records import Record
 
 RAISE_SIGMAS = 3.5  # once in 2000 for Gaussian errors
 CLEAR_SIGMAS = 1.5  # far enough below that for a verdict not to flap

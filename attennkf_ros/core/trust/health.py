@@ -3,8 +3,9 @@
 from typing import Annotated
 
 from attennkf_ros.core import flags, sample
+from attennkf_ros.core.arrays import Floats
 from attennkf_ros.core.compiler.jit import kernel
-from attennkf_ros.core.compiler.records import Floats, Record
+from attennkf_ros.core.compiler.records import Record
 from attennkf_ros.core.filter import inekf
 from attennkf_ros.core.filter.body import LOST_JOINTS_S, Body
 from attennkf_ros.core.filter.feet import Feet

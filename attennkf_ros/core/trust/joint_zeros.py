@@ -7,8 +7,9 @@ ground, at least one other leg has nearly the same. A Go1 motor's turn is 0.66 o
 import math
 from typing import Annotated
 
+from attennkf_ros.core.arrays import Floats
 from attennkf_ros.core.compiler.jit import kernel
-from attennkf_ros.core.compiler.records import Floats, Record
+from attennkf_ros.core.compiler.records import Record
 from attennkf_ros.core.ground.stance import Stance
 from attennkf_ros.core.maths import lie
 from attennkf_ros.core.maths.kinematics import LEFT, Geometry

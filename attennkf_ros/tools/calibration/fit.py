@@ -5,7 +5,7 @@ from typing import Any
 
 from attennkf_ros.config import Config
 from attennkf_ros.core import output
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.errors import LogError
 from attennkf_ros.tools.calibration.scales import fit_scales
 from attennkf_ros.tools.calibration.stances import fit_stances

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from attennkf_ros.config import Config
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.core.maths.rotations import matrix_from_rpy
 
 BLOCKS = 8  # of the jackknife: errors are correlated within seconds, so whole stretches are left out

@@ -8,7 +8,7 @@ from scipy.integrate import cumulative_trapezoid
 from scipy.optimize import least_squares
 
 from attennkf_ros.core import flags, output
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.tools.calibration.parameters import BLOCKS, Correction, standard_errors
 from attennkf_ros.tools.trajectory import Trajectory, as_seen_by
 

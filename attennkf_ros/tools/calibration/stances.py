@@ -14,7 +14,7 @@ from scipy.spatial.transform import Rotation
 
 from attennkf_ros.config import Config
 from attennkf_ros.core import sample
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.core.maths.rotations import matrix_from_rpy
 from attennkf_ros.errors import LogError
 from attennkf_ros.tools.calibration.parameters import Correction, standard_errors

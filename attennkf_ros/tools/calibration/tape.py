@@ -9,7 +9,7 @@ from scipy.ndimage import uniform_filter1d
 
 from attennkf_ros.config import Config
 from attennkf_ros.core import flags, output
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.core.filter.startup import WINDOW_S
 from attennkf_ros.errors import LogError
 from attennkf_ros.estimator import Estimator

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.tools.reference.rate_matching import match_rates
 from attennkf_ros.tools.trajectory import Trajectory, increments, remounted
 

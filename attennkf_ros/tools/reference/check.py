@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation
 
 from attennkf_ros.config import Config
 from attennkf_ros.core import output
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.errors import LogError
 from attennkf_ros.tools.reference.alignment import MAX_PERIOD_S, align
 from attennkf_ros.tools.reference.conventions import (

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.errors import LogError
 from attennkf_ros.tools.trajectory import Trajectory
 

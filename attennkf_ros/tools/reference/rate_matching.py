@@ -10,7 +10,7 @@ from scipy.ndimage import uniform_filter1d
 from scipy.signal import correlate, correlation_lags
 from scipy.spatial.transform import Rotation
 
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.tools.trajectory import Trajectory, increments
 
 STEP_S, MAX_STEPS = 0.01, 200_000  # a tenth of the shorter span; a longer step keeps long logs within seconds

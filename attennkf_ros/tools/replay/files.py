@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from attennkf_ros.core import output, sample
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.errors import LogError
 from attennkf_ros.estimator import Estimator
 from attennkf_ros.logs import estimate_table

@@ -9,7 +9,7 @@ import numpy as np
 
 from attennkf_ros.config import Config
 from attennkf_ros.core import output, sample
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.errors import LogError
 from attennkf_ros.tools.replay.run import NoEstimateError, Replay
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from attennkf_ros import status
 from attennkf_ros.config import Config, make_configs
 from attennkf_ros.core import flags, output
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.errors import LogError
 from attennkf_ros.estimator import Estimator
 from attennkf_ros.logs.log import Log

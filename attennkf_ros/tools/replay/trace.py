@@ -7,8 +7,8 @@ import numpy as np
 
 from attennkf_ros.config import Config
 from attennkf_ros.core import offline, sample
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.core.compensator import features
-from attennkf_ros.core.compiler.jit import Array
 from attennkf_ros.core.filter import contact
 from attennkf_ros.estimator import new_states
 from attennkf_ros.networks.models import contact_network

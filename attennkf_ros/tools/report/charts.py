@@ -12,7 +12,7 @@ import numpy as np
 from bokeh import embed, models, plotting
 from bokeh.resources import Resources
 
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.status import REASONS, reasons_of, status_of
 from attennkf_ros.tools.replay.recording import Recording
 from attennkf_ros.tools.report.panels import BOUND, Panel, panels_of

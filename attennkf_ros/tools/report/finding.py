@@ -9,7 +9,7 @@ import numpy as np
 
 from attennkf_ros.config import Config
 from attennkf_ros.core import flags
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.errors import LogError
 from attennkf_ros.estimator import Estimator
 from attennkf_ros.tools.reference.conventions import Reading

@@ -16,7 +16,7 @@ from scipy.spatial.transform import Rotation
 from attennkf_ros import status
 from attennkf_ros.config import Config
 from attennkf_ros.core import flags, output, sample
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.core.maths.rotations import matrix_from_rpy
 from attennkf_ros.estimator import Estimator
 from attennkf_ros.tools.report.finding import Evidence, Finding, Severity, to_set

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from attennkf_ros.core import flags, output
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.core.maths.kinematics import LEGS
 from attennkf_ros.tools.replay.recording import Recording
 from attennkf_ros.tools.scoring.consistency import VARIANCES, errors_and_variances

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.ndimage import median_filter
 
 from attennkf_ros.core import flags, output
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.tools.calibration.scales import removed_bias_rad, tracked
 from attennkf_ros.tools.report.finding import Evidence, Finding, fault_if, to_set
 from attennkf_ros.tools.scoring.metrics import GRID_S

@@ -10,7 +10,7 @@ import numpy as np
 
 from attennkf_ros.config import Config
 from attennkf_ros.core import output
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.errors import LogError
 from attennkf_ros.support.markdown import markdown_table
 from attennkf_ros.support.version import version

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from attennkf_ros.core import output
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.tools.trajectory import Trajectory, turned
 
 SETTLED_S = 1.0  # twice as long as the estimator settles

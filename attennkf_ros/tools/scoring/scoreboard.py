@@ -7,7 +7,7 @@ import numpy as np
 
 from attennkf_ros.config import Config
 from attennkf_ros.core import output, sample
-from attennkf_ros.core.compiler.jit import Array
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.support.markdown import markdown_table
 from attennkf_ros.tools.replay.recording import estimates_of
 from attennkf_ros.tools.scoring.consistency import judge

@@ -1,0 +1,69 @@
+"""The last stage of a step: it gathers the estimate from the state, for output.py to write."""
+
+from attennkf_ros.core import flags, output, stages
+from attennkf_ros.core.compensator import answer
+from attennkf_ros.core.compiler.jit import kernel
+from attennkf_ros.core.ground import base_height
+from attennkf_ros.core.intake import guard
+from attennkf_ros.core.maths import lie
+from attennkf_ros.core.maths.lie import vec
+from attennkf_ros.core.outside import map_pose
+from attennkf_ros.core.state import State
+
+VELOCITY_PER_INNOVATION = 0.5  # the share of the feet's unreconciled speed that is taken for an error of the velocity
+
+
+@kernel
+def write_motion(state: State, ahead_s: float) -> None:
+    sigma_m_s = max(
+        VELOCITY_PER_INNOVATION * state.bound.innovation_m_s,
+        state.carried_motion.speed_m_s + state.carried_motion.starting_m_s,
+    )
+    output.write_motion(state.output, state.ekf, state.residual, vec(state.body.gyro), state.params, ahead_s)
+    output.write_pose_covariance(state.output, state.ekf, state.bound, ahead_s)
+    output.write_twist_covariance(state.output, state.ekf, state.residual, state.body.gyro_change, sigma_m_s, ahead_s)
+    output.add_yaw_rate_variance(state.output, state.calibration)
+
+
+@kernel
+def write_controller_state(state: State) -> None:
+    imu_base, dt = vec(state.params.imu_position), state.dt if stages.is_fresh(state) else 0.0
+    normal = base_height.normal_world(state.plane.slope, lie.heading(lie.mat(state.ekf.rotation)))
+    base_height.track_false_climb(state.base_height, state.feet, state.ekf, state.rest.carried, dt)
+    clearance_m = base_height.clearance_m(state.base_height, state.feet, state.ekf, state.body, imu_base, normal, dt)
+    seen_m = (clearance_m + state.params.ball_radius) / normal[2]
+    base_height.update(state.base_height, seen_m, state.output.row[output.RAW + output.VELOCITY_WORLD + 2], dt)
+    output.write_controller_state(state.output, state.ekf, state.body, imu_base, state.base_height.height_m, normal)
+
+
+@kernel
+def _write_feet(state: State) -> None:
+    row, learned = state.output.row, state.answer.correction.slip_level
+    for leg in range(4):
+        down = state.contact.feet[leg].down and not state.contact.unloaded
+        is_learned = state.residual.confidence > 0 and learned[leg] != answer.NO_SLIP_LEVEL and not state.rest.at_rest
+        slip_level = learned[leg] if is_learned else state.feet[leg].slip_level
+        row[output.CONTACT + leg], row[output.SLIP + leg] = down, slip_level if down else 0.0
+        row[output.CONTACT_LOGIT + leg] = state.contact.feet[leg].logit
+
+
+@kernel
+def write_estimate(state: State) -> None:
+    row, found, answered = (
+        state.output.row,
+        stages.status_flags(state),
+        state.verdict != guard.DROP and state.guard.stamp_is_new,
+    )
+    row[output.FLAGS], row[output.ACCEPTED] = found, answered
+    if stages.is_fresh(state):
+        state.outside.history.elapsed_s += state.dt
+    if not (answered and state.startup.done):
+        return
+    row[output.T], row[output.CONFIDENCE] = state.guard.stamp_s, state.residual.confidence
+    _write_feet(state)
+    ahead_s = state.guard.clock.lag_s + (0.0 if stages.is_fresh(state) else state.guard.dt)
+    write_motion(state, 0.0 if found >= flags.FIRST_INVALID else ahead_s)
+    write_controller_state(state)
+    map_pose.remember(state.outside, row, state.bound, state.calibration, state.rest.at_rest)
+    if state.outside.active:
+        map_pose.write(state.outside, row)
