@@ -28,6 +28,8 @@ STRIDE, GYRO_SCALE, YAW_BIAS, CONSTANTS = range(4)
 # Two recorded Go1s read 1.7 % short and 2.8 % long. The gyro's are a third of the least fault that legs detect.
 PRIOR_SIGMA = (0.028, 0.018, 0.0055)
 REPEATABILITY = (0.003, 0.001, 3e-4)  # sigma of the difference between one walk and the next, in simulation
+# Most gyros calibrate themselves at power-on, and are then this close to `gyro_yaw_bias`. The rest may be far off.
+CALIBRATED_RAD_S, CALIBRATED_SHARE = 4e-4, 0.8
 WARMING_RAD_S2, WARM_RAD_S = 2.2e-5, 0.004  # three sigmas cover a bias that grows to 0.01 rad/s in three minutes
 SWAYING_BIAS_WALK = 1e-4  # rad/s/sqrt(s), which follows that warming. At rest, `rest.admit_gyro_bias` does.
 TURNTABLE_SHARE = 0.4  # three sigmas cover the whole of a bias that was really a slow turn of the ground
@@ -53,6 +55,8 @@ class Constant(Record):
 class Calibration(Record):
     constants: Annotated[Sequence[Constant], CONSTANTS]
     feet_planted: bool  # so the InEKF holds the bias's variance
+    configured_bias_rad_s: float
+    has_measured_bias: bool
     bias_is_from_rest: bool
     bias_updates: int  # by planted feet or by the legs, each of which supersedes the outside pose's measurement
 
@@ -61,6 +65,7 @@ def begin(calibration: Calibration, ekf: Filter, yaw_bias_rad_s: float) -> None:
     for constant, sigma in zip(calibration.constants, PRIOR_SIGMA, strict=True):
         constant.variance, constant.sigma = sigma**2, sigma
     calibration.constants[YAW_BIAS].value = ekf.x[YAW_BIAS_STATE] = yaw_bias_rad_s
+    calibration.configured_bias_rad_s = yaw_bias_rad_s
 
 
 @kernel
@@ -85,6 +90,25 @@ def measure_at_start(calibration: Calibration, ekf: Filter, gyro_rad_s: float, v
 
 
 @kernel
+def _density(x: float, variance: float) -> float:
+    return math.exp(-0.5 * x**2 / variance) / math.sqrt(variance)
+
+
+@kernel
+def _weigh_first_measurement(calibration: Calibration) -> None:
+    """Take the posterior under the prior's two Gaussians, or a short rest's noise would spoil a calibrated gyro."""
+    bias = calibration.constants[YAW_BIAS]
+    measured_rad_s, both = bias.value - calibration.configured_bias_rad_s, CALIBRATED_RAD_S**2 + bias.variance
+    far_variance = PRIOR_SIGMA[YAW_BIAS] ** 2 / (1 - CALIBRATED_SHARE)
+    near = CALIBRATED_SHARE * _density(measured_rad_s, both)
+    chance = near / (near + (1 - CALIBRATED_SHARE) * _density(measured_rad_s, far_variance + bias.variance) + 1e-300)
+    pull = bias.variance / both  # towards the setting, if the gyro is calibrated
+    bias.value -= chance * pull * measured_rad_s
+    bias.variance = bias.variance * (1 - chance * pull) + chance * (1 - chance) * (pull * measured_rad_s) ** 2
+    calibration.has_measured_bias = True
+
+
+@kernel
 def measure_on_planted_feet(calibration: Calibration, ekf: Filter, planted: bool, walk_rad2_s2: float) -> None:
     """Call before each InEKF step. `walk_rad2_s2` is the variance that the bias gains in that step."""
     bias, was_planted, calibration.feet_planted = calibration.constants[YAW_BIAS], calibration.feet_planted, planted
@@ -93,6 +117,8 @@ def measure_on_planted_feet(calibration: Calibration, ekf: Filter, planted: bool
         bias.age_s = bias.correction = bias.outside_sigma = 0.0
         calibration.bias_is_from_rest = True
         calibration.bias_updates += 1
+    if was_planted and not (planted or calibration.has_measured_bias):
+        _weigh_first_measurement(calibration)
     if planted != was_planted:
         inekf.set_variance(
             ekf, YAW_BIAS_STATE, bias.variance + _drift_variance(YAW_BIAS, bias.age_s) if planted else 0.0
@@ -107,6 +133,7 @@ def measure_by_legs(calibration: Calibration, bias_rad_s: float, sigma_rad_s: fl
     bias = calibration.constants[YAW_BIAS]
     bias.value, bias.variance, bias.correction, bias.outside_sigma = bias_rad_s, sigma_rad_s**2, 0.0, 0.0
     bias.age_s, calibration.bias_is_from_rest = 0.0, False
+    calibration.has_measured_bias = True
     calibration.bias_updates += 1
 
 

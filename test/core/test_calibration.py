@@ -51,6 +51,16 @@ def test_rest_measures_the_bias_and_shrinks_its_variance():
     assert abs(bias.value - 0.003) < 3 * bias.variance**0.5 < 0.2 * PRIOR_SIGMA[YAW_BIAS]
 
 
+@pytest.mark.parametrize(("measured_rad_s", "expected_rad_s"), [(0.001, 0.0003), (-0.006, -0.006)])
+def test_a_short_rest_keeps_a_calibrated_gyros_bias_but_finds_a_large_one(measured_rad_s, expected_rad_s):
+    constants, ekf = blank(Calibration), blank(inekf.Filter)
+    calibration.begin(constants, ekf, 0.002)
+    calibration.measure_at_start(constants, ekf, 0.002 + measured_rad_s, 7e-4**2)
+    for planted_now in (True, False):
+        calibration.measure_on_planted_feet(constants, ekf, planted_now, 0.0)
+    assert calibration.applied(constants, YAW_BIAS) - 0.002 == pytest.approx(expected_rad_s, abs=2e-4)
+
+
 def test_a_measured_stride_narrows_the_published_covariance_along_the_way(rows):
     variances = []
     for sigma in (0.0, 0.003):
