@@ -189,7 +189,7 @@ def benchmark(args: Args) -> None:
         parts["node"] = node_rows(rows, args.full)
     else:
         say("rclpy is not importable, so the node is not measured")
-    say("| What | Measured | Peer |\n| --- | --- | --- |")
+    say("| What | Measured | Peer | Ratio |\n| --- | --- | --- | --- |")
     for name, part in parts.items():
         for row in part if args.only in (None, name) else ():
             say(f"| {' | '.join(row)} |")

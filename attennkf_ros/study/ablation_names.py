@@ -8,7 +8,7 @@ ABLATIONS = {
     "literal": "The paper's literal decoder",
     "fixed_query": "A fixed query, with no slip encoding",
     "no_hindsight": "No hindsight",
-    "slip_level": "The hand-made slip level as the only measure of slip",
+    "slip_level": "A sigmoid of each foot's speed as the only measure of slip",
     "end_to_end": "End to end, with no stages",
     "innkf": "InNKF",
 }

@@ -70,7 +70,7 @@ def sections(results: dict[str, list[Scores]]) -> dict[str, str]:
             "These are on the held-out controllers. Each figure is the mean ± standard deviation over training seeds. "
             "A difference\nis from the AttenNC of the same seed, on the same walks.\n\n"
         ) + markdown_table(
-            ["Network", "Seeds", *(title for metric in metrics for title in (metric, "Difference"))],
+            ["Network", "Seeds", *(title for metric in metrics for title in (metric, "The same, less AttenNC's"))],
             (_ablation_row(name, seeds[name], ice, firm) for name in ABLATIONS if seeds[name]),
         )
     return found

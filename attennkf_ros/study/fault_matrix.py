@@ -73,5 +73,5 @@ def fault_table(walks: list[Walk]) -> str:
         / np.mean([each.error**2 for each in healthy], axis=0) ** 0.5
     )
     summary = "With no fault, median sigma over RMS error: {:.1f} for position, {:.1f} for yaw, {:.1f} for velocity."
-    header = ["Fault", "OK, % of the time", "OK beyond 3 sigma, %", "Walks where that is over 5 %"]
+    header = ["Fault", "OK, % of the time", "OK beyond 3 sigma, %", "Number of walks with over 5 % beyond"]
     return f"{markdown_table(header, rows)}\n{summary.format(*ratio)}"

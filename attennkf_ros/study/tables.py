@@ -1,5 +1,7 @@
 """The study's scores as a Markdown page."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from attennkf_ros.core.arrays import Array
@@ -17,40 +19,44 @@ METRICS = {
     "re_vel_m_s": "RE_vel, m/s",
     "re_rot_deg": "RE_rot, degrees per 5 m",
 }
+ALL, OUTPUTS = "all seven terrains", ("raw", "odom")
 INTRODUCTION = """# Simulation tables
 
 `make table` writes this page. Every figure is from simulation, on test episodes, as the mean over {seeds} seeds and
 sometimes ± their standard deviation. Input is 500 Hz with force, torque and joint velocity, from an uncalibrated Go1,
 unless a table says otherwise. [Results](results.md) defines the metrics, the baselines, and a harmed walk.
+
+The held-out controllers, `cpg_trot` and `cpg_crawl`, are blind gaits from a central pattern generator. No network was
+trained on them. `ice` has a friction of 0.12, `ice_patches` is Teflon on a firm floor, `ice_slope` rises by 6°, and in
+`ice_pull` the robot is pulled sideways.
 """
+
+
+def _spread(values: Array, digits: int) -> str:
+    return f"{values.mean():.{digits}f} ± {values.std(ddof=1):.{digits}f}"
 
 
 def page(results: dict[str, list[Scores]], controllers: dict[str, list[Scores]]) -> str:
     def values(scenario: str, method: str, metric: str = "re_pos_m") -> Array:
-        scenarios = TERRAINS if scenario == "all" else [scenario]
+        scenarios = TERRAINS if scenario == ALL else [scenario]
         return np.array([scores[method][metric] for name in scenarios for scores in results[name]])
 
     def spread(*key: str, digits: int = 3) -> str:
-        return f"{values(*key).mean():.{digits}f} ± {values(*key).std(ddof=1):.{digits}f}"
+        return _spread(values(*key), digits)
 
     def ratio(scenario: str, method: str, *others: str, metric: str = "re_pos_m") -> str:
         return (
             f"{values(scenario, method, metric).mean() / min(values(scenario, o, metric).mean() for o in others):.2f}"
         )
 
-    def both(scenario: str, suffix: str = "") -> str:
-        return ", ".join(f"{values(scenario, method + suffix).mean():.3f}" for method in ("raw", "odom"))
+    def means(scenario: str, method: str, suffixes: Iterable[str]) -> list[str]:
+        return [f"{values(scenario, method + suffix).mean():.3f}" for suffix in suffixes]
 
     def harmed(scenario: str) -> int:
-        scenarios = TERRAINS if scenario == "all" else [scenario]
+        scenarios = TERRAINS if scenario == ALL else [scenario]
         return sum(controller_tables.harmed(scores) for name in scenarios for scores in results[name])
 
-    def height(scenario: str, method: str) -> str:
-        error, climb = (np.abs(values(scenario, method, metric)) for metric in ("height_error_m", "climb_m"))
-        share = f" ({100 * (error / climb).mean():.1f} %)" if scenario.startswith("climb") else ""
-        return f"{error.mean():.2f} ± {error.std(ddof=1):.2f}{share}"
-
-    terrains = [*TERRAINS, "all"]
+    terrains = [*TERRAINS, ALL]
     walks = [name for name, seeds in results.items() if "odom_50hz" in seeds[0]]
     sections = {
         title: markdown_table(
@@ -77,26 +83,25 @@ def page(results: dict[str, list[Scores]], controllers: dict[str, list[Scores]])
         ),
     )
     inputs = {"": "500 Hz", "_bare": "IMU and angles only", "_50hz": "50 Hz", "_calibrated": "Calibrated"}
-    sections["RE_pos by input and gait: /odom_raw, then /odom"] = markdown_table(
-        ["Scenario", *inputs.values(), "Seeds harmed at 500 Hz"],
+    sections["RE_pos by input and gait, m per 5 m"] = markdown_table(
+        ["Scenario", "Output", *inputs.values(), "Seeds harmed at 500 Hz"],
         (
-            [
-                name,
-                *(both(name, i) for i in inputs),
-                str(harmed(name)),
-            ]
-            for name in [*walks, "all"]
+            [name, METHODS[method], *means(name, method, inputs), str(harmed(name)) if method == "odom" else ""]
+            for name in [*walks, ALL]
+            for method in OUTPUTS
         ),
     )
-    sections["RE_pos of other robots: /odom_raw, then /odom"] = markdown_table(
-        ["Robot", *ROBOT_TERRAINS, "Seeds harmed"],
+    sections["RE_pos of other robots, m per 5 m"] = markdown_table(
+        ["Robot", "Output", *ROBOT_TERRAINS, "Seeds harmed"],
         (
             [
                 robot,
-                *(both(f"{robot} {t}") for t in ROBOT_TERRAINS),
-                str(sum(harmed(f"{robot} {t}") for t in ROBOT_TERRAINS)),
+                METHODS[method],
+                *(f"{values(f'{robot} {t}', method).mean():.3f}" for t in ROBOT_TERRAINS),
+                str(sum(harmed(f"{robot} {t}") for t in ROBOT_TERRAINS)) if method == "odom" else "",
             ]
             for robot in TEST_ROBOTS
+            for method in OUTPUTS
         ),
     )
     sections["Height error at the end, m"] = markdown_table(
@@ -105,7 +110,10 @@ def page(results: dict[str, list[Scores]], controllers: dict[str, list[Scores]])
             [
                 name,
                 *(f"{values(name, 'odom', metric).mean():.1f}" for metric in ("climb_m", "distance_m")),
-                *(height(name, method) for method in ("raw_calibrated", "odom_calibrated", "raw", "odom")),
+                *(
+                    _spread(np.abs(values(name, method, "height_error_m")), 2)
+                    for method in ("raw_calibrated", "odom_calibrated", *OUTPUTS)
+                ),
             ]
             for name in results
             if "odom_calibrated" in results[name][0] and name not in walks
@@ -116,7 +124,7 @@ def page(results: dict[str, list[Scores]], controllers: dict[str, list[Scores]])
             "Terrain",
             "Yaw drift, calibrated, °/min",
             "/odom velocity inside its 95 % bound",
-            "/odom_raw the same",
+            "/odom_raw velocity inside its 95 % bound",
             "Correlation of slip level with /odom_raw's velocity error",
         ],
         (

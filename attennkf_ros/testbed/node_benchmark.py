@@ -113,11 +113,11 @@ def _costs(setups: Sequence[Setup], samples: Array) -> list[Cost]:
 def _source_rows(samples: Array, source: str) -> Iterator[Row]:
     modules = "estimator_node", "bare_node", "conventional_node"
     ours, floor, peer = _costs([Setup(module, source) for module in modules], samples)
-    yield versus(f"Node CPU per sample, {source}, beside the bare loop", ours.cpu_us, floor.cpu_us, "µs")
-    yield versus(f"Node CPU per sample, {source}, beside the conventional node", ours.cpu_us, peer.cpu_us, "µs")
+    yield versus(f"Node CPU per sample, {source}, against the bare loop", ours.cpu_us, floor.cpu_us, "µs")
+    yield versus(f"Node CPU per sample, {source}, against the conventional node", ours.cpu_us, peer.cpu_us, "µs")
     for name, share in (("median", 0.5), ("99th percentile", 0.99)):
         ours_us, peer_us = (float(np.quantile(side.latencies_us, share)) for side in (ours, peer))
-        yield versus(f"Latency, {source}, {name}, beside the conventional node", ours_us, peer_us, "µs")
+        yield versus(f"Latency, {source}, {name}, against the conventional node", ours_us, peer_us, "µs")
 
 
 def _poses(samples: Array) -> list[bytes]:
@@ -141,7 +141,7 @@ def _option_rows(samples: Array) -> Iterator[Row]:
     }
     plain, *costs = _costs([Setup(), *options.values()], samples)
     for name, cost in zip(options, costs, strict=True):
-        yield versus(f"Node CPU per sample with {name}, beside without", cost.cpu_us, plain.cpu_us, "µs")
+        yield versus(f"Node CPU per sample with {name}, against the node without that", cost.cpu_us, plain.cpu_us, "µs")
 
 
 def _sustained_rows(rows: Array, rate_hz: float, duration_s: float) -> Iterator[Row]:
@@ -165,11 +165,11 @@ def _sustained_rows(rows: Array, rate_hz: float, duration_s: float) -> Iterator[
         probe.play(bursts, rate_hz, tally)
         _settle(probe)
         lost = len(bursts) - answered[0] - len(inboxes[0].data)
-        yield f"{rate_hz:.0f} Hz for {duration_s:.0f} s", f"{lost} of {len(bursts)} lost", ""
+        yield f"{rate_hz:.0f} Hz for {duration_s:.0f} s", f"{lost} of {len(bursts)} lost", "", ""
         loads = sorted(100 * (np.array(node.thread_cpu_s()) - start_cpu) / duration_s)
-        figure = f"{node.resident_mb():.0f} MB ({start_mb:.0f} at first)"
-        figure += f"; busiest threads {loads[-1]:.0f} % and {loads[-2]:.0f} % of a core"
-        yield "Resident memory and threads in that run", figure, ""
+        yield "Resident memory at the start of that run", f"{start_mb:.0f} MB", "", ""
+        yield "Resident memory at its end", f"{node.resident_mb():.0f} MB", "", ""
+        yield "The busiest thread in that run", f"{loads[-1]:.0f} % of a core", "", ""
 
 
 def _stall_row(rows: Array) -> Row:
@@ -184,7 +184,7 @@ def _stall_row(rows: Array) -> Row:
         index = np.rint((inboxes[0].trajectory().t - 1) * 500).astype(int)
         current = (index >= resume) & (inboxes[0].arrivals - sent[index] < 0.002)
         lost, recovery_ms = count - index[0] - len(index), 1000 * (sent[index[current][0]] - sent[resume])
-    return "After a 200 ms stall", f"{lost} lost; current after {recovery_ms:.0f} ms", ""
+    return "After a 200 ms stall", f"{lost} lost; current after {recovery_ms:.0f} ms", "", ""
 
 
 def _start_s(rows: Array, module: str = "estimator_node", compiling: bool = False) -> float:
@@ -204,8 +204,8 @@ def _start_rows(rows: Array) -> Iterator[Row]:
     """Several, since Fast DDS at times finds a peer only by its next announcement, which comes every 3 s."""
     ours, floor = ([_start_s(rows, module) for _ in range(STARTS)] for module in ("estimator_node", "bare_node"))
     spans = (f"{min(times):.1f} to {max(times):.1f} s" for times in (ours, floor))
-    yield f"Start to first /odom, {STARTS} times, beside the bare loop", next(spans), next(spans)
-    yield "Start to first /odom, compiling", f"{_start_s(rows, compiling=True):.1f} s", ""
+    yield f"Start to first /odom, {STARTS} times, against the bare loop", next(spans), next(spans), ""
+    yield "Start to first /odom, compiling", f"{_start_s(rows, compiling=True):.1f} s", "", ""
 
 
 def node_rows(rows: Array, full: bool) -> Iterator[Row]:

@@ -19,7 +19,7 @@ from attennkf_ros.logs.csv_log import write_csv
 from attennkf_ros.study.baselines import GtsamFilter, config_for
 from attennkf_ros.tools.replay.trace import contact_logits
 
-Row = tuple[str, str, str]
+Row = tuple[str, str, str, str]
 BLOCK = 2500  # the sides take turns, to meet the same machine, but seldom, since each empties the other's caches
 
 
@@ -41,8 +41,8 @@ def resampled(rows: Array, rate_hz: float, duration_s: float, start_t: float = 1
 
 def versus(what: str, ours: float, peer: float | None, unit: str) -> Row:
     if peer is None:
-        return what, f"{ours:.1f} {unit}", "gtsam is not installed"
-    return what, f"{ours:.1f} {unit} = {ours / peer:.2f} ×", f"{peer:.1f} {unit}"
+        return what, f"{ours:.1f} {unit}", "gtsam is not installed", ""
+    return what, f"{ours:.1f} {unit}", f"{peer:.1f} {unit}", f"{ours / peer:.2f}"
 
 
 def step_rows(rows: Array) -> Iterator[Row]:
@@ -117,9 +117,10 @@ def replay_rows(rows: Array, duration_s: float) -> Iterator[Row]:
                 if not results:  # so that the first timing does not include compiling
                     _replay(path)
                 results.append(_replay(path))
-        (short_s, short_mb), (long_s, long_mb) = results
-        what = f"Replay of {duration_s:.0f} s from {'CSV' if name == 'log.csv' else 'an MCAP bag'}, whole command"
-        tenth = f"a tenth of it: {short_s:.1f} s, {short_mb:.0f} MB"
-        yield what, f"{duration_s / long_s:.0f} × real time ({long_s:.1f} s, {long_mb:.0f} MB)", tenth
+        for length_s, (wall_s, peak_mb) in zip((duration_s / 10, duration_s), results, strict=True):
+            what = f"Replay of {length_s:.0f} s from {'CSV' if name == 'log.csv' else 'an MCAP bag'}"
+            yield f"{what}, whole command", f"{wall_s:.1f} s", "", ""
+            yield f"{what}, peak memory", f"{peak_mb:.0f} MB", "", ""
+        (short_s, _), (long_s, _) = results
         each_us = 1e6 * (long_s - short_s) / (0.9 * len(samples))
-        yield versus("The same per further sample, beside `Estimator.run`", each_us, _run_us(samples), "µs")
+        yield versus("Replay of each further sample, against `Estimator.run`", each_us, _run_us(samples), "µs")
