@@ -159,4 +159,4 @@ def test_the_tables_set_odom_between_the_filter_and_a_perfect_correction(tmp_pat
         {terrain: [scores, scores] for terrain in TERRAINS} | others, {"ice": [held_out], "flat": [held_out]}
     )
     cells = " | ".join(f"{error[method]:.3f} ± 0.000" for method in tables.METHODS)
-    assert f"| all | {cells} |" in page and "nan" not in page
+    assert f"| {tables.ALL} | {cells} |" in page and "nan" not in page
