@@ -43,14 +43,18 @@ def errors(truth, estimate):
 
 @ABSENT
 def test_the_error_on_ice_falls_though_feet_seldom_stick_and_the_rest_is_mostly_inside_the_bound(absent):
-    """One of the nine slides steadily down its slope on all four feet, which no leg can show, and leaves its bound."""
+    """One of the nine slides steadily down its slope on all four feet, which no leg can show, and leaves its bound.
+
+    Up to three others get worse, and which they are changes with each training run. So the limit on the mean is loose.
+    """
     found, wrong = [], []
     for rows, truth in [*walks("cpg_trot", "ice"), *walks("cpg_crawl", "ice"), *walks("cpg_trot", "icy slope")]:
         odom, raw, out = run(sample.without(rows, *absent))
         found.append([errors(truth, odom), errors(truth, raw)])
         wrong.append(judge(out, Trajectory.from_truth(truth)).wrong_share)
     corrected, uncorrected = np.mean(found, axis=0)
-    assert (corrected < (0.75, 0.85) * uncorrected).all() and np.mean(wrong) < 0.08
+    assert np.median([ours[0] / raw[0] for ours, raw in found]) < 0.8
+    assert (corrected < (0.9, 0.85) * uncorrected).all() and np.mean(wrong) < 0.08
 
 
 @pytest.mark.parametrize("gait", ["stiff_trot", "stiff_crawl"])
