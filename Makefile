@@ -11,6 +11,7 @@ WALKS := $(if $(RECORDED),$(RECORDED) --reference $(subst _500hz,,$(RECORDED:.cs
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet
 SPLITS := --data $(DATA) $(if $(POLICY),--policy $(POLICY))
+TWO_CORES := --numprocesses 2 --dist loadfile
 
 ifeq ($(ROS_DISTRO),)
 export AMENT_PREFIX_PATH := $(abspath $(VENV))
@@ -26,10 +27,10 @@ endif
 demo: $(VENV)/.demo
 	$(BIN)/attennkf demo --out out/demo --overwrite
 
-# The ROS tests run alone, so that no other test starves their nodes.
+# The ROS tests mostly wait. They run apart from the others, which would starve their nodes.
 test: lint
-	$(BIN)/python -m pytest --require-extras -m "not ros" --numprocesses 2 --dist loadfile
-	$(BIN)/python -m pytest --require-extras -m ros
+	$(BIN)/python -m pytest --require-extras $(TWO_CORES) -m "not ros"
+	$(BIN)/python -m pytest --require-extras $(TWO_CORES) -m ros
 
 test-oldest: $(OLDEST)/.oldest
 	$(OLDEST)/bin/python -m pytest --require-extras -m "not ros" -k "not fine_tuning and not evos" \
