@@ -108,3 +108,11 @@ def test_every_speed_in_attenncs_answer_grows_with_the_root_of_the_robots_size()
     answer.read(large, 4.0)
     for name in small.correction.dtype.names:
         np.testing.assert_allclose(large.correction[name], small.correction[name] * (2 if "_m_s" in name else 1))
+
+
+def test_a_tilted_base_with_an_offset_imu_starts_over_the_origin_and_goes_where_it_is_set():
+    rows = planted(2, lambda t: np.tile([0.25, -0.2, 0], (len(t), 1)), imu_position=IMU_M, noise=0.1)
+    estimator = Estimator(imu_position=IMU_M)
+    np.testing.assert_allclose(Estimate(estimator.run(rows)[0]).position[:2], 0, atol=1e-6)
+    estimator.set_pose((1, 2, 3), 2.0)
+    np.testing.assert_allclose(estimator.estimate.position, (1, 2, 3), atol=1e-9)
