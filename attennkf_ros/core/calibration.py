@@ -6,8 +6,8 @@ These are not InEKF states, because foot slip would corrupt them. Each has a val
 - Walking legs err the same way for as long as they are watched, so they replace the bias only when they contradict it.
 - An outside pose measures all three (outside/learning.py), and is eased in when it differs significantly.
 
-`apply` alone writes the constants into the estimator. `sigma` is the RMS error of what is applied, given every source,
-and is what the published covariance reads.
+`apply` writes the constants into the running estimator. `sigma` is the RMS error of what is applied, given every
+source, and is what the published covariance reads.
 """
 
 import math

@@ -12,6 +12,7 @@ from attennkf_ros.core.maths.lie import Vec, vec_at
 # Offsets into a row. JOINT_T is the joints' own stamp, where it differs from the IMU's.
 T, GYRO, ACCEL, Q, DQ, TAU, FORCE, CONTACT, JOINT_T, WIDTH = 0, 1, 4, 7, 19, 31, 43, 47, 51, 52
 Row = Annotated[Floats, WIDTH]
+JOINT_VALUES = slice(Q, FORCE)  # angles, velocities and torques
 
 GROUPS = {
     "t": ("t",),
@@ -33,6 +34,13 @@ def of_leg(row: Row, group: int, leg: int) -> Vec:
 
 def empty_rows(count: int) -> Floats:
     return np.full((count, WIDTH), np.nan)
+
+
+def legs_reordered(order: tuple[int, ...], rows: Floats) -> Floats:
+    """A copy of the rows in which each leg has the joint values of the one that `order` names."""
+    rows = rows.copy()
+    rows[:, JOINT_VALUES] = rows[:, JOINT_VALUES].reshape(-1, 3, 4, 3)[:, :, order].reshape(-1, FORCE - Q)
+    return rows
 
 
 def without(rows: Floats, *groups: str) -> Floats:

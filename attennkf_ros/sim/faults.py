@@ -10,7 +10,7 @@ from attennkf_ros.core import sample
 from attennkf_ros.core.arrays import Array
 from attennkf_ros.sim.delivery import LINKS, Link, deliver
 
-GYRO, ACCEL, JOINTS = sample.SLICES["gyro"], sample.SLICES["accel"], slice(sample.Q, sample.FORCE)
+GYRO, ACCEL, JOINTS = sample.SLICES["gyro"], sample.SLICES["accel"], sample.JOINT_VALUES
 
 
 def _replaced(rows: Array, columns: slice, values: Array) -> Array:
@@ -55,10 +55,6 @@ def joints_flipped(signs: tuple[int, int, int], rows: Array) -> Array:
     return _replaced(rows, JOINTS, rows[:, JOINTS] * np.tile(signs, 12))
 
 
-def legs_reordered(order: tuple[int, ...], rows: Array) -> Array:
-    return _replaced(rows, JOINTS, rows[:, JOINTS].reshape(-1, 3, 4, 3)[:, :, order].reshape(-1, 36))
-
-
 def legs_frozen(count: int, rows: Array) -> Array:
     frozen = slice(sample.Q, sample.Q + 3 * count)
     return _replaced(rows, frozen, rows[0, frozen])
@@ -85,7 +81,7 @@ FAULTS: dict[str, Callable[[Array], Array]] = {
     "hips flipped": partial(joints_flipped, (-1, 1, 1)),
     "a thigh off by a motor's turn": partial(joint_offset, 4, 0.99),
     "a knee off by a motor's turn": partial(joint_offset, 8, -0.66),
-    "left and right legs swapped": partial(legs_reordered, (1, 0, 3, 2)),
+    "left and right legs swapped": partial(sample.legs_reordered, (1, 0, 3, 2)),
     "one leg frozen": partial(legs_frozen, 1),
     "three legs frozen": partial(legs_frozen, 3),
 }

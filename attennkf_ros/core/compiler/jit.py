@@ -15,10 +15,10 @@ from attennkf_ros.core.compiler.cache import DiskCache
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS: dict[str, Any] = {
-    "fastmath": {"contract"},
+    "fastmath": {"contract"},  # full fastmath deletes NaN checks
     "error_model": "numpy",
     "no_cfunc_wrapper": True,
-}  # full fastmath deletes NaN checks
+}
 _COMPILING_GC_THRESHOLDS = 20_000, 1000, 1000  # at Python's own, walking numba's graphs takes a seventh of the time
 
 

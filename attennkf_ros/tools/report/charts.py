@@ -13,13 +13,13 @@ from bokeh import embed, models, plotting
 from bokeh.resources import Resources
 
 from attennkf_ros.core.arrays import Array
+from attennkf_ros.core.intake.guard import MAX_STEP_S
 from attennkf_ros.status import REASONS, reasons_of, status_of
 from attennkf_ros.tools.replay.recording import Recording
 from attennkf_ros.tools.report.panels import BOUND, Panel, panels_of
 from attennkf_ros.tools.trajectory import COLOURS, Trajectory
 
 SLOW_POINTS = 12_000  # one every 0.3 s for an hour
-GAP_S = 0.12  # the estimator does not integrate across a longer step
 NO_ESTIMATE = -1  # in the place of the flags
 LEFT_PX, RIGHT_PX, HEIGHT_PX, ROUTE_PX = 60, 10, 130, 300  # report.css leaves room, and lays the cursor, by the same
 _COLOURS = COLOURS | {BOUND: "#c9dcf2", "error": COLOURS["/odom"]}
@@ -87,7 +87,7 @@ def _route(routes: dict[str, Array], base: _TimeBase) -> dict[str, Any]:
 
 def _status(run: Recording) -> tuple[dict[str, Any], str]:
     """Each change of the status, and a labelled lane for each reason."""
-    t, after_gap = run.stamps_s - run.start_s, np.r_[True, np.diff(run.stamps_s) > GAP_S]
+    t, after_gap = run.stamps_s - run.start_s, np.r_[True, np.diff(run.stamps_s) > MAX_STEP_S]
     changed = after_gap | np.r_[True, np.diff(run.flags) != 0]
     gap_starts = np.r_[0.0, t[:-1][after_gap[1:]] + 1e-6]
     starts, found = np.r_[gap_starts, t[changed]], np.r_[np.full(len(gap_starts), NO_ESTIMATE), run.flags[changed]]
@@ -113,7 +113,7 @@ def charts(run: Recording, reference: Trajectory | None, first: list[str]) -> di
     t, routes, panels = panels_of(run, reference)
     panels.sort(key=lambda panel: first.index(panel.key) if panel.key in first else len(first))
     stamps = run.stamps_s - run.start_s
-    gaps = np.c_[stamps[:-1], stamps[1:]][np.diff(stamps) > GAP_S]
+    gaps = np.c_[stamps[:-1], stamps[1:]][np.diff(stamps) > MAX_STEP_S]
     gaps = gaps[np.sort(np.argsort(gaps[:, 0] - gaps[:, 1])[: SLOW_POINTS // 4])]  # the longest, if there are too many
     fast, slow = _TimeBase("fast", t, 1, gaps), _TimeBase("slow", t, len(t) // SLOW_POINTS + 1, gaps)
     drawn, legends = zip(*(_chart(panel, slow if panel.is_slow else fast) for panel in panels), strict=True)

@@ -17,7 +17,7 @@ from attennkf_ros import status
 from attennkf_ros.config import Config
 from attennkf_ros.core import flags, output, sample
 from attennkf_ros.core.arrays import Array
-from attennkf_ros.core.maths.rotations import matrix_from_rpy
+from attennkf_ros.core.maths.rotations import matrix_from_rpy, rpy_from_matrix
 from attennkf_ros.estimator import Estimator
 from attennkf_ros.tools.report.finding import Evidence, Finding, Severity, to_set
 
@@ -30,7 +30,6 @@ CLEARLY = 0.8  # of the cost: healthy logs gave at least 0.92, and swapped legs 
 SAME_SPEED = 1.1  # an undoing that moves the stance feet more than this only hides the fault from the status
 MAX_WALKING_RAD_S = 5.0  # no trunk turns this fast for half of a walk
 MAX_FAULTS = 4  # three units and one more
-JOINTS = slice(sample.Q, sample.FORCE)
 
 
 @dataclass(frozen=True)
@@ -45,12 +44,6 @@ class Mistake:
 def _scaled(columns: slice, factor: Any, rows: Array) -> Array:
     rows = rows.copy()
     rows[:, columns] *= factor
-    return rows
-
-
-def _reordered(legs: tuple[int, ...], rows: Array) -> Array:
-    rows = rows.copy()
-    rows[:, JOINTS] = rows[:, JOINTS].reshape(-1, 3, 4, 3)[:, :, legs].reshape(len(rows), -1)
     return rows
 
 
@@ -80,11 +73,14 @@ _TO_ORDER = "The leg order must be FR, FL, RR, RL: correct `joint_names`, or the
 OF_JOINTS = (
     *(
         Mistake(
-            "joint_signs", f"The {name} angles have the wrong sign.", _TO_SIGNS, partial(_scaled, JOINTS, 3 * signs)
+            "joint_signs",
+            f"The {name} angles have the wrong sign.",
+            _TO_SIGNS,
+            partial(_scaled, sample.JOINT_VALUES, 3 * signs),
         )
         for name, signs in _SIGNS.items()
     ),
-    *(Mistake("leg_order", text, _TO_ORDER, partial(_reordered, order)) for text, order in _ORDERS.items()),
+    *(Mistake("leg_order", text, _TO_ORDER, partial(sample.legs_reordered, order)) for text, order in _ORDERS.items()),
 )
 
 
@@ -104,10 +100,7 @@ def _mountings(rows: Array, config: Config, with_tilt: bool) -> Iterator[Mistake
 
 def _rpy(turn: Rotation, config: Config) -> list[float]:
     """Not as_euler, which warns at a pitch of 90 degrees."""
-    matrix = (turn.as_matrix() @ matrix_from_rpy(*config.imu_rpy)).round(9) + 0.0
-    yaw = np.arctan2(matrix[1, 0], matrix[0, 0])
-    rest = matrix_from_rpy(0, 0, -yaw) @ matrix
-    rpy = np.arctan2(0.0 - rest[1, 2], rest[1, 1]), np.arctan2(-rest[2, 0], rest[0, 0]), yaw
+    rpy = rpy_from_matrix((turn.as_matrix() @ matrix_from_rpy(*config.imu_rpy)).round(9) + 0.0)
     return (np.round(rpy, 4) + 0.0).tolist()
 
 
