@@ -5,6 +5,7 @@ Python 3.8 must be able to run this file, to be told so.
 
 from __future__ import annotations
 
+import os
 import re
 import sys
 from importlib import import_module, metadata, util
@@ -66,5 +67,7 @@ def _check() -> None:
             _refuse(f"attennkf_ros needs {name} {oldest} or later, and found {found}; run: {remedy}")
 
 
+# From 1.32, onnxruntime stores a device ID and queues telemetry for upload, unless this is set before its import.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 _check()
 _import_numba()
