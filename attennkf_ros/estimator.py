@@ -82,7 +82,7 @@ class Estimator:
         self._logit, self._answer = state.contact.logit, state.answer.values
 
         self._contact = contact_network(config, state.contact.window, self._logit, state.contact.slip)
-        self.compensator = CompensatorModel(network, config, state.window.values, self._answer) if network else None
+        self.compensator = CompensatorModel(network, config, state.window, self._answer) if network else None
         state.answer.active = self.compensator is not None
         self._logit[:] = state.contact.slip[:] = 0  # the network has run once
         self._blank = self._states.copy()

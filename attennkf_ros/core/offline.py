@@ -85,7 +85,9 @@ def find_legs(states: States, rows: Floats, logits: Floats32, found: Sequence[Le
     state, used = states[0], 0
     for i in range(len(rows)):
         used, out = sense(states, rows[i], logits, used), found[i]
-        contact.decide(state.contact, state.body, state.rest, state.params, state.row, state.dt)
+        contact.decide(
+            state.contact, state.body, state.params, state.row, state.rest.at_rest, state.rest.carried, state.dt
+        )
         fresh = state.verdict == guard.ADVANCE and state.body.legs_fresh
         out.joint_age_s = state.body.joint_age_s if fresh else math.nan
         for leg in range(4):

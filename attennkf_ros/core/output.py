@@ -10,6 +10,7 @@ from typing import Annotated
 from attennkf_ros.core.arrays import Floats
 from attennkf_ros.core.calibration import GYRO_SCALE, YAW_BIAS, Calibration
 from attennkf_ros.core.compensator.residual import Residual
+from attennkf_ros.core.compensator.vertical import Vertical
 from attennkf_ros.core.compiler.jit import kernel
 from attennkf_ros.core.compiler.records import Record, Vec3
 from attennkf_ros.core.filter import inekf
@@ -124,7 +125,7 @@ def _strayed_m_s(ahead_s: float) -> float:
 
 
 @kernel
-def write_pose_covariance(output: Output, ekf: Filter, errors: Bound, ahead_s: float) -> None:
+def write_pose_covariance(output: Output, ekf: Filter, errors: Bound, height: Vertical, ahead_s: float) -> None:
     row, shared, strayed_m = output.row, output.pose_covariance, _strayed_m_s(ahead_s) * ahead_s
     inekf.pose_covariance(ekf, shared)
     bound.add_shared(errors, shared)
@@ -134,8 +135,8 @@ def write_pose_covariance(output: Output, ekf: Filter, errors: Bound, ahead_s: f
     for k in range(36):
         row[RAW + POSE_COVARIANCE + k] = row[CORRECTED + POSE_COVARIANCE + k] = shared[k]
     for k in range(3):
-        row[RAW + POSE_COVARIANCE + DIAGONAL * k] += bound.drift_variance(errors.raw, k)
-        row[CORRECTED + POSE_COVARIANCE + DIAGONAL * k] += bound.drift_variance(errors.corrected, k)
+        row[RAW + POSE_COVARIANCE + DIAGONAL * k] += bound.drift_variance(errors.raw, height.raw_sigma_m, k)
+        row[CORRECTED + POSE_COVARIANCE + DIAGONAL * k] += bound.drift_variance(errors.corrected, height.sigma_m, k)
 
 
 @kernel

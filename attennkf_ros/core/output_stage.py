@@ -1,11 +1,10 @@
 """The last stage of a step: it gathers the estimate from the state, for output.py to write."""
 
-from attennkf_ros.core import flags, output, stages
+from attennkf_ros.core import compensation, flags, output, stages
 from attennkf_ros.core.compensator import answer
 from attennkf_ros.core.compiler.jit import kernel
 from attennkf_ros.core.ground import base_height
 from attennkf_ros.core.intake import guard
-from attennkf_ros.core.maths import lie
 from attennkf_ros.core.maths.lie import vec
 from attennkf_ros.core.outside import map_pose
 from attennkf_ros.core.state import State
@@ -20,7 +19,7 @@ def write_motion(state: State, ahead_s: float) -> None:
         state.carried_motion.speed_m_s + state.carried_motion.starting_m_s,
     )
     output.write_motion(state.output, state.ekf, state.residual, vec(state.body.gyro), state.params, ahead_s)
-    output.write_pose_covariance(state.output, state.ekf, state.bound, ahead_s)
+    output.write_pose_covariance(state.output, state.ekf, state.bound, state.vertical, ahead_s)
     output.write_twist_covariance(state.output, state.ekf, state.residual, state.body.gyro_change, sigma_m_s, ahead_s)
     output.add_yaw_rate_variance(state.output, state.calibration)
 
@@ -28,7 +27,7 @@ def write_motion(state: State, ahead_s: float) -> None:
 @kernel
 def write_controller_state(state: State) -> None:
     imu_base, dt = vec(state.params.imu_position), state.dt if stages.is_fresh(state) else 0.0
-    normal = base_height.normal_world(state.plane.slope, lie.heading(lie.mat(state.ekf.rotation)))
+    normal = compensation.ground_normal_world(state)
     base_height.track_false_climb(state.base_height, state.feet, state.ekf, state.rest.carried, dt)
     clearance_m = base_height.clearance_m(state.base_height, state.feet, state.ekf, state.body, imu_base, normal, dt)
     seen_m = (clearance_m + state.params.ball_radius) / normal[2]

@@ -1,7 +1,6 @@
 """Changes that a user makes between steps: setting the pose, and moving the IMU. They run as plain Python."""
 
-from attennkf_ros.core import output, output_stage, stages
-from attennkf_ros.core.compensator import residual
+from attennkf_ros.core import compensation, output, output_stage, stages
 from attennkf_ros.core.filter import body, compliance, feet, inekf, startup
 from attennkf_ros.core.maths import lie
 from attennkf_ros.core.maths.lie import Vec, vec
@@ -31,7 +30,7 @@ def set_pose(state: State, position_odom: Vec, yaw: float) -> None:
     rotation = lie.mat(state.ekf.rotation)
     turn_world = lie.exp((0.0, 0.0, yaw - lie.yaw(rotation)))
     imu_odom = lie.add(position_odom, lie.rotate(lie.compose(turn_world, rotation), vec(state.params.imu_position)))
-    residual.set_pose(state.residual, turn_world, imu_odom[2] - output.origin_odom(state.output, state.ekf)[2])
+    compensation.set_pose(state, turn_world, imu_odom[2] - output.origin_odom(state.output, state.ekf)[2])
     inekf.set_pose(state.ekf, turn_world, imu_odom)
     feet.turn(state.feet, turn_world)
     compliance.turn(state.compliance, turn_world)

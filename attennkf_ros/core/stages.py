@@ -1,10 +1,19 @@
 """The stages of step.py. Each hands parts of the state to the modules that own them."""
 
 from attennkf_ros.core import calibration, flags, output
-from attennkf_ros.core.compensator import answer, features, residual, vertical
 from attennkf_ros.core.compiler.jit import kernel
-from attennkf_ros.core.filter import body, carried_motion, compliance, contact, feet, inekf, recent, rest, startup
-from attennkf_ros.core.ground import plane
+from attennkf_ros.core.filter import (
+    body,
+    carried_motion,
+    compliance,
+    contact,
+    feet,
+    inekf,
+    motion,
+    recent,
+    rest,
+    startup,
+)
 from attennkf_ros.core.intake import guard
 from attennkf_ros.core.maths import lie
 from attennkf_ros.core.maths.lie import Vec, vec, vec_at
@@ -101,6 +110,7 @@ def _find_gravity_again(state: State) -> None:
 @kernel
 def prepare_filter(state: State) -> None:
     at_rest, state.standing = state.rest.at_rest, feet.are_standing(state.feet)
+    state.motion.mode = motion.RESTING if at_rest else motion.STANDING if state.standing else motion.WALKING
     bias_walk = state.params.gyro_bias_walk if at_rest else calibration.SWAYING_BIAS_WALK
     calibration.measure_on_planted_feet(
         state.calibration, state.ekf, at_rest or state.standing, bias_walk**2 * state.dt
@@ -141,16 +151,6 @@ def correct(state: State) -> None:
 
 
 @kernel
-def read_network(state: State) -> None:
-    """Take AttenNC's answer to the window that the step before this one completed."""
-    if state.window_is_new:
-        if state.answer.active:
-            answer.read(state.answer, state.params.geometry.relative_size)
-        if not state.rest.at_rest:
-            vertical.update(state.vertical, state.plane, state.answer.correction, state.stance.updates_m_s)
-
-
-@kernel
 def status_flags(state: State) -> int:
     found = health.input_flags(state.guard, state.body)
     if not state.startup.done:
@@ -173,56 +173,17 @@ def judge(state: State) -> int:
 
 
 @kernel
+def is_upset(state: State, found: int) -> bool:
+    """Whether the filter's motion is now too wrong to be corrected."""
+    return found & ~flags.STEADY != 0 or state.health.airborne_s > health.LONGEST_FLIGHT_S
+
+
+@kernel
 def limit_output(state: State, start_world: Vec, found: int) -> None:
     moved_world, speed_m_s = lie.sub(inekf.position(state.ekf), start_world), lie.norm(inekf.velocity(state.ekf))
     lost, stride_scale = found & flags.LOST != 0, state.params.stride_scale
     withheld_m = output.limit(state.output, moved_world, stride_scale, speed_m_s, lost, state.dt)
     bound.add_unseen(state.bound, withheld_m, 0.0)
-
-
-@kernel
-def compensate(state: State, found: int) -> bool:
-    """Apply the latest correction. True if it is held back, because the filter is recovering from trouble."""
-    if found & ~flags.STEADY or state.health.airborne_s > health.LONGEST_FLIGHT_S:
-        plane.hold(state.plane)
-    held, heading = state.plane.hold_s > 0, lie.heading(lie.mat(state.ekf.rotation))
-    usable, climb_m_s = state.params.compensate and not held, state.vertical.shortfall_m_s
-    before_world = vec(state.residual.position_world)
-    correction, updated_m_s = state.answer.correction, vec(state.window.velocity_update)
-    residual.advance(
-        state.residual,
-        correction,
-        climb_m_s,
-        state.vertical.twist_m_s,
-        updated_m_s,
-        heading,
-        usable,
-        state.rest.at_rest,
-        state.dt,
-    )
-    if state.standing:  # over minutes, the least bias of the network would add up to a walk
-        residual.hold_place(state.residual, before_world)
-    if state.params.level_floor and state.params.compensate:
-        origin_z = output.origin_odom(state.output, state.ekf)[2]
-        residual.hold_to_floor(state.residual, state.feet, origin_z, state.params.ball_radius, state.dt)
-    return held
-
-
-@kernel
-def add_to_window(state: State) -> None:
-    features.add_step(state.window, state.ekf, state.body, state.feet, state.compliance, state.params, state.dt)
-
-
-@kernel
-def close_window(state: State, held: bool) -> bool:
-    """Write the network's input, if a window is due. True if it is."""
-    complete = state.window_is_new = features.is_due(state.window, state.contact_due, state.dt)
-    if complete:
-        features.write_stance(state.window, state.feet, state.stance)
-        plane.update(state.plane, state.stance, inekf.tilt_variance(state.ekf), state.rest.at_rest)
-        features.write_hypotheses(state.window, state.feet, state.contact, state.params, held)
-        features.write_features(state.window, state.plane, state.body, state.contact, state.dt)
-    return complete
 
 
 @kernel
@@ -260,4 +221,4 @@ def widen_bound(state: State) -> None:
         bound.add_walking(errors, state.calibration, stance, lie.heading(lie.mat(state.ekf.rotation)))
     if not state.rest.at_rest:
         learned_m_s = vec(state.answer.correction.drift_sigma_m_s)
-        bound.add_slip(errors, state.consistency, stance, state.plane.drift_m_s, learned_m_s, state.residual.confidence)
+        bound.add_slip(errors, state.consistency, stance, learned_m_s, state.residual.confidence)

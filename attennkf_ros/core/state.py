@@ -15,6 +15,7 @@ from attennkf_ros.core.filter.compliance import Compliance
 from attennkf_ros.core.filter.contact import Contact
 from attennkf_ros.core.filter.feet import Feet
 from attennkf_ros.core.filter.inekf import Filter
+from attennkf_ros.core.filter.motion import Motion
 from attennkf_ros.core.filter.rest import Rest
 from attennkf_ros.core.filter.startup import Startup
 from attennkf_ros.core.ground.base_height import BaseHeight
@@ -40,6 +41,7 @@ class State(Record):
     dt: float  # the interval that the filter integrates; zero after a gap
     body: Body
     rest: Rest
+    motion: Motion
     carried_motion: CarriedMotion
     startup: Startup
     contact: Contact

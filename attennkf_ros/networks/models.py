@@ -47,10 +47,10 @@ def as_trained(config: Config, network: Network) -> Config:
 
 
 class CompensatorModel:
-    """AttenNC with its memory. `run` reads `frame` and writes `errors`."""
+    """AttenNC with its memory. `run` reads `window.values` and writes `errors`."""
 
-    def __init__(self, network: Network, config: Config, frame: Array, errors: Array) -> None:
-        self.network, self._frame, self.errors = network, frame, errors
+    def __init__(self, network: Network, config: Config, window: features.Window, errors: Array) -> None:
+        self.network, self._frame, self.errors = network, window.values, errors
         self.notes = [
             f"{network.path} was trained {how}; compare /odom with /odom_raw, or fine-tune it"
             for how in filter_differences(network.metadata["filter"], config)
@@ -67,7 +67,7 @@ class CompensatorModel:
         }
         self._attention = np.zeros(network.shape_of("attention"), "f4")
         answered = errors[: answer.GAIN if self._gate else answer.CONFIDENCE]
-        network.bind(frame=frame, errors=answered, attention=self._attention, **parts)
+        network.bind(frame=self._frame, errors=answered, attention=self._attention, **parts)
         self.reset()
 
     @property

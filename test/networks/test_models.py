@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -100,7 +101,10 @@ def test_a_contact_model_that_expects_no_slip_leaves_the_feet_trusted(rows, tmp_
 
 def test_a_model_is_given_the_features_that_it_asks_for(small, frames):
     frame, errors = np.zeros(WIDTH, "f4"), np.zeros(answer.WIDTH, "f4")
-    model, actual = CompensatorModel(Network(small, COMPENSATOR_MODEL), Config(), frame, errors), []
+    model, actual = (
+        CompensatorModel(Network(small, COMPENSATOR_MODEL), Config(), SimpleNamespace(values=frame), errors),
+        [],
+    )
     for each in frames[:100]:
         frame[:] = each
         model.run()

@@ -15,7 +15,6 @@ from attennkf_ros.core.compiler.records import Record
 from attennkf_ros.core.filter import contact_inputs as inputs
 from attennkf_ros.core.filter.body import Body
 from attennkf_ros.core.filter.contact_inputs import FLAGS, FORCE, SOURCES, TORQUE, ForceRange, Source
-from attennkf_ros.core.filter.rest import Rest
 from attennkf_ros.core.maths.kinematics import LEFT
 from attennkf_ros.core.maths.lie import GRAVITY_M_S2, clamp
 from attennkf_ros.core.params import Params
@@ -108,7 +107,7 @@ def forget(contact: Contact) -> None:
 
 
 @kernel
-def _watch_load(contact: Contact, body: Body, rest: Rest, size: float) -> None:
+def _watch_load(contact: Contact, body: Body, at_rest: bool, size: float) -> None:
     """The legs hang free if one input finds all four unloaded, and none finds a load."""
     all_up, any_down, drop_m = 0, False, 0.0
     for kind in (FORCE, TORQUE):
@@ -121,13 +120,15 @@ def _watch_load(contact: Contact, body: Body, rest: Rest, size: float) -> None:
     for index in range(4):
         drop_m -= 0.25 * body.legs[index].foot_body[2]
     # Nothing lifts a robot without moving it, so a load that vanishes at rest is a sensor that has died.
-    may_begin = contact.unloaded or not rest.at_rest
+    may_begin = contact.unloaded or not at_rest
     contact.unloaded = all_up > 0 and not any_down and may_begin and drop_m > FOLDED_M * size
     contact.corroborated = contact.unloaded and all_up > 1
 
 
 @kernel
-def decide(contact: Contact, body: Body, rest: Rest, params: Params, row: sample.Row, dt: float) -> None:
+def decide(
+    contact: Contact, body: Body, params: Params, row: sample.Row, at_rest: bool, carried: bool, dt: float
+) -> None:
     """Set `down` for each foot. At rest all are down, even hanging ones, since they hold the filter still."""
     contact.decided, contact.failed, contact.blind_s = True, False, max(contact.blind_s - dt, 0.0)
     size, stepping = params.geometry.relative_size, contact.stepping_s > 0
@@ -140,8 +141,8 @@ def decide(contact: Contact, body: Body, rest: Rest, params: Params, row: sample
             learned, contact.failed = NETWORK_FAILED, True  # slip rejection must then find the swinging feet
             foot.sliding_m_s = foot.sinking_m_s = 0.0
         phase = inputs.UNSURE
-        if rest.at_rest or learned > NETWORK_SURE:
-            phase = inputs.UNSURE if contact.corroborated or (contact.unloaded and rest.at_rest) else inputs.STANCE
+        if at_rest or learned > NETWORK_SURE:
+            phase = inputs.UNSURE if contact.corroborated or (contact.unloaded and at_rest) else inputs.STANCE
         elif learned < -NETWORK_SURE:
             phase, contact.stepping_s = inputs.SWING, STEPPING_S
         foot.sources[FORCE].vote = inputs.force_vote(foot.force_range, row[sample.FORCE + index], phase, stepping, dt)
@@ -150,11 +151,11 @@ def decide(contact: Contact, body: Body, rest: Rest, params: Params, row: sample
         foot.logit = learned
         for kind in range(len(SOURCES)):
             foot.logit += inputs.evidence(foot.sources[kind], kind, phase, stepping, dt)
-    _watch_load(contact, body, rest, size)
+    _watch_load(contact, body, at_rest, size)
     for index in range(4):
         foot = contact.feet[index]
-        if contact.unloaded or rest.carried or contact.blind_s:
+        if contact.unloaded or carried or contact.blind_s:
             foot.logit = -NETWORK_LIMIT
-        if rest.at_rest and not contact.unloaded:
+        if at_rest and not contact.unloaded:
             foot.logit = NETWORK_LIMIT
-        foot.down = rest.at_rest or foot.logit > params.contact_logit
+        foot.down = at_rest or foot.logit > params.contact_logit

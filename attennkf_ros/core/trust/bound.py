@@ -14,7 +14,6 @@ from attennkf_ros.core.calibration import CONSTANTS, YAW_BIAS, Calibration
 from attennkf_ros.core.compiler.jit import kernel
 from attennkf_ros.core.compiler.records import Record, Vec3
 from attennkf_ros.core.filter.inekf import PoseCovariance
-from attennkf_ros.core.ground import slope
 from attennkf_ros.core.ground.stance import Stance
 from attennkf_ros.core.maths import lie
 from attennkf_ros.core.maths.lie import Mat, Vec, vec
@@ -25,11 +24,8 @@ CRAB_SIGMA = 0.012  # of the displacement, in any direction
 FILTER_DRIFT_SHARE = 0.025  # of the speed, where no network says better
 DRIFT_PER_INNOVATION = 0.2  # of the feet's unreconciled speed
 SLIP_MEMORY_S = 2.5  # for how long horizontal drift keeps its direction
-PLANE_SHARE = 0.6  # of the vertical drift that the plane of the feet shows and nothing removes
-USUAL_OFFSET = 0.015  # slope of a healthy robot's feet against level ground
 YAW_WOBBLE_RAD, STRIDE_WOBBLE_M = 0.003, 0.005  # errors within a stride
 
-OFFSET_SHARE = 0.8  # an offset that no turn has shown is half the plane's tilt, and three sigmas must cover all of it
 KNOWN_ERROR_SIGMAS = 2.0  # once a constant is revised, its past error is known, and is published as two sigmas
 
 
@@ -51,7 +47,6 @@ class Drift(Record):
 
     horizontal_m2: float
     correlated_m: float  # the part of the horizontal drift that the next will add to
-    vertical_m: float
 
 
 class Bound(Record):
@@ -134,30 +129,23 @@ def add_rest(bound: Bound, constants: Calibration) -> None:
 
 
 @kernel
-def _drift(drift: Drift, horizontal_m_s: float, vertical_m_s: float, dt: float) -> None:
+def _drift(drift: Drift, horizontal_m_s: float, dt: float) -> None:
     drift.correlated_m += (horizontal_m_s - drift.correlated_m / SLIP_MEMORY_S) * dt
     drift.horizontal_m2 += 2 * drift.correlated_m * horizontal_m_s * dt
-    drift.vertical_m += vertical_m_s * dt
 
 
 @kernel
-def add_slip(
-    bound: Bound, check: ConsistencyCheck, stance: Stance, plane_m_s: float, learned_m_s: Vec, confidence: float
-) -> None:
-    """Take one window's drift. `plane_m_s` is what the feet's plane shows, and `learned_m_s` AttenNC's sigmas."""
-    dt, state, (forward, left, _) = stance.span_s, check.slope.x, vec(stance.velocity)
+def add_slip(bound: Bound, check: ConsistencyCheck, stance: Stance, learned_m_s: Vec, confidence: float) -> None:
+    """Take one window's drift. `learned_m_s` are AttenNC's sigmas."""
+    dt = stance.span_s
     bound.innovation_m_s = math.sqrt(check.innovation_m2_s2)
-    offset_m_s = abs(state[slope.OFFSET] * forward + state[slope.OFFSET + 1] * left)
-    tilted_m_s = OFFSET_SHARE * max(offset_m_s - USUAL_OFFSET * math.hypot(forward, left), 0.0)
     own_m_s, missed_m_s = (
         FILTER_DRIFT_SHARE * lie.norm(vec(stance.velocity)),
         DRIFT_PER_INNOVATION * bound.innovation_m_s,
     )
-    own_vertical_m_s = math.hypot(own_m_s, PLANE_SHARE * plane_m_s)
-    _drift(bound.raw, math.hypot(own_m_s, missed_m_s), math.hypot(own_vertical_m_s, tilted_m_s), dt)
+    _drift(bound.raw, math.hypot(own_m_s, missed_m_s), dt)
     horizontal_m_s = own_m_s + confidence * (max(learned_m_s[0], learned_m_s[1]) - own_m_s)
-    vertical_m_s = own_vertical_m_s + confidence * (learned_m_s[2] - own_vertical_m_s)
-    _drift(bound.corrected, math.hypot(horizontal_m_s, missed_m_s), math.hypot(vertical_m_s, tilted_m_s), dt)
+    _drift(bound.corrected, math.hypot(horizontal_m_s, missed_m_s), dt)
 
 
 @kernel
@@ -173,7 +161,7 @@ def set_pose(bound: Bound) -> None:
     for effect in bound.effects:
         effect.recent[:] = effect.settled[:] = effect.known[:] = 0.0
     for drift in (bound.raw, bound.corrected):
-        drift.horizontal_m2 = drift.correlated_m = drift.vertical_m = 0.0
+        drift.horizontal_m2 = drift.correlated_m = 0.0
     bound.covariance[:] = bound.displacement_world[:] = bound.since_rest[:] = bound.unseen_turns[:] = 0.0
     bound.unseen_m = bound.unseen_rad = 0.0
 
@@ -193,5 +181,5 @@ def add_shared(bound: Bound, pose_covariance: PoseCovariance) -> None:
 
 
 @kernel
-def drift_variance(drift: Drift, axis: int) -> float:
-    return drift.horizontal_m2 if axis < 2 else drift.vertical_m**2
+def drift_variance(drift: Drift, height_sigma_m: float, axis: int) -> float:
+    return drift.horizontal_m2 if axis < 2 else height_sigma_m**2
