@@ -3,26 +3,33 @@ PYTHON ?= python3
 VENV ?= .venv$(if $(ROS_DISTRO),-$(ROS_DISTRO))
 OLDEST_PYTHON ?= python3.10
 OLDEST ?= .venv-oldest
+NEWEST_PYTHON ?= python3.14
+NEWEST ?= .venv-newest
 DATA ?= out/data
 POLICY ?= $(wildcard ../shared/data/go1_policy.onnx)
 # Recorded walks to mix into training, each with its reference. go1_square's licence does not allow that.
 RECORDED ?= $(wildcard $(foreach run,a b,../shared/data/go2_trot_$(run).csv ../shared/data/go2_trot_$(run)_500hz.csv))
 WALKS := $(if $(RECORDED),$(RECORDED) --reference $(subst _500hz,,$(RECORDED:.csv=.tum)) --robot go2 --fit-mount)
 BIN := $(VENV)/bin
-PIP := $(BIN)/python -m pip install --quiet
 SPLITS := --data $(DATA) $(if $(POLICY),--policy $(POLICY))
 TWO_CORES := --numprocesses 2 --dist loadfile
 
 ifeq ($(ROS_DISTRO),)
 export AMENT_PREFIX_PATH := $(abspath $(VENV))
 ROS_WHEELS := $(if $(filter Linux-x86_64,$(shell uname -s)-$(shell uname -m)),-r dev/ros-wheels.txt)
+LOCK := dev/lock.txt
 else
 VENV_FLAGS := --system-site-packages
 # A distro's compiled packages need the NumPy that they were built against.
-ROS_WHEELS := "numpy<$(shell $(PYTHON) -c 'import numpy; print(int(numpy.__version__[0]) + 1)')"
+LOCK := dev/lock$(shell $(PYTHON) -c 'import numpy; print("-numpy1" * (numpy.__version__ < "2"))').txt
 endif
+PIP := $(BIN)/python -m pip install --quiet --constraint $(LOCK)
+# What other versions of Python and the libraries are most likely to break.
+SUBSET := --require-extras -m "not ros" -k "not fine_tuning and not evos" \
+	$(addprefix test/,core/compiler/test_records.py test_estimator.py test_sdk.py logs tools/replay)
+export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test test-oldest lint data train study table benchmark
+.PHONY: demo test test-oldest test-newest lint lock data train study table results benchmark
 
 demo: $(VENV)/.demo
 	$(BIN)/attennkf demo --out out/demo --overwrite
@@ -33,14 +40,23 @@ test: lint
 	$(BIN)/python -m pytest --require-extras $(TWO_CORES) -m ros
 
 test-oldest: $(OLDEST)/.oldest
-	$(OLDEST)/bin/python -m pytest --require-extras -m "not ros" -k "not fine_tuning and not evos" \
-		$(addprefix test/,core/compiler test_estimator.py tools logs)
+	$(OLDEST)/bin/python -m pytest $(SUBSET)
+
+test-newest: $(NEWEST)/.newest
+	$(NEWEST)/bin/python -m pytest $(SUBSET)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Takes the newest version of everything, for each Python. It needs uv.
+LOCKED := uv pip compile --quiet --upgrade --universal --no-header --no-annotate --python-version 3.10 \
+	$(addprefix --extra ,tools sim train tune peers test) setup.py dev/tools.txt
+lock:
+	$(LOCKED) dev/ros-wheels.txt --output-file dev/lock.txt
+	echo 'numpy<2; python_version < "3.13"' | $(LOCKED) - --output-file dev/lock-numpy1.txt
 
 data: $(VENV)/.dev
 	$(BIN)/attennkf generate $(SPLITS)
@@ -54,17 +70,20 @@ study: $(VENV)/.dev
 table: $(VENV)/.dev
 	$(BIN)/attennkf table $(SPLITS) --out docs --overwrite
 
+results: $(VENV)/.dev
+	$(BIN)/attennkf results
+
 benchmark: $(VENV)/.dev
 	$(BIN)/attennkf benchmark
 
-$(VENV)/.demo: setup.py dev/ros-wheels.txt
+$(VENV)/.demo: setup.py $(LOCK)
 	$(PYTHON) -m venv $(VENV_FLAGS) $(VENV)
-	$(PIP) "setuptools<80" -e ".[sim,tools]" $(ROS_WHEELS)
+	$(PIP) setuptools -e ".[sim,tools]" $(ROS_WHEELS)
 	$(BIN)/python dev/build_interfaces.py tf2_msgs
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.demo $(wildcard dev/interfaces/*/msg/*.msg)
-	$(PIP) -e ".[train,tune,peers,test]" colcon-core colcon-ros colcon-bash colcon-python-setup-py colcon-recursive-crawl $(ROS_WHEELS)
+	$(PIP) -e ".[train,tune,peers,test]" -r dev/tools.txt $(ROS_WHEELS)
 	$(PIP) --no-deps "unitree-legged-sdk==3.8.20231105; python_version < '3.13' and sys_platform == 'linux'"
 	$(BIN)/python dev/build_interfaces.py ros2_unitree_legged_msgs unitree_go
 	touch $@
@@ -76,4 +95,9 @@ $(OLDEST)/.oldest: setup.py
 	$(OLDEST)/bin/python -m pip install --quiet --upgrade pip "setuptools<80" wheel
 	$(OLDEST)/bin/python -m pip install --quiet --no-build-isolation -e ".[sim,tools]" \
 		$$(grep -oE '"[A-Za-z]+>=[0-9.]+"' setup.py | tr -d '"' | tr '>' '=')
+	touch $@
+
+$(NEWEST)/.newest: setup.py dev/lock.txt
+	$(NEWEST_PYTHON) -m venv --clear $(NEWEST)
+	$(NEWEST)/bin/python -m pip install --quiet --constraint dev/lock.txt -e ".[sim,tools]" pytest hypothesis
 	touch $@

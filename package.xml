@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>attennkf_ros</name>
-  <version>0.3.0</version>
+  <version>0.4.0</version>
   <description>Proprioceptive odometry for the Unitree Go1, Go2 and other quadrupeds: a contact-aided InEKF, corrected for slip by an attention network.</description>
   <maintainer email="maintainers@attennkf.invalid">attennkf_ros maintainers</maintainer>
   <license>Apache-2.0</license>

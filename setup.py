@@ -15,7 +15,7 @@ TEST = ["pytest>=6.2.5", "hypothesis>=6.36", "playwright"]
 
 setup(
     name=NAME,
-    version="0.3.0",
+    version="0.4.0",
     description="Proprioceptive odometry for the Unitree Go1, Go2 and other quadrupeds",
     license="Apache-2.0",
     packages=find_packages(include=[f"{NAME}*"]),
@@ -33,6 +33,7 @@ setup(
         "train": [*SIM, "torch>=2.5,<2.14", "onnx", "threadpoolctl"],
         "tune": [*SIM, "cma"],
         "peers": ["gtsam==4.3.0; python_version >= '3.11'", "evo"],
+        "serve": ["cyclonedds>=0.10.2"],
         "sdk": ["unitree-legged-sdk==3.8.20231105"],
         "test": [*TEST, "pytest-xdist", "ruff", "mypy", "import-linter", "types-PyYAML", "types-tqdm"],
     },
@@ -43,7 +44,6 @@ setup(
             f"sim_node = {NAME}.testbed.sim_node:main",
             f"sdk_bridge_node = {NAME}.ros.sdk_bridge_node:main",
             f"waypoint_controller = {NAME}.ros.waypoint_controller:main",
-            f"world_twist_node = {NAME}.ros.world_twist_node:main",
         ]
     },
 )

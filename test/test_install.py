@@ -158,3 +158,17 @@ def test_the_snt_arg_launch_file_moves_the_drivers_odometry_aside(workspace, row
         probe.play(serialise(rows[:1000:10]), 50)
         probe.wait_until(lambda: all(inbox.data for inbox in ours + theirs), "both odometries")
         assert {message.header.frame_id for message in ours[0].messages()} == {"odom"}
+
+
+def test_a_run_leaves_nothing_of_onnxruntime_in_the_home_folder(tmp_path):
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(("ORT_", "XDG_"))}
+    code = "from attennkf_ros.networks.runtime import *\nopen_session(shipped('models', 'contact.onnx'))"
+    call(sys.executable, "-c", code, cwd=tmp_path, env=environment | {"HOME": str(tmp_path), "PYTHONPATH": str(ROOT)})
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("lock", ["lock.txt", "lock-numpy1.txt"])
+def test_every_dependency_is_locked(lock):
+    locked = set(re.findall(r"^([\w-]+)==", (ROOT / "dev" / lock).read_text(), re.MULTILINE))
+    declared = {name.lower() for name in re.findall(r'"([\w-]+)[>=]=\d', (ROOT / "setup.py").read_text())}
+    assert declared - locked == {"unitree-legged-sdk"}  # installed without its dependencies, at one version
