@@ -14,9 +14,10 @@ from attennkf_ros.sim.blind import BLIND_GAITS, draw_blind
 from attennkf_ros.sim.body import STEP_S, Body
 from attennkf_ros.sim.gait import add_quirks, draw_gait
 from attennkf_ros.sim.handling import Handler
+from attennkf_ros.sim.policies import load_policy
 from attennkf_ros.sim.records import Record
 from attennkf_ros.sim.robots import ROBOTS
-from attennkf_ros.sim.simulation import Policy, Simulation
+from attennkf_ros.sim.simulation import Simulation
 from attennkf_ros.sim.terrain import ICE_FRICTION, draw_terrain, smooth_height
 
 COMMAND_STEPS = 100
@@ -46,6 +47,11 @@ class Episode:
     friction: float | None = field(default=None, repr=False)  # of ice, which then covers all of the ground
     pull: float = field(default=0.0, repr=False)  # a lasting sideways force, as a share of what friction can hold
     rewind: bool = field(default=False, repr=False)  # after a fall, steer the last seconds otherwise
+    rise_m: float | None = field(default=None, repr=False)  # of each stair
+    solid: bool = field(default=False, repr=False)  # steps have risers, which a blind robot may not get over
+    springy: bool = field(default=False, repr=False)  # the feet sink and spring back, and resist rolling
+    top_speed_m_s: float | None = field(default=None, repr=False)
+    leash: bool = field(default=False, repr=False)  # now and then a leash or a wall holds the trunk back
 
 
 def build(episode: Episode, rng: np.random.Generator) -> Simulation:
@@ -54,6 +60,9 @@ def build(episode: Episode, rng: np.random.Generator) -> Simulation:
         terrain["slope"] = math.tan(math.radians(episode.slope_deg)), 0.0
     if episode.friction is not None:
         terrain["teflon_friction"], terrain["teflon_share"] = episode.friction, 1.0
+    if episode.rise_m is not None:
+        terrain["rise_m"] = episode.rise_m
+    terrain["solid"] = episode.solid
     if episode.endless_stairs:
         terrain["rise_m"], terrain["flight_steps"] = abs(terrain["rise_m"]), 1000
     gait = draw_gait("trot" if episode.gait == "policy" else episode.gait, rng)
@@ -64,10 +73,14 @@ def build(episode: Episode, rng: np.random.Generator) -> Simulation:
     if episode.terrain in ("stairs", "mixed"):
         gait["top_speed_m_s"] = min(gait["top_speed_m_s"], 0.28 / gait["period_s"], 0.6)
         gait["harness"], gait["height_m"] = max(gait["harness"], 80), np.clip(gait["height_m"], 0.28, 0.3)
-    policy = Policy(Path(episode.policy)) if episode.gait == "policy" else None
+    gait["top_speed_m_s"] = episode.top_speed_m_s or gait["top_speed_m_s"]
+    policy = load_policy(Path(episode.policy)) if episode.gait == "policy" else None
     blind = draw_blind(episode.gait, rng) if episode.gait in BLIND_GAITS else None
     body = Body.draw(rng, episode.severity, ROBOTS[episode.robot])
-    simulation = Simulation(body, terrain, gait, rng, policy, blind)
+    simulation = Simulation(body.with_springy_feet(rng) if episode.springy else body, terrain, gait, rng, policy, blind)
+    if episode.quirks and episode.policy.endswith(".npz"):  # other gains give other gaits
+        simulation.world["kp_nm_rad"] *= rng.uniform(0.75, 1.3)
+        simulation.world["kd_nm_s_rad"] *= rng.uniform(0.7, 1.5)
     simulation.world["handling"]["collides"] = bool(episode.scene or blind is not None)
     return simulation
 
@@ -99,6 +112,9 @@ class Operator:
             friction, angle = min(w["terrain"]["teflon_friction"], ICE_FRICTION[1]), rng.uniform(0, 2 * math.pi)
             pull_n = rng.uniform(0.3, 1) * self._episode.pull * friction * w["geometry"]["mass"] * GRAVITY_M_S2
             command["pull_n"] = pull_n * math.cos(angle), pull_n * math.sin(angle), 0
+        if self._episode.leash and t > 2 and rng.random() < 0.025:
+            command["leash_end"] = w["position"]
+            command["leash_n_m"] = 0 if command["leash_n_m"] else 10 ** rng.uniform(2.2, 4)
         if self._handler:
             self._handler.steer(w, t, rng)
 

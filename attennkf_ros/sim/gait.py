@@ -34,6 +34,8 @@ GAITS = {
     "run": ((0, 0.5, 0.5, 0), (0.3, 0.42), (0.28, 0.4), (0.9, 2.2)),
     "canter": ((0, 0.3, 0.7, 0), (0.5, 0.62), (0.32, 0.45), (0.4, 1.1)),
     "bound": ((0, 0, 0.5, 0.5), (0.5, 0.62), (0.3, 0.42), (0.3, 1.0)),
+    "gallop": ((0, 0.2, 0.65, 0.5), (0.32, 0.5), (0.26, 0.4), (0.8, 2.4)),
+    "pronk": ((0, 0, 0, 0), (0.4, 0.6), (0.28, 0.42), (0.3, 1.2)),
 }
 GAIT = layout(
     offset=4,
@@ -60,7 +62,7 @@ GAIT = layout(
     velocity=3,  # commanded forward, left and yaw rate, after smoothing
     posture=4,  # height offset, roll, pitch and yaw, after smoothing
 )
-COMMAND = layout(velocity=3, posture=4, stepping=bool, push_n=3, pull_n=3, carried=bool)
+COMMAND = layout(velocity=3, posture=4, stepping=bool, push_n=3, pull_n=3, carried=bool, leash_end=3, leash_n_m=float)
 
 
 def draw_gait(name: str, rng: np.random.Generator) -> Record:
@@ -74,7 +76,7 @@ def draw_gait(name: str, rng: np.random.Generator) -> Record:
     g["stance_y_m"] = rng.uniform(0.07, 0.16)
     g["stiffness"], g["damping"] = rng.uniform(700, 2200), rng.uniform(25, 60)
     g["harness"] = rng.uniform(10, 80) if name in ("trot", "run") else rng.uniform(80, 200)
-    g["bounce"] = 1.0 if name == "run" else rng.uniform(-0.4, 0.4)
+    g["bounce"] = 1.0 if name in ("run", "gallop", "pronk") else rng.uniform(-0.4, 0.4)
     return g
 
 

@@ -25,6 +25,8 @@ WORLD = layout(
     joint_friction=float,
     use_pads=bool,
     use_targets=bool,  # joint PD towards q_target, for a learned policy
+    kp_nm_rad=float,
+    kd_nm_s_rad=float,
     q_target=12,
     position=3,
     rotation=9,
@@ -42,8 +44,12 @@ BELLY_M = 0.1  # the trunk's height when it lies on its folded legs
 
 @kernel
 def _trunk_force(w: Record) -> lie.Vec:
-    """Pushes, the belly on the ground, and the hands that carry the robot."""
+    """Pushes, a leash, the belly on the ground, and the hands that carry the robot."""
     force = add(vec(w.command.push_n), vec(w.command.pull_n))
+    if w.command.leash_n_m:
+        taut = (w.command.leash_end[0] - w.position[0], w.command.leash_end[1] - w.position[1], 0.0)
+        damping = np.sqrt(w.command.leash_n_m * w.geometry.mass)
+        force = add_scaled(add_scaled(force, taut, w.command.leash_n_m), (w.velocity[0], w.velocity[1], 0.0), -damping)
     depth = smooth_height(w.terrain, w.position[0], w.position[1]) + BELLY_M - w.position[2]
     if depth > 0:
         force = add_scaled(add_scaled(force, lie.UP, 3e4 * depth), vec(w.velocity), -600 * min(depth / 0.002, 1.0))
@@ -92,7 +98,7 @@ def before_step(
             blind.control(w)
     for j in range(12):
         if w.use_targets:
-            w.tau[j] = 35 * (w.q_target[j] - w.q[j]) - 0.5 * w.dq[j]
+            w.tau[j] = w.kp_nm_rad * (w.q_target[j] - w.q[j]) - w.kd_nm_s_rad * w.dq[j]
         limit = 35.55 if j % 3 == 2 else 23.7
         row.tau[j] = clamp(w.tau[j], -limit, limit)
         loss = w.joint_friction * (1.0 if j % 3 == 2 else 0.3)  # MuJoCo's frictionloss would double the run time
@@ -113,6 +119,8 @@ def before_step(
         spin = rotate(rotation, add(gyro, calf_rotation(axes, dq)))
         sole = add_scaled(centre_velocity, cross(spin, normal), -radius)
         row.slip[leg] = lie.norm(sole)
+        if w.terrain.solid:
+            continue
         floor_z = ground.yield_ground(f, w.terrain, centre, radius, lie.norm((sole[0], sole[1], 0.0)))
         if w.use_pads:
             put(pads[leg], (centre[0], centre[1], floor_z))

@@ -2,7 +2,6 @@
 
 import copy
 import math
-from pathlib import Path
 from typing import Any
 
 import mujoco
@@ -10,34 +9,15 @@ import numpy as np
 
 from attennkf_ros.core.arrays import Array
 from attennkf_ros.core.maths.kinematics import FRONT, LEFT
-from attennkf_ros.errors import ModelError
-from attennkf_ros.networks.runtime import open_session
 from attennkf_ros.robots.legs import geometry_record
 from attennkf_ros.sim import physics
 from attennkf_ros.sim.body import Body, model_xml
+from attennkf_ros.sim.policies import POLICY_HOME, Go2Policy, Policy
 from attennkf_ros.sim.records import Record
+from attennkf_ros.sim.terrain import treads
 
 POLICY_STEPS = 20  # a learned policy runs at 50 Hz
-POLICY_HOME = np.array([[-0.1 * side, 0.9, -1.8] for side in LEFT]).ravel()
 Snapshot = tuple[Any, Any, Any]
-
-
-class Policy:
-    """A joystick policy with the inputs of MuJoCo Playground's Go1 task: 48 floats in, 12 out."""
-
-    def __init__(self, path: Path) -> None:
-        self._session = open_session(path)
-        inputs = self._session.get_inputs()
-        if len(inputs) != 1 or inputs[0].shape[-1] != 48:
-            raise ModelError(f"{path} is not a walking policy: it must take one input of 48 floats")
-        self._name = inputs[0].name
-        self._action = np.zeros(12)
-
-    def joint_targets(self, w: Record, velocity_body: Array) -> Array:
-        down = -w["rotation"][6:]
-        parts = (velocity_body, w["gyro"], down, w["q"] - POLICY_HOME, w["dq"], self._action, w["command"]["velocity"])
-        self._action = self._session.run(None, {self._name: np.concatenate(parts, dtype="f4")[None]})[0][0]
-        return POLICY_HOME + 0.5 * self._action
 
 
 class Simulation:
@@ -49,7 +29,7 @@ class Simulation:
         terrain: Record,
         gait: Record,
         rng: np.random.Generator,
-        policy: Policy | None = None,
+        policy: Policy | Go2Policy | None = None,
         blind: Record = None,
     ) -> None:
         self._worlds = np.zeros(1, physics.WORLD)
@@ -62,11 +42,15 @@ class Simulation:
         self.command = w["command"]
         self.velocity_feedback: Array | None = None  # replaces the true body velocity in the policy's input
         self._policy = policy
+        servo = policy or Policy
+        w["kp_nm_rad"], w["kd_nm_s_rad"] = servo.kp_nm_rad, servo.kd_nm_s_rad
         self._steps = 0
         physics.seed_ground(int(rng.integers(2**31)))
 
+        solref_s, impratio = rng.uniform(0.004, 0.022), 10 ** rng.uniform(0.5, 2)
+        boxes = treads(terrain) if terrain["solid"] else []
         self._model = mujoco.MjModel.from_xml_string(
-            model_xml(body, rng.uniform(0.004, 0.022), 10 ** rng.uniform(0.5, 2))
+            model_xml(body, body.solref_s or solref_s, impratio, boxes, terrain["friction"])
         )
         self._data = data = mujoco.MjData(self._model)
         slope_x, slope_y = terrain["slope"]
@@ -79,6 +63,7 @@ class Simulation:
         if blind is not None:
             w["blind"], w["use_pads"] = blind, rng.random() < 0.55
             w["blind"]["q_target"] = w["q_target"]
+        w["use_pads"] |= terrain["solid"] or body.solref_s > 0
         self.advance(700)  # settle on the ground
 
     def snapshot(self) -> Snapshot:

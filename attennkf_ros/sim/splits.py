@@ -4,12 +4,13 @@ The test split is frozen: changing it, or the simulator under it, makes old figu
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
 
 import numpy as np
 
-from attennkf_ros.sim.episode import Episode
+from attennkf_ros.sim.episode import ALONG_X, Episode
 from attennkf_ros.sim.handling import SCENES
 from attennkf_ros.sim.terrain import ICE_FRICTION, TERRAINS
 
@@ -29,10 +30,14 @@ TRAINING_TERRAINS = {
     **{"ice": 0.31, "ramp": 0.07, "low_steps": 0.05},
 }
 TRAINING_GAITS = {
-    **{"trot": 0.23, "walk": 0.05, "pace": 0.04, "run": 0.05, "policy": 0.17},
-    **{"stiff_trot": 0.24, "stiff_crawl": 0.16, "stiff_pace": 0.03, "stiff_hop": 0.03},
+    **{"trot": 0.2, "walk": 0.05, "pace": 0.04, "run": 0.05, "gallop": 0.04, "pronk": 0.02, "policy": 0.16},
+    **{"stiff_trot": 0.23, "stiff_crawl": 0.16, "stiff_pace": 0.03, "stiff_hop": 0.02},
 }
 HANDLED_SHARE = 0.08
+GO2_POLICY_SHARE = 0.27
+SPRINGY_SHARE = 0.2  # of the other episodes; half of a Go2 policy's have such feet
+LEASH_SHARE = 0.09
+FLYING_GAITS = ("run", "gallop", "pronk")
 
 
 def _drawn(shares: dict[str, float], rng: np.random.Generator) -> str:
@@ -49,16 +54,16 @@ def _on_ice(episode: Episode, rng: np.random.Generator) -> Episode:
     return replace(episode, pull=0.5 if choice < 0.5 else 0.0, straight=bool(rng.random() < 0.35))
 
 
-def _varied(seed: int, policy: str) -> Episode:
+def _on_terrain(seed: int, policy: str) -> Episode:
     rng = np.random.default_rng([seed, 99])
     terrain, gait, robot = (_drawn(shares, rng) for shares in (TRAINING_TERRAINS, TRAINING_GAITS, TRAINING_ROBOTS))
-    stepped = terrain in ("stairs", "mixed")
-    if (stepped and gait != "walk") or (gait == "policy" and not policy) or (gait, terrain) == ("run", "ice"):
+    stepped, flies_on_ice = terrain in ("stairs", "mixed"), gait in FLYING_GAITS and terrain == "ice"
+    if (stepped and gait != "walk") or (gait == "policy" and not policy) or flies_on_ice:
         gait = "trot"
     if gait == "stiff_hop" and terrain not in ("gravel", "soft"):
         terrain = "flat"
-    if (gait == "policy" and robot != "go2") or (gait == "run" and robot.startswith("knees")):  # these would fall
-        robot = "go1"
+    if (gait == "policy" and robot != "go2") or (gait in FLYING_GAITS and robot.startswith("knees")):
+        robot = "go1"  # the others would fall
     episode = Episode(
         seed,
         terrain,
@@ -87,12 +92,34 @@ def _varied(seed: int, policy: str) -> Episode:
     return episode
 
 
-def training_split(count: int, policy: str) -> list[Episode]:
-    return [_varied(seed, policy) for seed in range(count)]
+def _varied(seed: int, policy: str, go2_policies: Sequence[str]) -> Episode:
+    episode, rng = _on_terrain(seed, policy), np.random.default_rng([seed, 98])
+    stepped, learned = episode.terrain in ("stairs", "low_steps"), rng.random() < GO2_POLICY_SHARE and go2_policies
+    episode = replace(episode, springy=bool(rng.random() < (0.5 if learned else SPRINGY_SHARE)))
+    if episode.terrain == "stairs" and rng.random() < 0.5:
+        episode = replace(episode, rise_m=float(rng.choice([-1, 1]) * rng.uniform(0.14, 0.18)))
+    if learned and episode.terrain != "mixed":
+        runs = episode.terrain in ("flat", "gravel", "soft") and rng.random() < 0.4
+        episode = replace(
+            episode,
+            gait="policy",
+            policy=str(rng.choice(sorted(go2_policies))),
+            robot="go2",
+            solid=stepped,
+            top_speed_m_s=rng.uniform(1.5, 3) if runs else rng.uniform(0.5, 1.3),
+        )
+    elif (episode.gait, episode.terrain) == ("run", "flat") and rng.random() < 0.5:
+        episode = replace(episode, top_speed_m_s=rng.uniform(2, 3))
+    can_be_held = not (episode.scene or episode.antics or episode.gait in FLYING_GAITS or episode.terrain in ALONG_X)
+    return replace(episode, leash=bool(can_be_held and rng.random() < LEASH_SHARE))
 
 
-def validation_split(training_count: int, policy: str) -> list[Episode]:
-    episodes = [_varied(500_000 + seed, policy) for seed in range(max(training_count // 12, 2))]
+def training_split(count: int, policy: str, go2_policies: Sequence[str] = ()) -> list[Episode]:
+    return [_varied(seed, policy, go2_policies) for seed in range(count)]
+
+
+def validation_split(training_count: int, policy: str, go2_policies: Sequence[str] = ()) -> list[Episode]:
+    episodes = [_varied(500_000 + seed, policy, go2_policies) for seed in range(max(training_count // 12, 2))]
     return [
         replace(e, gait=VALIDATION_GAIT)
         if e.gait == "trot" and e.terrain not in ("stairs", "mixed") and i % 3 == 0

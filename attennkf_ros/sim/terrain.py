@@ -15,6 +15,7 @@ ICE_FRICTION = 0.06, 0.4  # from wet ice to a wet, polished floor
 FIRM, GRAVEL, TEFLON, SOIL = 0, 1, 2, 3
 ZONE_M = 3.0  # length of each part of the mixed course
 START_M = 1.0  # every course starts level
+SOLID_TREADS = 80  # over 20 m
 
 TERRAIN = layout(
     zones=4,  # material of successive zones along x, repeating
@@ -23,6 +24,7 @@ TERRAIN = layout(
     run_m=float,
     flight_steps=float,  # stairs turn round after this many
     is_ramp=bool,  # the stairs' rise, without their steps
+    solid=bool,  # the steps are rigid boxes, whose risers and edges stop a foot
     bump_m=float,
     friction=float,
     teflon_friction=float,
@@ -91,6 +93,14 @@ def smooth_height(t: Record, x: float, y: float) -> float:
     """The height that the trunk follows."""
     stairs = t.rise_m * _stair_position(t, x) if t.run_m else 0.0
     return stairs + t.slope[0] * x + t.slope[1] * y
+
+
+def treads(t: Record) -> list[tuple[float, float, float]]:
+    """Where each level stretch starts and ends along x, and its height."""
+    edges = START_M + (np.arange(SOLID_TREADS) + 0.5) * t["run_m"]
+    tops = np.round([0.0, *(smooth_height(t, x + t["run_m"] / 2, 0.0) for x in edges)], 6)
+    steps = np.flatnonzero(np.diff(tops))
+    return list(zip([-100.0, *edges[steps]], [*edges[steps], 100.0], [0.0, *tops[steps + 1]], strict=True))
 
 
 @kernel
