@@ -178,7 +178,8 @@ def _walk(episode: Episode, rng: np.random.Generator) -> Array | None:
         furthest = max(furthest, len(parts))
         if not episode.rewind or tries > REWINDS or furthest < 2 * REWIND_COMMANDS:
             return None
-        del parts[max(len(parts) // REWIND_COMMANDS * REWIND_COMMANDS - tries * REWIND_COMMANDS, min(saved)) :]
+        wanted = (len(parts) // REWIND_COMMANDS - tries) * REWIND_COMMANDS
+        del parts[min(start for start in saved if start >= wanted) :]
         simulation.restore(saved[len(parts)][0])
         operator = saved[len(parts)][1].copy()
     return np.concatenate(parts)

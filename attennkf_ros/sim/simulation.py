@@ -44,7 +44,7 @@ class Simulation:
         self._policy = policy
         servo = policy or Policy
         w["kp_nm_rad"], w["kd_nm_s_rad"] = servo.kp_nm_rad, servo.kd_nm_s_rad
-        self._steps = 0
+        self._steps, self._carried = 0, False
         physics.seed_ground(int(rng.integers(2**31)))
 
         solref_s, impratio = rng.uniform(0.004, 0.022), 10 ** rng.uniform(0.5, 2)
@@ -97,4 +97,6 @@ class Simulation:
             true_velocity = w["velocity"] @ w["rotation"].reshape(3, 3)
             velocity = true_velocity if self.velocity_feedback is None else self.velocity_feedback
             w["q_target"] = self._policy.joint_targets(w, velocity)
-        w["use_targets"] = self.command["carried"] or self._policy is not None
+        if self._policy or self.command["carried"] != self._carried:  # otherwise a caller may set its own targets
+            w["use_targets"] = self.command["carried"] or self._policy is not None
+        self._carried = self.command["carried"]
