@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 
 FIXTURES = Path(__file__).parent / "fixtures"
-RELEASED_2 = Path(__file__).parent / "fixtures" / "8896473"
 RELEASED = FIXTURES / "ea8b3a0"
+RELEASED_2 = FIXTURES / "8896473"
+RELEASED_3 = FIXTURES / "0436cf3"
 
 
 def summary(values):

@@ -57,7 +57,8 @@ def test_the_estimator_needs_neither_ros_nor_the_extras():
 
 def test_raw_output_is_identical_with_the_compensator_on_and_off(rows):
     on, off = run(rows)[2], run(rows, compensate=False)[2]
-    np.testing.assert_array_equal(on[:, output.RAW :], off[:, output.RAW :])
+    shared = np.setdiff1d(np.arange(output.RAW, output.WIDTH), output.RAW + output.POSE_COVARIANCE + 14)
+    np.testing.assert_array_equal(on[:, shared], off[:, shared])  # its height's variance goes by /odom's correction
     np.testing.assert_allclose(
         off[:, output.CORRECTED : output.RAW], off[:, output.RAW :][:, : output.BLOCK], atol=1e-12
     )

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import yaml
-from golden import RELEASED, RELEASED_2
+from golden import RELEASED, RELEASED_2, RELEASED_3
 from helpers import cli
 
 from attennkf_ros import Config, Estimator
@@ -19,7 +19,7 @@ from attennkf_ros.sim.splits import USER_SEEDS
 from attennkf_ros.tools.scoring.metrics import position_error
 from attennkf_ros.tools.trajectory import Trajectory
 
-SETTINGS_FILES = ["settings.yaml", "calibrated.yaml", "fine_tuned.yaml"]
+SETTINGS_FILES = ["settings.yaml", "calibrated.yaml", "fine_tuned.yaml", "../0436cf3/settings.yaml"]
 RETIRED = {"slip_speed", "slip_noise"}  # a file may still hold these
 
 
@@ -77,6 +77,18 @@ def test_they_do_no_harm(name, like_the_tuning_walk):
 def test_the_models_of_format_2_run_and_do_no_harm(like_the_tuning_walk):
     models = {"compensator_model": "attennc.onnx", "contact_model": "contact.onnx"}
     assert_no_harm(Config(**{key: str(RELEASED_2 / name) for key, name in models.items()}), *like_the_tuning_walk)
+
+
+@pytest.mark.parametrize("contact", ["", str(RELEASED_3 / "contact.onnx")], ids=["today's contact", "its own"])
+def test_a_compensator_of_format_3_still_corrects_slip(contact):
+    episode = Episode(2_000_500, "ice", "stiff_trot", duration_s=12, severity=0, straight=True, friction=0.12)
+    truth = run_episode(episode)
+    estimator = Estimator(compensator_model=str(RELEASED_3 / "attennc.onnx"), contact_model=contact)
+    out, true = estimator.run(sensed(truth, episode, 250)), Trajectory.from_truth(truth)
+    odom_m, raw_m = (
+        position_error(true, Trajectory.from_estimates(out, block), 1.0) for block in (output.CORRECTED, output.RAW)
+    )
+    assert odom_m < 0.6 * raw_m and estimator.config.foot_noise == 0.005
 
 
 @pytest.mark.parametrize("name", ["learned.yaml", "replay_settings.yaml"])

@@ -19,7 +19,7 @@ from attennkf_ros.core.filter.motion import Motion
 from attennkf_ros.core.filter.rest import Rest
 from attennkf_ros.core.filter.startup import Startup
 from attennkf_ros.core.ground.base_height import BaseHeight
-from attennkf_ros.core.ground.plane import Plane
+from attennkf_ros.core.ground.slope import Slope
 from attennkf_ros.core.ground.stance import Stance
 from attennkf_ros.core.intake.guard import Guard
 from attennkf_ros.core.output import Output
@@ -51,7 +51,7 @@ class State(Record):
     compliance: Compliance
     window: Window
     stance: Stance
-    plane: Plane
+    slope: Slope
     base_height: BaseHeight
     window_is_new: bool  # the last step completed it
     answer: Answer

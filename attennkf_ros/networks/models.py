@@ -1,7 +1,6 @@
 """The two networks, bound to the estimator's own memory."""
 
 import logging
-import math
 from dataclasses import replace
 from pathlib import Path
 
@@ -47,7 +46,7 @@ def as_trained(config: Config, network: Network) -> Config:
 
 
 class CompensatorModel:
-    """AttenNC with its memory. `run` reads `window.values` and writes `errors`."""
+    """AttenNC with its memory. `run` reads `window.values`, and writes `errors` and `window.choice`."""
 
     def __init__(self, network: Network, config: Config, window: features.Window, errors: Array) -> None:
         self.network, self._frame, self.errors = network, window.values, errors
@@ -58,23 +57,28 @@ class CompensatorModel:
         for note in self.notes:
             log.warning(note)
         self._gate = DecoderGate(network) if "gate" in network.metadata else None
-        sizes = {name: math.prod(network.shape_of(name)) for name in network.inputs if name.startswith("memory")}
+        self._choice = choice = window.choice
+        choice.active, choice.settles = "change" in network.outputs, bool(network.metadata.get("hindsight", True))
+        window.legacy.wanted = network.columns.max() >= features.FIRST_LEGACY
+        # A memory's next value is the end of its output, so that the graph need not cut off the oldest part.
+        sizes = {name: network.size_of(f"next_{name}") for name in network.inputs if name.startswith("memory")}
         self._memory, self._next_memory = np.zeros((2, sum(sizes.values())), "f4")
-        parts = {
-            prefix + name: part
-            for prefix, memory in (("", self._memory), ("next_", self._next_memory))
-            for name, part in zip(sizes, np.split(memory, np.cumsum([*sizes.values()])), strict=False)
-        }
-        self._attention = np.zeros(network.shape_of("attention"), "f4")
-        answered = errors[: answer.GAIN if self._gate else answer.CONFIDENCE]
-        network.bind(frame=self._frame, errors=answered, attention=self._attention, **parts)
+        buffers = (
+            {"change": choice.change, "gain": choice.gain, "slip_logit": choice.slip_logit} if choice.active else {}
+        )
+        for name, end in zip(sizes, np.cumsum([*sizes.values()]), strict=True):
+            buffers[name] = self._memory[end - network.size_of(name) : end]
+            buffers[f"next_{name}"] = self._next_memory[end - sizes[name] : end]
+        self._attention = np.zeros(network.size_of("attention"), "f4")
+        answered = errors[: answer.GAIN if self._gate or choice.active else answer.CONFIDENCE]
+        network.bind(frame=self._frame, errors=answered, attention=self._attention, **buffers)
         self.reset()
 
     @property
     def attention(self) -> Array:
         """The latest weights by lag, oldest first, and by foot and then the filter. An older model has no feet."""
         if self._gate:
-            return np.outer(self._attention.mean(axis=0), np.eye(5)[4])
+            return np.outer(self._attention.reshape(self.network.shape_of("attention")).mean(axis=0), np.eye(5)[4])
         return self._attention.reshape(2, -1, 5)[0]
 
     def reset(self) -> None:
@@ -84,7 +88,7 @@ class CompensatorModel:
             self._gate.reset()
 
     def forget(self) -> None:
-        self._next_memory[:] = 0
+        self._next_memory[:] = self._choice.windows = 0
 
     def run(self) -> None:
         self._memory[...] = self._next_memory

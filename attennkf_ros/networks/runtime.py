@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import math
 import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -105,6 +106,13 @@ class Network:
     def inputs(self) -> list[str]:
         return [port.name for port in self._session.get_inputs()]
 
+    @property
+    def outputs(self) -> list[str]:
+        return [port.name for port in self._session.get_outputs()]
+
+    def size_of(self, name: str) -> int:
+        return math.prod(self.shape_of(name))
+
     def shape_of(self, name: str) -> list[int]:
         """Of an input or output. One that is absent or of no fixed shape is left for `bind` to refuse."""
         ports = self._session.get_inputs() + self._session.get_outputs()
@@ -112,9 +120,10 @@ class Network:
 
     def bind(self, **buffers: Array) -> None:
         """Attach a float32 buffer to each input and output, and run once so that nothing is slow later."""
-        if self.features != list(self._socket.features):
-            self._offered = offered = buffers[self._socket.port]
-            buffers[self._socket.port] = offered.take(self.columns, -1)
+        offered = buffers[self._socket.port]
+        buffers[self._socket.port] = first = offered[..., : len(self.features)]
+        if self.features != list(self._socket.features[: len(self.features)]) or not first.flags.c_contiguous:
+            self._offered, buffers[self._socket.port] = offered, offered.take(self.columns, -1)
         self._buffers = buffers  # onnxruntime holds only their addresses
         inputs, outputs = self._session.get_inputs(), self._session.get_outputs()
         try:

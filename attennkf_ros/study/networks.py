@@ -7,13 +7,21 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from attennkf_ros.core.compensator import answer
-from attennkf_ros.core.compensator.features import FEATURES, FILTER_FEATURES
+from attennkf_ros.core.compensator import answer, legacy_features
+from attennkf_ros.core.compensator.features import FEATURES, TRUNK_MEANS
 from attennkf_ros.core.compensator.hypotheses import TOKEN_VALUES
+from attennkf_ros.core.maths.kinematics import LEGS
 from attennkf_ros.training.architecture import Architecture
 from attennkf_ros.training.attention import TOKENS
 from attennkf_ros.training.compensator import UNIT_M_S, Compensator, Prediction, linear
 from attennkf_ros.training.networks import AttenNC, Encoded
+
+POSTURE = ("contact", "position_x", "position_y", "position_z")
+FILTER_FEATURES = [
+    *legacy_features.TRUNK_FEATURES,
+    *TRUNK_MEANS,
+    *(f"{leg}_{name}" for leg in LEGS for name in POSTURE),
+]
 
 
 def _xy(*names: str) -> tuple[str, ...]:

@@ -61,13 +61,14 @@ def _yaw_drift_alone(raw: Trajectory, reference: Trajectory) -> Trajectory:
     return Trajectory.from_poses(raw.t, steps.cumsum(axis=0), raw.rotation.as_quat())
 
 
-class PlaneAlone(Estimator):
-    """The network's corrections are dropped, which leaves what the plane of the feet gives."""
+class FootprintsAlone(Estimator):
+    """The network's corrections are dropped, which leaves the height from footprints."""
 
     def run_compensator(self, forget: bool = False) -> None:
         super().run_compensator(forget)
         assert self.compensator
         self.compensator.errors[: answer.VELOCITY_SIGMA] = self.compensator.errors[answer.GAIN] = 0
+        self.state.window.choice.gain[:] = 0
 
 
 def _summary(reference: Trajectory, estimate: Trajectory, segment_m: float) -> dict[str, float]:
@@ -81,7 +82,7 @@ def _corrected(estimator: Estimator, rows: Array, reference: Trajectory, segment
 
 def _ours(rows: Array, reference: Trajectory, config: Config, suffix: str = "", segment_m: float = SEGMENT_M) -> Scores:
     estimates = Estimator(config).run(rows)
-    scores = {"plane" + suffix: _corrected(PlaneAlone(config), rows, reference, segment_m)}
+    scores = {"plane" + suffix: _corrected(FootprintsAlone(config), rows, reference, segment_m)}
     for name, block in (("raw", output.RAW), ("odom", output.CORRECTED)):
         trajectory = Trajectory.from_estimates(estimates, block)
         covariance = estimates[:, block + output.TWIST_COVARIANCE :][:, :36].reshape(-1, 6, 6)[:, :3, :3]

@@ -9,7 +9,7 @@ from helpers import run
 from attennkf_ros.core import output, sample
 from attennkf_ros.sim import sensors
 from attennkf_ros.sim.episode import Episode, run_episode
-from attennkf_ros.study.scores import PlaneAlone
+from attennkf_ros.study.scores import FootprintsAlone
 from attennkf_ros.tools.scoring.consistency import judge
 from attennkf_ros.tools.scoring.metrics import position_error, velocity_errors
 from attennkf_ros.tools.trajectory import Trajectory
@@ -70,7 +70,7 @@ def test_firm_ground_and_true_climbs_are_not_harmed(ground, absent):
     for rows, truth in walks("cpg_trot", ground):
         rows = sample.without(rows, *absent)
         odom, raw, _ = run(rows)
-        for other in (raw, Trajectory.from_estimates(PlaneAlone().run(rows))):
+        for other in (raw, Trajectory.from_estimates(FootprintsAlone().run(rows))):
             assert np.less(errors(truth, odom), 1.1 * np.array(errors(truth, other)) + (0.003, 0.002)).all()
 
 

@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -14,12 +13,12 @@ from helpers import run
 from attennkf_ros import Config, Estimator
 from attennkf_ros.core import output
 from attennkf_ros.core.compensator import answer
-from attennkf_ros.core.compensator.features import FEATURES, WIDTH
+from attennkf_ros.core.compensator.features import FEATURES
 from attennkf_ros.core.filter import contact
 from attennkf_ros.errors import ModelError
 from attennkf_ros.networks import trained_filter
-from attennkf_ros.networks.models import COMPENSATOR_MODEL, CompensatorModel, contact_network
-from attennkf_ros.networks.runtime import Network, shipped
+from attennkf_ros.networks.models import contact_network
+from attennkf_ros.networks.runtime import shipped
 from attennkf_ros.tools.replay.trace import trace
 from attennkf_ros.training.architecture import Architecture
 from attennkf_ros.training.export import export_compensator, load_compensator
@@ -100,11 +99,8 @@ def test_a_contact_model_that_expects_no_slip_leaves_the_feet_trusted(rows, tmp_
 
 
 def test_a_model_is_given_the_features_that_it_asks_for(small, frames):
-    frame, errors = np.zeros(WIDTH, "f4"), np.zeros(answer.WIDTH, "f4")
-    model, actual = (
-        CompensatorModel(Network(small, COMPENSATOR_MODEL), Config(), SimpleNamespace(values=frame), errors),
-        [],
-    )
+    estimator, actual = Estimator(compensator_model=str(small)), []
+    model, frame, errors = estimator.compensator, estimator.state.window.values, estimator.compensator.errors
     for each in frames[:100]:
         frame[:] = each
         model.run()

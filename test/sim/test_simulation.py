@@ -3,15 +3,18 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from conftest import shared_file
 from helpers import run
 from scipy.spatial.transform import Rotation
 
+from attennkf_ros.errors import ModelError
 from attennkf_ros.sim import episode as episodes
 from attennkf_ros.sim import splits
 from attennkf_ros.sim.blind import BLIND_GAITS
 from attennkf_ros.sim.episode import Episode, build, run_episode
 from attennkf_ros.sim.gait import GAITS
 from attennkf_ros.sim.logs import sensed
+from attennkf_ros.sim.policies import load_policy
 from attennkf_ros.sim.store import mirrored
 from attennkf_ros.tools.scoring.metrics import position_error
 from attennkf_ros.tools.trajectory import Trajectory
@@ -63,6 +66,28 @@ def test_a_fall_is_rewound_so_that_a_long_rough_walk_has_a_log_whose_physics_nev
 
 def test_a_learned_policy_walks(policy):
     assert run_episode(episode(gait="policy", policy=policy))["position"][-1, 0] > 1.5
+
+
+@pytest.mark.parametrize("name", ["himloco", "robot_lab"])
+def test_a_go2_policy_descends_solid_stairs(name):
+    policy = str(shared_file(f"policies/go2_{name}.npz"))
+    truth = run_episode(episode("stairs", "policy", policy=policy, robot="go2", solid=True, rise_m=-0.15))
+    assert truth["position"][-1, 2] < 0
+
+
+def test_a_riser_stops_a_blind_trot_that_a_leash_too_holds_back():
+    free, blocked = (
+        episode(ground, "stiff_trot", solid=ground == "stairs", rise_m=0.18) for ground in ("flat", "stairs")
+    )
+    walked_m = [run_episode(each)["position"][-1, 0] for each in (free, blocked, replace(free, leash=True))]
+    assert walked_m[1] < 1.2 < walked_m[0] and walked_m[2] <= walked_m[0]
+
+
+@pytest.mark.parametrize("weights", [{}, {"actor.0.weight": np.zeros((12, 7)), "actor.0.bias": np.zeros(12)}])
+def test_weights_that_are_no_go2_policy_are_refused(tmp_path, weights):
+    np.savez(tmp_path / "p.npz", **weights)
+    with pytest.raises(ModelError, match="robot_lab or himloco"):
+        load_policy(tmp_path / "p.npz")
 
 
 def test_any_policy_of_the_right_shape_drives_the_joints(tmp_path):

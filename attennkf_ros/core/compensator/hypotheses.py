@@ -25,6 +25,7 @@ FOOT_KEYS = (
     *("share", "log_stance", "log_speed", "rise", "log_change", "change_up", "log_wander", "log_nearest"),
     *("speed_along_thrust", "change_along_acceleration", "nearest_along_thrust", "wander_along_thrust"),
     *("load", "shear", "speed_along_shear", "nearest_along_shear", "log_expected_sliding", "log_expected_sinking"),
+    *("sunk", "log_slid"),  # since it landed
 )
 TRUNK_KEYS = ("thrust", "log_acceleration", "log_speed", "log_velocity_update", "log_spin", "torque_in_use")
 # `square` is that of x and y, from which attention finds their spread. `presence` is the logarithm of the share.
@@ -32,15 +33,17 @@ TOKEN_VALUES = ("x", "y", "z", "square", "presence")
 PRESENT = 30.0  # added to that, so that a foot in swing, and a blank memory, have zero and get no weight
 FEATURES = [
     *(f"{owner}_hypothesis_{name}" for owner in (*LEGS, "filter") for name in TOKEN_VALUES),
-    *(f"{name}_{axis}" for name in ("update_sum", "drift_origin") for axis in "xyz"),
+    *(f"{name}_{axis}" for name in ("update_sum", "drift_origin", "drift_origin_then") for axis in "xyz"),
     *(f"to_heading_{row}_{column}" for row in "xyz" for column in "xyz"),
     *(f"key_{name}" for name in TRUNK_KEYS),
     *(f"{leg}_key_{name}" for leg in LEGS for name in FOOT_KEYS),
 ]
+HINDSIGHT = 24  # windows after which the position is settled: about a stride
 BIAS_TIME_S = 2.0  # of each of two low-pass stages: several strides, yet faster than the filter's tilt drifts
 WANDER_TIME_S = 0.05  # a few windows, which averages the encoders' jitter
 # Below these, a quantity is lost in the best sensors' noise. They keep logarithms and cosines smooth.
 LEAST_M_S, LEAST_M_S2, LEAST_RAD_S, LEAST_STANCE_S, LEAST_LOAD = 0.003, 0.1, 0.05, 0.02, 0.02
+LEAST_M = 0.002
 FAR_M_S = 1.0  # the distance to another foot, when there is none
 
 
@@ -59,6 +62,7 @@ class FootHypothesis(Record):
     value_m_s: Vec3  # h
     change_m_s: Vec3  # of h since the last window
     mean_m_s: Vec3  # of h over the last windows of this stance
+    travel_m: Vec3  # the integral of its apparent velocity over this stance
     stance_s: float
     sliding_m_s: float  # what the contact network expects
     sinking_m_s: float
@@ -70,6 +74,8 @@ class Hypotheses(Record):
     update_sum_m_s: Vec3  # U at the end of the last window
     update_integral_m: Vec3  # over this window, of its velocity updates so far
     mean_update_m_s2: Annotated[Sequence[Vec3], 2]  # after each low-pass stage
+    origins_m_s: Annotated[Sequence[Vec3], HINDSIGHT]  # a ring of `drift_origin`
+    oldest: int
     torque_in_use: bool
 
 
@@ -98,12 +104,13 @@ def _write_token(values: Floats32, at: int, value: Vec, share: float) -> int:
 
 
 @kernel
-def _close_foot(foot: FootHypothesis, origin_m_s: Vec, to_level: lie.Mat, span_s: float) -> None:
+def _close_foot(foot: FootHypothesis, origin_m_s: Vec, own_m_s: Vec, to_level: lie.Mat, span_s: float) -> None:
     sums, was_down = foot.sums, foot.share > 0
     foot.share = min(sums.stance_s / span_s, 1.0)
     value = add_scaled(origin_m_s, rotate(to_level, vec(sums.offset_m)), 1 / (sums.stance_s + 1e-12))
     put(foot.change_m_s, sub(value, vec(foot.value_m_s)) if was_down else lie.ZERO)
     put(foot.value_m_s, value)
+    put(foot.travel_m, add_scaled(vec(foot.travel_m) if was_down else lie.ZERO, sub(own_m_s, value), sums.stance_s))
     lie.low_pass_vec(foot.mean_m_s, value, span_s, WANDER_TIME_S if was_down else 0.0)
 
 
@@ -122,7 +129,6 @@ def _from_nearest(state: Hypotheses, index: int) -> Vec:
 def write(
     state: Hypotheses,
     values: Floats32,
-    at: int,
     velocity_update: Vec,
     position_update: Vec,
     acceleration: Vec,
@@ -132,7 +138,7 @@ def write(
     root_size: float,
     recovering: bool,
 ) -> None:
-    """Write FEATURES from `at` on, for a robot of size 1, and begin the next window.
+    """Write FEATURES for a robot of size 1, and begin the next window.
 
     The updates are the window's sums, and the other vectors its means, in the heading frame. While the filter is
     `recovering` from trouble, its updates say nothing of the IMU's error.
@@ -149,12 +155,16 @@ def write(
     )
     lie.low_pass_vec(state.mean_update_m_s2[1], vec(state.mean_update_m_s2[0]), span_s, BIAS_TIME_S)
 
+    at = 0
     for index in range(4):
-        _close_foot(state.feet[index], origin, to_level, span_s)
+        _close_foot(state.feet[index], origin, own, to_level, span_s)
         at = _write_token(values, at, scale(vec(state.feet[index].value_m_s), unit), state.feet[index].share)
     at = _write_token(values, at, scale(own, unit), 1.0)
     at = _write(values, at, scale(vec(state.update_sum_m_s), unit))
-    at = _write(values, at, scale(add_scaled(own, rotate(to_level, position_update), 1 / span_s), unit))
+    drift_origin = scale(add_scaled(own, rotate(to_level, position_update), 1 / span_s), unit)
+    at = _write(values, _write(values, at, drift_origin), vec(state.origins_m_s[state.oldest]))
+    put(state.origins_m_s[state.oldest], drift_origin)
+    state.oldest = (state.oldest + 1) % HINDSIGHT
     for row in to_level:  # a row vector times this is in the heading frame
         at = _write(values, at, row)
     acceleration, support_m_s2 = rotate(to_level, acceleration), max(acceleration[2] + lie.GRAVITY_M_S2, 2.0)
@@ -192,6 +202,8 @@ def write(
             _cosine(nearest, LEAST_M_S, force, 0.1 * LEAST_LOAD),
             math.log(unit * foot.sliding_m_s + LEAST_M_S),
             math.log(unit * foot.sinking_m_s + LEAST_M_S),
+            math.asinh(unit**2 * foot.travel_m[2] / LEAST_M),
+            math.log(unit**2 * _planar(vec(foot.travel_m)) + LEAST_M),
         ):
             values[at], at = value if foot.share > 0 else 0.0, at + 1
         sums.stance_s = sums.load = 0.0

@@ -38,6 +38,7 @@ class Residual(Record):
     velocity_world: Vec3
     velocity_sigma_heading: Vec3
     position_world: Vec3  # the running sum of the drift
+    hold_s: float  # while the filter recovers from trouble, its motion is not corrected
     floor_z: float  # in the odom frame, for `level_floor`
 
 
@@ -58,10 +59,7 @@ def advance(
     `updated_m_s` is how far the legs have moved the filter's velocity since the window that was answered. The network
     has not judged those feet yet, so its share of the horizontal velocity follows the IMU alone.
     """
-    applied, velocity = (
-        usable and not at_rest,
-        lie.add_scaled(vec(correction.velocity_m_s), lie.UP, climb_m_s + twist_climb_m_s),
-    )
+    applied, velocity = usable and not at_rest, lie.add_scaled(vec(correction.velocity_m_s), lie.UP, twist_climb_m_s)
     velocity = lie.add_scaled(velocity, (updated_m_s[0], updated_m_s[1], 0.0), -correction.gain)
     residual.confidence = correction.confidence if usable else 0.0
     put(residual.velocity_sigma_heading, vec(correction.velocity_sigma_m_s) if usable else lie.ZERO)

@@ -54,6 +54,7 @@ class Contact(Record):
     stepping_s: float
     unloaded: bool  # force or torque shows that the legs hang free
     corroborated: bool  # both do, so a network that disagrees is the one that is wrong
+    force_cut: bool  # the sensors fell silent under load
     decided: bool
     failed: bool  # the network's last output was unusable
 
@@ -107,6 +108,19 @@ def forget(contact: Contact) -> None:
 
 
 @kernel
+def _watch_for_cut(contact: Contact, row: sample.Row) -> None:
+    """Force that vanishes from all feet at once counts as absent until any reading changes again."""
+    changed, before, most = False, 0.0, -math.inf
+    for index in range(4):
+        seen, counts = contact.feet[index].force_range, row[sample.FORCE + index]
+        changed |= counts != seen.last_counts
+        before, most = before + inputs.load(seen, seen.last_counts), max(most, inputs.load(seen, counts))
+        seen.last_counts = counts
+    if changed:
+        contact.force_cut = before > inputs.CUT_LOAD and most < inputs.FORCE_THRESHOLD
+
+
+@kernel
 def _watch_load(contact: Contact, body: Body, at_rest: bool, size: float) -> None:
     """The legs hang free if one input finds all four unloaded, and none finds a load."""
     all_up, any_down, drop_m = 0, False, 0.0
@@ -134,6 +148,7 @@ def decide(
     size, stepping = params.geometry.relative_size, contact.stepping_s > 0
     threshold_n, root = inputs.TORQUE_THRESHOLD * params.geometry.mass * GRAVITY_M_S2, math.sqrt(size)
     contact.stepping_s = max(contact.stepping_s - dt, 0.0)
+    _watch_for_cut(contact, row)
     for index in range(4):
         foot, learned = contact.feet[index], clamp(contact.logit[index], -NETWORK_LIMIT, NETWORK_LIMIT)
         foot.sliding_m_s, foot.sinking_m_s = root * contact.slip[0, index], root * contact.slip[1, index]
@@ -145,7 +160,8 @@ def decide(
             phase = inputs.UNSURE if contact.corroborated or (contact.unloaded and at_rest) else inputs.STANCE
         elif learned < -NETWORK_SURE:
             phase, contact.stepping_s = inputs.SWING, STEPPING_S
-        foot.sources[FORCE].vote = inputs.force_vote(foot.force_range, row[sample.FORCE + index], phase, stepping, dt)
+        counts = math.nan if contact.force_cut else row[sample.FORCE + index]
+        foot.sources[FORCE].vote = inputs.force_vote(foot.force_range, counts, phase, stepping, dt)
         foot.sources[TORQUE].vote = body.legs[index].torque_force_n[2] / threshold_n - 1
         foot.sources[FLAGS].vote = 2 * row[sample.CONTACT + index] - 1
         foot.logit = learned

@@ -25,10 +25,12 @@ TO_LIFT, TO_PLANT = (0.35, 0.15), (0.65, 0.5)
 SWING_TO_PLANT_S = 0.3  # of swing that must have been seen
 
 MAX_COUNTS = 1e5  # beyond any sensor's 16 bits
+LEAST_COUNTS = 1e-6
 FORCE_THRESHOLD, FORCE_BAND = 0.18, 0.7  # of a foot's usual stance reading; and of that, for a full vote
 # The least reading of a swing, and the mean of a stance.
 UNLOADED_FALL_S, UNLOADED_RISE_S, LOADED_TIME_S = 0.02, 0.5, 0.4
 UNLOADED_SHARE = 0.4  # of the standing reading, until a swing shows it: the largest offset in recorded Go1s
+CUT_LOAD = 0.75  # of one foot's stance reading; no lift takes that off the feet between two samples
 TORQUE_THRESHOLD = 0.1  # of the robot's weight
 
 
@@ -48,6 +50,13 @@ class ForceRange(Record):
     unloaded_counts: float
     loaded_counts: float
     has_swung: bool
+    last_counts: float
+
+
+@kernel
+def load(seen: ForceRange, counts: float) -> float:
+    """As a share of the foot's usual stance reading."""
+    return (counts - seen.unloaded_counts) / max(seen.loaded_counts - seen.unloaded_counts, LEAST_COUNTS)
 
 
 @kernel
@@ -64,10 +73,9 @@ def force_vote(seen: ForceRange, counts: float, phase: int, stepping: bool, dt: 
         seen.loaded_counts = low_pass(seen.loaded_counts, counts, dt, LOADED_TIME_S)
     if not seen.has_swung:
         seen.unloaded_counts = UNLOADED_SHARE * seen.loaded_counts
-    span = seen.loaded_counts - seen.unloaded_counts
-    if not span > 1e-6:
+    if not seen.loaded_counts - seen.unloaded_counts > LEAST_COUNTS:
         return 0.0
-    return ((counts - seen.unloaded_counts) / span - FORCE_THRESHOLD) / (FORCE_BAND * FORCE_THRESHOLD)
+    return (load(seen, counts) - FORCE_THRESHOLD) / (FORCE_BAND * FORCE_THRESHOLD)
 
 
 @kernel

@@ -77,15 +77,14 @@ def track(
 
 @kernel
 def weigh(feet: Feet, contact: Contact, params: Params) -> None:
-    """A foothold wanders more just after landing, and the faster its foot slips or is expected to."""
+    """A foothold wanders more just after landing, and the faster its foot slips or is expected to sink."""
     for index in range(4):
         foot, expected = feet[index], contact.feet[index]
         if foot.planted:
             landing = params.touchdown_noise * math.exp(-foot.stance_s / params.touchdown_time)
-            noise_m2_s = params.foot_noise**2 + landing**2 + (params.slip_gain * foot.slip_m_s) ** 2
-            foot.noise_m2_s = noise_m2_s + (params.expected_slip_gain * expected.sliding_m_s) ** 2
+            foot.noise_m2_s = params.foot_noise**2 + landing**2 + (params.slip_gain * foot.slip_m_s) ** 2
             sinking_m2_s = (params.expected_slip_gain * expected.sinking_m_s) ** 2
-            foot.vertical_noise_m2_s = noise_m2_s * params.foot_vertical_share**2 + sinking_m2_s
+            foot.vertical_noise_m2_s = foot.noise_m2_s * params.foot_vertical_share**2 + sinking_m2_s
             foot.trust = params.foot_noise / math.sqrt(foot.noise_m2_s)
 
 

@@ -21,6 +21,8 @@ OFFSET_VARIANCE_PER_RAD = 0.002**2  # lets the offset follow a change of load wi
 FOOT_HEIGHT_M = 0.002  # a foot's error on smooth ground
 STEP_S = 0.25  # that error lasts about this long
 ROUGHNESS_TIME_S = 1.0  # two strides
+LEVEL_SLOPE = 0.008  # a smaller one is more likely the sensors' than the ground's, even after many turns
+LEVEL_SIGMAS = 1.2
 
 
 class Slope(Record):
@@ -86,6 +88,15 @@ def update(slope: Slope, stance: Stance, least_slope_sigma: float) -> None:
             if min(stance.feet[leg].share, stance.feet[other].share) > WHOLE_WINDOW:
                 between_feet = sub(vec(stance.feet[leg].position), vec(stance.feet[other].position))
                 _observe(slope, between_feet, stance.span_s)
+
+
+@kernel
+def levelness(slope: Slope, tilt_rad2: float) -> float:
+    """1 for a slope that the uncertainty of the offset and of the filter's tilt explains, and 0 for a larger one."""
+    squared = 0.0
+    for k in range(2):
+        squared += slope.x[SLOPE + k] ** 2 / (slope.P[OFFSET + k, OFFSET + k] + max(LEVEL_SLOPE**2, tilt_rad2))
+    return 1 / (1 + (squared / LEVEL_SIGMAS**2) ** 3)
 
 
 @kernel

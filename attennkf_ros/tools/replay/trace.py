@@ -73,7 +73,9 @@ def motion_trajectory(motion: Array) -> Trajectory:
 def trace(rows: Array, config: Config, logits: Array | None = None) -> Trace:
     motion, frames = np.empty((len(rows), len(offline.MOTION))), np.empty((len(rows), features.WIDTH), "f4")
     logits, ticks = contact_logits(rows, config) if logits is None else logits, np.empty(len(rows), "i8")
-    count, closed = offline.run_filter(new_states(config), rows, logits, motion, frames, ticks)
+    states = new_states(config)
+    states["window"]["legacy"]["wanted"] = True
+    count, closed = offline.run_filter(states, rows, logits, motion, frames, ticks)
     return Trace(motion_trajectory(motion[:count]), frames[:closed].copy(), ticks[:closed].copy())
 
 
