@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import InitVar, dataclass, fields
+from dataclasses import InitVar, dataclass, fields, replace
 from functools import cache
 from typing import Any
 
@@ -112,6 +112,11 @@ class Config:
         return PROFILES[self.robot].get("ball_radius", self.foot_radius) if from_profile else self.foot_radius
 
     @property
+    def simulated(self) -> "Config":
+        """For a simulator, whose rigid feet roll on their ball. A `foot_radius` that was set stays."""
+        return replace(self, foot_radius=self.ball_radius)
+
+    @property
     def size(self) -> float:
         return size_of(vars(self))
 
@@ -145,6 +150,9 @@ class InputConfig:
 class NodeConfig:
     """What the node publishes."""
 
+    odom_topic: str = setting("odom", "The odometry's topic; change it to run beside a controller that has its own.")
+    sport_state_topic: str = setting("~/sportmodestate", "unitree_go/SportModeState; empty for none.")
+    sport_state_velocity: str = setting("world", "The frame of its velocity.", choices=("world", "body"))
     odom_frame: str = setting("odom", "The world-fixed frame.")
     base_link_frame: str = setting("base_link", "The trunk's frame; the official URDF calls it base.")
     footprint_frame: str = setting("", "If set, a planar frame between those two, such as base_footprint for Nav2.")
@@ -157,6 +165,9 @@ class NodeConfig:
 
     def __post_init__(self) -> None:
         check_fields(self)
+        topics = [self.odom_topic, self.sport_state_topic, "odom_raw", "odom_world_twist", "odom_map", "odom_status"]
+        if not self.odom_topic or len({topic.lstrip("/") for topic in topics}) < len(topics):
+            raise ConfigError(f"odom_topic and sport_state_topic must be names of their own, not {topics[:2]}")
         frames = self.odom_frame, self.base_link_frame
         if frames[0] == frames[1] or any(frame[:1] in ("", "/") for frame in frames):
             raise ConfigError(f"odom_frame and base_link_frame must be two names with no leading slash, not {frames}")

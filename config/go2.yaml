@@ -143,6 +143,15 @@
 
     # --- What the node publishes.
 
+    # The odometry's topic; change it to run beside a controller that has its own.
+    # odom_topic: "odom"
+
+    # unitree_go/SportModeState; empty for none.
+    # sport_state_topic: "~/sportmodestate"
+
+    # The frame of its velocity. One of: world, body.
+    # sport_state_velocity: "world"
+
     # The world-fixed frame.
     # odom_frame: "odom"
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from attennkf_ros.core.maths.kinematics import JOINTS
+from attennkf_ros.core.maths.kinematics import JOINTS, LEGS
 from attennkf_ros.errors import LogError
 
 _DRIVER_NAMES = (
@@ -38,3 +38,9 @@ def joint_indices(names: Sequence[str], configured: Sequence[str]) -> list[int]:
     if repeated:
         raise LogError(f"JointState names {', '.join(repeated)} more than once")
     return [given.index(name.lower()) for name in scheme]
+
+
+def wheel_indices(names: Sequence[str]) -> list[int]:
+    """Where a joint at the end of each leg stands in `names`, as a Go2W's `FR_foot_joint` does. Empty if none has."""
+    found = [k for k, name in enumerate(names) if name.lower().removesuffix("_joint").endswith(("_foot", "_wheel"))]
+    return found if len(found) == len(LEGS) else []

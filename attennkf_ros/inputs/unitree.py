@@ -14,7 +14,11 @@ DEFAULT_TOPICS = {
     GO2_STATE: "/lowstate",
 }
 TAKEN_FOR_GO2 = "%s, so the go2 profile is used; for a B2 set robot to b2"
-WHEELED = "motors 12 to 15 turn, so this is a Go2W or another robot on wheels, which is not supported"
+TAKEN_FOR_SIMULATOR = (
+    "this LowState has no foot force, battery or temperature, so it is taken for a simulator's: "
+    "its time is followed at any pace, and foot_radius is %g"
+)
+WHEELED = "the feet turn like wheels, so this is a Go2W or another robot on wheels, which is not supported"
 TURNING_RAD_S = 0.2  # 2 cm/s on a Go2W's wheel; a motor that is absent reads zero
 WHEEL_PROOF = 20  # samples in a row
 
@@ -52,6 +56,14 @@ class WheelWatch:
 
 def is_go2_state(state: Any) -> bool:
     return hasattr(state, "imu_state")
+
+
+def shows_simulator(state: Any) -> bool:
+    """Unitree's simulator leaves these at zero. A robot has a battery, even if it has no force sensors."""
+    if not is_go2_state(state):
+        return False
+    temperatures = (getattr(part, "temperature", None) for part in (state.imu_state, state.motor_state[0]))
+    return all(value == 0 for value in (*temperatures, *state.foot_force, getattr(state, "power_v", None)))
 
 
 def wheel_speeds(state: Any) -> Sequence[float]:

@@ -1,18 +1,17 @@
-"""ROS 2 messages as serialised bytes (little-endian CDR): the only module that knows their layout.
+"""ROS 2 messages as serialised bytes (little-endian CDR): with state_wire.py, the input's only layouts.
 
 Building message objects costs rclpy several times what the estimator's maths does.
 """
 
 import math
-import re
 import struct
-from collections.abc import Collection, Sequence
-from itertools import pairwise
+from collections.abc import Callable, Collection, Mapping, Sequence
+from itertools import chain, pairwise
 from operator import itemgetter
 from typing import Any
 
 from attennkf_ros.errors import LogError
-from attennkf_ros.inputs.joints import joint_indices
+from attennkf_ros.inputs.joints import joint_indices, wheel_indices
 
 PREFIX = b"\x00\x01\x00\x00"  # the encapsulation header of little-endian CDR
 STAMP = slice(4, 12)
@@ -36,7 +35,7 @@ def _string(data: bytes, offset: int) -> tuple[str, int]:
     return data[offset + 4 : end - 1].decode(errors="replace"), end
 
 
-def _unreadable(kind: str) -> LogError:
+def unreadable(kind: str) -> LogError:
     return LogError(f"a {kind} message is cut short or is not little-endian CDR")
 
 
@@ -62,9 +61,9 @@ def read_imu(data: bytes) -> tuple[float, Sequence[float]]:
         encoding, sec, nanosec, frame_size = _HEADER.unpack_from(data)
         values = _IMU_VALUES.unpack_from(data, _aligned(16 + frame_size, 8))
     except struct.error:
-        raise _unreadable("sensor_msgs/Imu") from None
+        raise unreadable("sensor_msgs/Imu") from None
     if encoding != PREFIX[:2]:
-        raise _unreadable("sensor_msgs/Imu")
+        raise unreadable("sensor_msgs/Imu")
     return sec + nanosec * 1e-9, values
 
 
@@ -83,6 +82,8 @@ class JointStateReader:
     def __init__(self, joint_names: Sequence[str]) -> None:
         self._joint_names = joint_names
         self._known, self._size = b"", -1
+        self._pick_wheels: Callable[[Any], Any] | None = None
+        self.wheels: Sequence[float] = ()  # the angles, then the velocities, of the last message's four foot joints
 
     @property
     def has_found_legs(self) -> bool:
@@ -98,8 +99,10 @@ class JointStateReader:
                 self._learn(data)
                 values = self._struct.unpack_from(data)
         except struct.error:
-            raise _unreadable("sensor_msgs/JointState") from None
-        return values[0] + values[1] * 1e-9, self._pick(values + _ABSENT)
+            raise unreadable("sensor_msgs/JointState") from None
+        values += _ABSENT
+        self.wheels = self._pick_wheels(values) if self._pick_wheels else ()
+        return values[0] + values[1] * 1e-9, self._pick(values)
 
     def _learn(self, data: bytes) -> None:
         offset = _aligned(_string(data, STAMP.stop)[1], 4)
@@ -112,6 +115,7 @@ class JointStateReader:
         indices, offset = joint_indices(names, self._joint_names), _aligned(offset, 4)
         known, form, fields = data[STAMP.stop : offset], f"<4xiI{offset - STAMP.stop}x", 2
         picks: list[int] = []
+        wheels, wheel_picks = wheel_indices(names), list[int]()
         counts: dict[int, int] = {}
         for array in ("position", "velocity", "effort"):
             (size,) = _COUNT.unpack_from(data, offset)
@@ -120,59 +124,12 @@ class JointStateReader:
             start = _aligned(offset + 4, 8) if size else offset + 4
             form += f"I{start - offset - 4}x{min(size, len(data))}d"
             picks += [fields + 1 + i for i in indices] if size > max(indices) else [-1] * 12
+            wheel_picks += [fields + 1 + i if i < size else -1 for i in wheels]
             counts[fields] = size
             fields, offset = fields + 1 + size, start + 8 * size
         self._known, self._size, self._struct = known, len(data), struct.Struct(form)
+        self._pick_wheels = itemgetter(*wheel_picks[: 2 * len(wheels)]) if wheels else None
         self._pick, self._pick_counts, self._counts = itemgetter(*picks), itemgetter(*counts), (*counts.values(),)
-
-
-def _keeping(form: str, wanted: Collection[int]) -> struct.Struct:
-    """A native layout of plain numbers in which all but these, by index, are padding. Each costs time to unpack."""
-    codes = "".join(code * int(count or 1) for count, code in re.findall(r"(\d*)(\w)", form))
-    narrow = "".join(code if k in wanted else f"0{code}{struct.calcsize(code)}x" for k, code in enumerate(codes))
-    return struct.Struct(narrow)
-
-
-# ros2_unitree_legged_msgs, after the prefix. Its fields are at most four bytes wide, so native alignment is CDR's.
-_UNITREE_START = "4B4IH 4f6f3fb" + " B7fb2I" * 20 + " 4BiH4b10H 4h4h"
-_IMU, _MOTORS, _MOTOR_FIELDS = 13, 23, 11
-_FORCE = _MOTORS + 20 * _MOTOR_FIELDS + 20
-_TICK = _FORCE + 8
-_UNITREE_COLUMNS = (
-    *range(_IMU, _IMU + 6),
-    *(_MOTORS + motor * _MOTOR_FIELDS + field for field in (1, 2, 4) for motor in range(12)),
-    *range(_FORCE, _FORCE + 4),
-)
-_UNITREE = {
-    "low_state": _keeping(_UNITREE_START + " I40B2I", {*_UNITREE_COLUMNS, _TICK}),
-    "high_state": _keeping(_UNITREE_START + " BfBf 3ff3ff 4f 24f 40B2I", {*_UNITREE_COLUMNS}),
-}
-_pick_unitree = itemgetter(*map(sorted(_UNITREE_COLUMNS).index, _UNITREE_COLUMNS))
-
-
-def read_unitree_state(data: bytes, source: str) -> tuple[int | None, Sequence[float]]:
-    """The tick, if the message has one, then a sample's columns from gyro to force."""
-    layout = _UNITREE[source]
-    size = len(PREFIX) + layout.size
-    if not size <= len(data) < size + 8 or data[:2] != PREFIX[:2]:
-        raise LogError(f"a {source} message has {len(data)} bytes, not the {size} of ros2_unitree_legged_msgs")
-    values = layout.unpack_from(data, len(PREFIX))
-    return values[-1] if source == "low_state" else None, _pick_unitree(values)
-
-
-# unitree_go/LowState, skipping what is not used: the IMU, 12 joints, four wheels' speeds, foot force and the tick.
-_GO2 = struct.Struct("<2s42x 6f16x" + " 2f4xf32x" * 12 + " 4xf40x" * 4 + " 192x 40x 4h8x I76x")
-_pick_go2 = itemgetter(*range(1, 7), *range(7, 43, 3), *range(8, 43, 3), *range(9, 43, 3), *range(47, 51))
-
-
-def read_go2_state(data: bytes) -> tuple[int, Sequence[float], Sequence[float]]:
-    """The tick, a sample's columns from gyro to force, and the speeds of motors 12 to 15."""
-    if not _GO2.size <= len(data) < _GO2.size + 8:
-        raise LogError(f"a low_state message has {len(data)} bytes, not the {_GO2.size} of unitree_go/LowState")
-    values = _GO2.unpack_from(data)
-    if values[0] != PREFIX[:2]:
-        raise _unreadable("unitree_go/LowState")
-    return values[51], _pick_go2(values), values[43:47]
 
 
 def _text(text: str, offset: int, alignment: int) -> bytes:
@@ -270,10 +227,33 @@ class JointStateWriter:
         return out
 
 
+def write_status(level: int, name: str, message: str, hardware_id: str, values: Mapping[str, str]) -> bytes:
+    """A diagnostic_msgs/DiagnosticStatus."""
+    head, tail = (
+        [_text(text, len(PREFIX), 4) for text in texts]
+        for texts in ((name, message, hardware_id), chain(*values.items()))
+    )
+    return b"".join((PREFIX, _COUNT.pack(level), *head, _COUNT.pack(len(values)), *tail))
+
+
+def read_status_values(data: bytes) -> dict[str, str]:
+    offset, values = len(PREFIX) + 1, {}
+    try:
+        for _ in range(3):
+            offset = _aligned(_string(data, offset)[1], 4)
+        (count,), offset = _COUNT.unpack_from(data, offset), offset + _COUNT.size
+        for _ in range(count):
+            key, offset = _string(data, offset)
+            values[key], offset = _string(data, offset)
+    except struct.error:
+        raise unreadable("diagnostic_msgs/DiagnosticStatus") from None
+    return values
+
+
 def read_transforms(data: bytes) -> list[tuple[str, str, Sequence[float]]]:
     """Parent, child and pose of each transform in a TFMessage."""
     if data[:2] != PREFIX[:2]:
-        raise _unreadable("tf2_msgs/TFMessage")
+        raise unreadable("tf2_msgs/TFMessage")
     transforms: list[tuple[str, str, Sequence[float]]] = []
     offset = len(PREFIX) + 4
     try:
@@ -284,7 +264,7 @@ def read_transforms(data: bytes) -> list[tuple[str, str, Sequence[float]]]:
             transforms.append((parent.lstrip("/"), child.lstrip("/"), _POSE.unpack_from(data, offset)))
             offset += _POSE.size
     except struct.error:
-        raise _unreadable("tf2_msgs/TFMessage") from None
+        raise unreadable("tf2_msgs/TFMessage") from None
     return transforms
 
 

@@ -5,13 +5,14 @@ import math
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
-from attennkf_ros.config import InputConfig
+from attennkf_ros.config import InputConfig, make_configs
 from attennkf_ros.core import sample
 from attennkf_ros.core.arrays import Array
 from attennkf_ros.errors import LogError
@@ -22,6 +23,7 @@ from attennkf_ros.logs.merging import Recorded, in_stamp_order
 
 log = logging.getLogger(__name__)
 CHUNK_ROWS = 2048  # enough to spread the cost of a call to NumPy
+BLANK_STATES = 300  # a simulator may send a few empty states before its first step
 _STATES = {"low_state": "LowState", "high_state": "HighState"}
 _POSES = ("Odometry", "PoseStamped", "PoseWithCovarianceStamped", "TransformStamped", "TFMessage")
 
@@ -105,12 +107,34 @@ def _find_topics(bag: Bag, config: InputConfig, given: set[str]) -> tuple[str, d
     }
 
 
-def is_of_go2(bag: Bag, config: InputConfig, given: set[str]) -> bool:
-    """Whether the topics that would be read come from a Go2 or a B2."""
+def settings_shown(bag: Bag, settings: dict[str, Any]) -> dict[str, Any]:
+    """What a bag says of the robot, beyond `settings`: that it is a Go2, and that it is a simulated one."""
     if not _go2_states(bag):
-        return False
-    state = _find_topics(bag, config, given)[1].get("state")
-    return state is None or _is_go2s(state)
+        return {}
+    state = _find_topics(bag, make_configs(settings)[1], set(settings))[1].get("state")
+    if state and not _is_go2s(state):
+        return {}
+    shown: dict[str, Any] = {}
+    if "robot" not in settings:
+        log.warning(unitree.TAKEN_FOR_GO2, f"{bag.path} holds a Go2's or a B2's LowState")
+        shown["robot"] = "go2"
+    config, inputs, _ = make_configs(settings | shown)
+    if state and config.simulated.foot_radius != config.foot_radius:
+        messages = MessageInput(replace(inputs, source="low_state"), sample.empty_rows(1)[0], lambda _: None, "go2")
+        messages.on_simulator = lambda: shown.update(foot_radius=config.simulated.foot_radius)
+        for recorded in islice(_decoded(bag, {state.name: "state"}, _Decoder(bag, [state])), BLANK_STATES):
+            _take_state(messages, recorded)
+        if "foot_radius" in shown:
+            log.warning(f"%s: {unitree.TAKEN_FOR_SIMULATOR}", bag.path, shown["foot_radius"])
+    return shown
+
+
+def _take_state(messages: MessageInput, recorded: Recorded) -> None:
+    _, recorded_s, stamp_s, content = recorded
+    if isinstance(content, bytes):
+        messages.on_state(content, recorded_s)
+    else:
+        messages.on_state_object(content, stamp_s if stamp_s > 0 else recorded_s)
 
 
 def _seconds(stamp: Any) -> float:
@@ -147,20 +171,16 @@ def read_bag(
     messages = MessageInput(replace(config, source=source), row, lambda _: rows.append(row.copy()), sender)
     has_joints, chunks, skewed = False, 0, 0
     recorded = _decoded(bag, roles, decoder)
-    for count, (role, recorded_s, stamp_s, content) in enumerate(
-        in_stamp_order(recorded) if source == "topics" else recorded, 1
-    ):
+    for count, each in enumerate(in_stamp_order(recorded) if source == "topics" else recorded, 1):
+        role, _, _, content = each
         if role == "imu":
             messages.on_imu(content)
         elif role == "joint_states":
             messages.on_joints(content)
         elif role != "state":
             messages.on_auxiliary(role, content.data)
-        elif isinstance(content, bytes):
-            messages.on_state(content, recorded_s)
         else:
-            host_t = stamp_s if stamp_s > 0 else recorded_s
-            messages.on_state_values(*unitree.state_values(content), host_t, unitree.wheel_speeds(content))
+            _take_state(messages, each)
         if messages.wheels.proved:
             raise LogError(f"{path}: {messages.problem}")
         if len(rows) >= CHUNK_ROWS:
@@ -174,8 +194,10 @@ def read_bag(
         raise LogError(f"{path}: {messages.problem}")
     if skewed > max(1, chunks // 2):
         log.warning("%s: timing: JointState stamps are far from the IMU's; is there one clock?", path)
-    if source == "low_state" and messages.clock.startswith("arrival"):
-        log.warning("%s: timing: samples are timed by %s", path, messages.clock)
+    if messages.clock.doubt:  # the samples have no way to carry it into the status
+        raise LogError(f"{path}: {messages.clock.doubt}")
+    if source == "low_state" and messages.timed_by.startswith("arrival"):
+        log.warning("%s: timing: samples are timed by %s", path, messages.timed_by)
     for cause, count in messages.refused.items():
         log.warning("%d messages refused: %s", count, cause)
     yield np.array(rows).reshape(-1, sample.WIDTH)

@@ -1,6 +1,5 @@
 """A log on disk, of whichever kind, with the settings for reading it."""
 
-import logging
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -14,13 +13,11 @@ from attennkf_ros.config import make_configs
 from attennkf_ros.core import sample
 from attennkf_ros.core.arrays import Array
 from attennkf_ros.errors import LogError
-from attennkf_ros.inputs.unitree import TAKEN_FOR_GO2
 from attennkf_ros.logs.csv_log import read_csv
 
 if TYPE_CHECKING:
     from attennkf_ros.logs.bag_files import Bag
 
-log = logging.getLogger(__name__)
 MAX_LOADED_SAMPLES = 8_000_000  # over four hours at 500 Hz; replay streams, and has no limit
 BAG_SUFFIXES = (".mcap", ".db3", ".bag", ".active", ".zstd", ".yaml")
 
@@ -33,14 +30,12 @@ class Log:
 
     def __post_init__(self) -> None:
         """Whoever builds an estimator from `settings` must find there the robot that a bag shows."""
-        if "robot" in self.settings or not (self.is_bag and self.path.exists()):
+        if not (self.is_bag and self.path.exists()):
             return
-        from attennkf_ros.logs.bag_log import is_of_go2
+        from attennkf_ros.logs.bag_log import settings_shown
 
         with suppress(LogError):  # reading the bag raises it again
-            if is_of_go2(self._bag, make_configs(self.settings)[1], set(self.settings)):
-                log.warning(TAKEN_FOR_GO2, f"{self.path} holds a Go2's or a B2's LowState")
-                object.__setattr__(self, "settings", self.settings | {"robot": "go2"})
+            object.__setattr__(self, "settings", self.settings | settings_shown(self._bag, self.settings))
 
     @cached_property
     def _bag(self) -> "Bag":

@@ -17,7 +17,7 @@ from attennkf_ros import Estimator
 from attennkf_ros.config import InputConfig
 from attennkf_ros.core import sample
 from attennkf_ros.errors import ConfigError, LogError
-from attennkf_ros.inputs import unitree, wire
+from attennkf_ros.inputs import state_wire, unitree
 from attennkf_ros.inputs.messages import MessageInput
 from attennkf_ros.logs.log import Log
 from attennkf_ros.sdk import SdkAdapter
@@ -91,7 +91,7 @@ def test_the_parser_agrees_with_rclpy_whatever_the_other_fields_hold(tick):
             elif isinstance(old, int | float):
                 setattr(part, name, type(old)(np.float32(rng.uniform(1, 127))))
     state.tick = tick
-    read = wire.read_go2_state(serialize_message(state))
+    read = state_wire.read_go2_state(serialize_message(state))
     assert read == (*unitree.state_values(state), tuple(unitree.wheel_speeds(state)))
 
 

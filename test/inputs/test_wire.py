@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from attennkf_ros.config import InputConfig
 from attennkf_ros.core import sample
 from attennkf_ros.errors import LogError
-from attennkf_ros.inputs import wire
+from attennkf_ros.inputs import state_wire, wire
 
 pytestmark = pytest.mark.ros
 frames = st.text("abcé_/", min_size=1, max_size=17)
@@ -43,7 +43,7 @@ def test_unitree_states_are_read(walk, source):
     from attennkf_ros.testbed.harness import serialise
 
     row = walk[0][700]
-    tick, values = wire.read_unitree_state(serialise(row[None], source)[0][0], source)
+    tick, values = state_wire.read_unitree_state(serialise(row[None], source)[0][0], source)
     assert tick == (round(1000 * row[0]) if source == "low_state" else None)
     np.testing.assert_allclose(values, row[sample.GYRO : sample.CONTACT], rtol=1e-6)
 

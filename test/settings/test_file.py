@@ -95,7 +95,7 @@ def test_a_file_of_several_robots_is_ambiguous_offline(tmp_path, leaf):
 
 
 @pytest.mark.parametrize(
-    "name", ["robot_ip", "odom_frame_id", "base_frame", "odom_topic", "cmd_topic", "map", "costmap"]
+    "name", ["robot_ip", "odom_frame_id", "base_frame", "scan_topic", "cmd_topic", "map", "costmap"]
 )
 def test_another_nodes_parameter_is_tolerated_only_in_a_shared_section(tmp_path, name):
     values = f"{{ros__parameters: {{{name}: {{x: 1}}, robot: a1, qos_overrides: {{/imu: 1}}}}}}"
