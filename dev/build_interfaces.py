@@ -67,8 +67,15 @@ def build(name: str) -> None:
                 )
 
 
+def is_complete(name: str) -> bool:
+    """A package from an earlier checkout may lack a message."""
+    wanted = [file.stem for file in (Path(__file__).parent / "interfaces" / name / "msg").iterdir()]
+    check = f"from {name}.msg import {', '.join(wanted)}"
+    return not subprocess.run([sys.executable, "-c", check], capture_output=True).returncode
+
+
 if __name__ == "__main__":
     for package in sys.argv[1:]:
-        if importlib.util.find_spec("rclpy") and not importlib.util.find_spec(package):
+        if importlib.util.find_spec("rclpy") and not is_complete(package):
             repoint_includes()
             build(package)

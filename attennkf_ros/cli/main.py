@@ -5,12 +5,12 @@ import logging
 import sys
 import textwrap
 
-from attennkf_ros.cli import logs, simulation
+from attennkf_ros.cli import logs, serve, simulation
 from attennkf_ros.errors import AttennkfError
 from attennkf_ros.support.process import as_command
 from attennkf_ros.support.version import version
 
-FOR_OWNERS = ("demo", "evaluate", "replay", "calibrate", "score", "simulate", "benchmark")
+FOR_OWNERS = ("demo", "serve", "evaluate", "replay", "calibrate", "score", "simulate", "benchmark")
 EXTRAS = {
     "rosbags": "tools",
     "mcap": "tools",
@@ -19,6 +19,7 @@ EXTRAS = {
     "orjson": "tools",
     "bokeh": "tools",
     "matplotlib": "tools",
+    "cyclonedds": "serve",
     "mujoco": "sim",
     "torch": "train",
     "onnx": "train",
@@ -31,6 +32,7 @@ def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("attennkf", formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--version", action="version", version=f"attennkf_ros {version()}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND", help="COMMAND --help lists its options")
+    serve.add_commands(commands)
     logs.add_commands(commands)
     simulation.add_commands(commands)
     lines = ["Proprioceptive odometry for quadrupeds."]

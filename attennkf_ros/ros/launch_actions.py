@@ -1,54 +1,43 @@
 """Starting the estimator from a launch file without disturbing whatever else that launch runs."""
 
-import inspect
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from ament_index_python.packages import get_package_share_directory, get_packages_with_prefixes
-from launch.actions import DeclareLaunchArgument, EmitEvent, GroupAction, IncludeLaunchDescription, OpaqueFunction
+from launch.actions import DeclareLaunchArgument, EmitEvent, GroupAction, OpaqueFunction, RegisterEventHandler
+from launch.event_handlers import OnShutdown
 from launch.events.process import ShutdownProcess
-from launch.launch_context import LaunchContext
 from launch.launch_description import LaunchDescription
 from launch.logging import get_logger
-from launch.utilities import normalize_to_list_of_substitutions, perform_substitutions
 from launch_ros.actions import Node
 
 from attennkf_ros.errors import ConfigError
 from attennkf_ros.ros.launch_plan import ARGUMENTS, ONLY_IF_PASSED, PACKAGE, Plan, make_plan
+from attennkf_ros.ros.launch_scope import Scope
 
 
-def _caller(kind: type) -> Any:
-    """The nearest object of this kind on the call stack, or None.
+def _failing_at_the_end(reason: str) -> Any:
+    """launch exits with 1 only after an exception, which stops every process. So it is raised once none is left."""
 
-    launch keeps every file's arguments in one dictionary. It has no way to ask which were passed to this file or
-    what they replaced, and both are needed to share names such as params_file with Nav2.
-    """
-    frame = inspect.currentframe()
-    while frame := frame and frame.f_back:
-        for value in frame.f_locals.values():
-            if isinstance(value, kind):
-                return value
-    return None
+    def on_shutdown(event: Any, _: Any) -> None:
+        if event.reason == "idle":
+            raise ConfigError(reason)
 
-
-def _passed(context: Any) -> dict[str, str]:
-    """The arguments of the include that is running. `ros2 launch` too starts a file by including it."""
-    include = _caller(IncludeLaunchDescription)
-    if include is None:
-        return dict(context.launch_configurations)
-    names = [
-        perform_substitutions(context, normalize_to_list_of_substitutions(name)) for name, _ in include.launch_arguments
-    ]
-    return {name: context.launch_configurations[name] for name in names}
+    return RegisterEventHandler(OnShutdown(on_shutdown=on_shutdown))
 
 
 def _nodes(plan: Plan) -> list[Any]:
     nodes: list[Any] = []
+    dependent: list[Any] = []
     environment = {name: value for name, value in (os.environ | plan.environment).items() if value}
-    # Shutdown() would stop a driver too, and some drivers lay the robot down as they exit.
-    stop_ours = EmitEvent(event=ShutdownProcess(process_matcher=lambda action: action in nodes))
+
+    def on_essential_exit(event: Any, _: Any) -> list[Any]:
+        # Shutdown() would stop a driver too, and some drivers lay the robot down as they exit.
+        stop_ours = EmitEvent(event=ShutdownProcess(process_matcher=lambda action: action in dependent))
+        return [stop_ours, _failing_at_the_end(f"{event.process_name} failed")] if event.returncode else [stop_ours]
+
     for process in plan.processes:
         if process.package not in get_packages_with_prefixes():
             get_logger(PACKAGE).error(f"{process.package} is not installed, so it is not started")
@@ -63,18 +52,22 @@ def _nodes(plan: Plan) -> list[Any]:
             # additional_env would also reach the launch's own ROS node, through putenv.
             env=environment if plan.environment else None,
             output="screen" if process.package == PACKAGE else "log",
-            on_exit=[stop_ours] if process.essential else None,
+            on_exit=on_essential_exit if process.essential else None,
         )
         nodes.append(node)
+        dependent += [] if process.outlives else [node]
     return nodes
 
 
 def _start(
-    context: Any, robot: str, driver_topics: Mapping[str, str] | None, their_arguments: Sequence[str]
+    context: Any, scope: Scope, robot: str, driver_topics: Mapping[str, str] | None, their_arguments: Sequence[str]
 ) -> list[Any]:
     logger, around = get_logger(PACKAGE), context.launch_configurations
-    passed = {name: value for name, value in _passed(context).items() if name not in their_arguments}
     command_line = dict(text.split(":=", 1) for text in context.argv if ":=" in text)
+    if (passed := scope.passed(context)) is None:  # launch's usual rule: every argument in sight counts
+        passed = {name: around[name] for name in ARGUMENTS}
+        command_line["params_file"] = passed.pop("params_file")  # which may be Nav2's, and is then passed over
+    passed = {name: value for name, value in passed.items() if name not in their_arguments}
     for name, (default, _) in ARGUMENTS.items():
         reaches_us = name in passed or (name in command_line and name not in ONLY_IF_PASSED)
         if not reaches_us and around[name] != default:
@@ -85,7 +78,7 @@ def _start(
         nodes = _nodes(plan)
     except (ConfigError, OSError, TypeError) as error:  # an exception would shut the whole launch down
         logger.error(f"the estimator is not started: {error}")
-        return []
+        return [_failing_at_the_end("the estimator was not started")]
     for note in plan.notes:
         logger.info(note)
     return nodes
@@ -98,21 +91,12 @@ def describe(
     driver_topics: Mapping[str, str] | None = None,
 ) -> Any:
     """The estimator's launch description, after the actions `beside`. It leaves all launch arguments as they were."""
-    # A file is loaded before its arguments are set, so these are still the includer's values.
-    loading = _caller(LaunchContext)
-    before = dict(loading.launch_configurations) if loading else None
-
-    def restore(context: Any) -> None:
-        for name in _passed(context).keys() & {*ARGUMENTS, *their_arguments}:
-            if before is not None and name in before:
-                context.launch_configurations[name] = before[name]
-            elif before is not None:
-                del context.launch_configurations[name]
-
+    description = LaunchDescription()
+    scope = Scope(description)
     declared = [
         DeclareLaunchArgument(name, default_value=value, description=doc) for name, (value, doc) in ARGUMENTS.items()
     ]
-    scoped = GroupAction(
-        [*beside, *declared, OpaqueFunction(function=_start, args=[robot, driver_topics, their_arguments])]
-    )
-    return LaunchDescription([scoped, OpaqueFunction(function=restore)])
+    start = OpaqueFunction(function=_start, args=[scope, robot, driver_topics, their_arguments])
+    description.add_action(GroupAction([*beside, *declared, start]))
+    description.add_action(OpaqueFunction(function=scope.restore, args=[{*ARGUMENTS, *their_arguments}]))
+    return description

@@ -16,10 +16,9 @@ from attennkf_ros.ros.rviz_view import prepare_view
 from attennkf_ros.settings.file import NoSectionError, read_settings, typed_setting, user_folder
 from attennkf_ros.settings.names import meant_by
 from attennkf_ros.support.fields import checked
-from attennkf_ros.support.loopback import exports, loopback_environment
+from attennkf_ros.support.loopback import MAX_DOMAIN_ID, exports, loopback_environment
 
 PACKAGE = "attennkf_ros"
-MAX_DOMAIN_ID = 232  # beyond it, DDS's port numbers pass 65535
 MODEL_RATE_HZ = 50.0  # robot_state_publisher's own 20 Hz shows a trot in jerks
 ARGUMENTS = {
     # Empty means "as in the parameter file", so that these never override it unasked.
@@ -37,8 +36,8 @@ ARGUMENTS = {
     "shared_tf": ("false", "With namespace, stay on the global /tf; give each robot its own frame names."),
     "rviz": ("false", "Open RViz."),
     "robot_model": ("", "A URDF file. robot_state_publisher then puts its links in TF, and RViz shows it."),
-    "world_twist": ("false", "Also publish /odom_world_twist."),
-    "sim": ("false", "Start a simulated Go1, with all DDS traffic kept on this machine. Not for a Go2."),
+    "world_twist": ("false", "No effect: /odom_world_twist is sent whenever it has a reader."),
+    "sim": ("false", "Start a simulated robot, with all DDS traffic kept on this machine."),
     "controller": ("true", "With sim, walk a waypoint course; if false, send /cmd_vel yourself."),
     "sim_domain_id": ("77", "With sim, the ROS_DOMAIN_ID to use."),
 }
@@ -56,6 +55,7 @@ class Process:
     arguments: list[str] = field(default_factory=list)
     package: str = PACKAGE
     essential: bool = False  # the plan's other processes stop with it
+    outlives: bool = False  # it stays even so, to show what happened
     remappings: list[tuple[str, str]] = field(default_factory=list)
 
 
@@ -113,15 +113,17 @@ def _frames_and_joints(settings: Mapping[str, Any]) -> tuple[NodeConfig, tuple[s
     return node, inputs.joint_names
 
 
-def _add_simulator(plan: Plan, given: Mapping[str, str], settings: Mapping[str, Any]) -> None:
+def _add_simulator(plan: Plan, given: Mapping[str, str], settings: Mapping[str, Any], robot: str) -> None:
     domain = given["sim_domain_id"]
     if not (domain.isdecimal() and int(domain) <= MAX_DOMAIN_ID):
         raise ConfigError(f"sim_domain_id must be from 0 to {MAX_DOMAIN_ID}, not {domain!r}")
     plan.environment = loopback_environment(int(domain))
     plan.notes.append(f"Simulating on loopback. To join from another terminal: {exports(plan.environment)}")
-    plan.processes.append(Process("sim_node", _only(settings, "use_sim_time", "odom_frame"), essential=True))
+    plan.processes.append(
+        Process("sim_node", _only(settings, "use_sim_time", "odom_frame") | {"robot": robot}, essential=True)
+    )
     if _flag(given, "controller"):
-        plan.processes.append(Process("waypoint_controller"))
+        plan.processes.append(Process("waypoint_controller", remappings=[("odom", settings.get("odom_topic", "odom"))]))
 
 
 def _state_publisher(urdf: Path, settings: Mapping[str, Any]) -> Process:
@@ -131,6 +133,18 @@ def _state_publisher(urdf: Path, settings: Mapping[str, Any]) -> Process:
     parameters = _only(settings, "use_sim_time") | {ROBOT_DESCRIPTION: model, "publish_frequency": MODEL_RATE_HZ}
     name = "robot_state_publisher"
     return Process(name, parameters, package=name, remappings=[("joint_states", "attennkf/joint_states")])
+
+
+def _rviz(plan: Plan, shipped: Path, namespace: str, settings: Mapping[str, Any]) -> Process:
+    """A view that cannot be read or written is no reason to go without odometry."""
+    frames = _frames_and_joints(settings)[0]
+    try:
+        view = prepare_view(shipped, user_folder(), namespace, frames.odom_frame, frames.base_link_frame)
+    except (ConfigError, OSError) as error:
+        plan.notes.append(f"RViz opens the usual view, and not your copy: {error}")
+        view = shipped
+    arguments = ["-d", str(view), "-f", frames.odom_frame]
+    return Process("rviz2", _only(settings, "use_sim_time"), arguments, package="rviz2", outlives=True)
 
 
 def make_plan(
@@ -164,25 +178,18 @@ def make_plan(
     if namespace != "/":
         settings = {**(driver_topics or {}), **settings}
     if robot == "go2":
-        if _flag(given, "sim"):
-            raise ConfigError("sim:=true simulates a Go1, so use go1_estimator.launch.py for it")
         settings = {"robot": robot, "source": "low_state"} | settings
         culprit = "robot:=go1" if given["robot"] else path
         refuse_go1_geometry(settings["robot"], f"{culprit} was given to the Go2's launch file")
     if _flag(given, "sim"):
-        if given["robot"].lower() not in ("", "go1"):
-            raise ConfigError(f"sim:=true simulates a Go1, not robot:={given['robot']}")
+        if given["robot"].lower() not in ("", robot):
+            raise ConfigError(f"sim:=true simulates this launch file's {robot}, not robot:={given['robot']}")
         settings.setdefault("use_sim_time", False)  # whatever an including file sets for all nodes
-    if _flag(given, "sim"):
-        _add_simulator(plan, given, settings)
+        _add_simulator(plan, given, settings, robot)
     if given["robot_model"]:
         plan.processes.append(_state_publisher(Path(given["robot_model"]).expanduser(), settings))
     if _flag(given, "rviz"):
-        frames = _frames_and_joints(settings)[0]
-        view = prepare_view(config / "go1.rviz", user_folder(), namespace, frames.odom_frame, frames.base_link_frame)
-        plan.processes.append(Process("rviz2", _only(settings, "use_sim_time"), ["-d", str(view)], package="rviz2"))
-    if _flag(given, "world_twist"):
-        plan.processes.append(Process("world_twist_node"))
+        plan.processes.append(_rviz(plan, config / "go1.rviz", namespace, settings))
     plan.processes.append(Process("estimator_node", settings, essential=True))
     if plan.namespace and not _flag(given, "shared_tf"):
         for process in plan.processes:

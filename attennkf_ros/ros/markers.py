@@ -1,9 +1,7 @@
 """RViz markers for the robot, its status, its slip and its uncertainty."""
 
-import math
 import textwrap
-from collections.abc import Iterable, Sequence
-from functools import partial
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,7 +24,6 @@ STATUS_COLOURS = {Status.OK: (0.3, 0.9, 0.4), Status.DEGRADED: (1.0, 0.85, 0.1),
 LIFETIME = Duration(sec=1)  # so that a node that was killed does not leave its last OK on the screen
 # Sizes that read well from the camera of config/go1.rviz, 3 m from the robot.
 TEXT_HEIGHT_M, TEXT_COLUMNS, TEXT_ABOVE_M, FOOT_M, NORMAL_M = 0.085, 46, 0.3, 0.09, 0.2
-LABEL_BEHIND = 7  # points of the path, 0.1 m apart: just clear of the hind legs
 _CIRCLE = np.array([(np.cos(angle), np.sin(angle)) for angle in np.linspace(0, 2 * np.pi, 25)])
 
 
@@ -76,19 +73,22 @@ def status_text(status: Status, reason: str, estimate: Estimate | None, slid_m: 
     return text("status", "\n".join(lines), place._replace(position=above), STATUS_COLOURS[status])
 
 
-def stick_figure(skeleton: Any, estimate: Estimate, slid_m: Any, status: Status, base: Place) -> list[Any]:
-    """Feet are grey in the air, green when planted and red when they slip. While INVALID, all are grey."""
+def bones(skeleton: Any, status: Status, base: Place) -> Any:
     lines = [skeleton[leg, 0] for leg in (0, 1, 1, 3, 3, 2, 2, 0)]
     for hip, thigh, knee, foot in skeleton:
         lines += [hip, thigh, thigh, knee, knee, foot]
     colour = WHITE if status == Status.OK else STATUS_COLOURS[status]
-    bones = marker("bones", Marker.LINE_LIST, base, colour, (0.02, 0, 0), lines)
-    feet = marker("feet", Marker.SPHERE_LIST, base, WHITE, [FOOT_M] * 3, skeleton[:, 3])
-    feet.colors = [
-        rgba((slip, 0.85 * (1 - slip), 0.1) if down and status != Status.INVALID else GREY)
-        for down, slip in zip(estimate.contact, (np.minimum(slid_m / SLID_M, 1) ** 2).tolist(), strict=True)
+    return marker("bones", Marker.LINE_LIST, base, colour, (0.02, 0, 0), lines)
+
+
+def feet(centres: Any, down: Any, slid_m: Any, place: Place) -> Any:
+    """Grey in the air, green when planted and red when they slip."""
+    made = marker("feet", Marker.SPHERE_LIST, place, WHITE, [FOOT_M] * 3, centres)
+    made.colors = [
+        rgba((slip, 0.85 * (1 - slip), 0.1) if planted else GREY)
+        for planted, slip in zip(down, (np.minimum(slid_m / SLID_M, 1) ** 2).tolist(), strict=True)
     ]
-    return [bones, feet]
+    return made
 
 
 def ground_marks(estimate: Estimate, base: Place) -> list[Any]:
@@ -104,23 +104,3 @@ def ground_marks(estimate: Estimate, base: Place) -> list[Any]:
             "uncertainty", Marker.LINE_STRIP, under, (0.75, 0.5, 1.0), (0.012, 0, 0), np.pad(outline, ((0, 0), (0, 1)))
         ),
     ]
-
-
-def path_labels(name: str, path: Sequence[Xyz], frame: str, colour: Colour, line: int) -> list[Any]:
-    """One just behind the robot. Another, at its farthest point, grows with distance so that it reads from far away.
-
-    Labels stand `line` lines above their path, so that those of two paths never overlap.
-    """
-    if len(path) < LABEL_BEHIND:  # it would stand inside the robot
-        return []
-    words, near, far = (
-        "\n".join([" "] * -line + [name] + [" "] * line),
-        path[-LABEL_BEHIND],
-        max(list(path)[::20], key=partial(math.dist, path[-1])),
-    )
-    labels = [text(name, words, Place(frame, near), colour)]
-    if (distance_m := math.dist(far, path[-1])) > 8:
-        above_ground = np.add(far, (0, 0, 0.1 * distance_m))
-        labels.append(text(name, words, Place(frame, above_ground), colour, 0.05 * distance_m))
-        labels[-1].id = 1
-    return labels

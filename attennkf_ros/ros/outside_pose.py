@@ -19,8 +19,10 @@ from attennkf_ros.estimator import Estimator
 from attennkf_ros.inputs import wire
 from attennkf_ros.inputs.poses import base_pose, read_pose
 from attennkf_ros.inputs.static_tree import StaticTree
+from attennkf_ros.live.rivals import RivalWatch
 from attennkf_ros.ros.common import OUTPUT_QOS, overridable
-from attennkf_ros.ros.rivals import RivalWatch, placed_frames
+from attennkf_ros.ros.link import RosTopic
+from attennkf_ros.ros.outputs import TRANSFORMS, placed_frames
 from attennkf_ros.ros.sources import subscribe
 from attennkf_ros.ros.waitset import sender, taker
 
@@ -43,14 +45,16 @@ class OutsidePose:
             self._topic = node.resolve_topic_name(config.pose_topic)
         except Exception:  # rclpy's name errors share no base class
             raise ConfigError(f"pose_topic {config.pose_topic!r} is not a topic's name") from None
-        if self._topic in map(node.resolve_topic_name, ("odom", "odom_raw", "odom_map")):
+        if self._topic in map(node.resolve_topic_name, (config.odom_topic, "odom_raw", "odom_world_twist", "odom_map")):
             raise ConfigError(f"pose_topic cannot be {self._topic}, which is the estimator's own")
-        self._send, self._send_tf, self._out = sender(publisher), sender(tf), estimator.out
+        self._send, self._out = sender(publisher), estimator.out
         self._publisher, self._watched = publisher, False
         self._block = estimator.out[output.MAP : output.MAP + output.VELOCITY_WORLD].data
         self._writer = wire.OdometryWriter(config.map_frame, config.base_link_frame)
         self._tf_writer = wire.TransformWriter((config.map_frame, config.odom_frame))
-        self._tf_rival = RivalWatch(node, tf, lambda data: config.odom_frame in placed_frames(data))
+        self._tf_rival = RivalWatch(
+            RosTopic(node, "/tf", TRANSFORMS, tf), lambda data: config.odom_frame in placed_frames(data)
+        )
         self._take: Callable[[], Any] | None = None
         self._subscription: Any = None
         self._kind, self._logged = "", set[str]()
@@ -69,7 +73,7 @@ class OutsidePose:
                 self._logged.add(kind)
                 self._node.get_logger().warning(f"on {self._topic}, {note}")
         if self._config.publish_map_tf:
-            self._tf_rival.poll(now, may_yield=False)
+            self._tf_rival.poll(now)
             odom = self._config.odom_frame
             self._may_send_tf = not self._tf_rival.seen and self._tree.root(odom) == odom
 
@@ -79,14 +83,16 @@ class OutsidePose:
             if self._watched:
                 self._send(self._writer.odometry(stamp, self._block))
 
-    def serve(self) -> None:
-        """Between samples: send the transform for the last estimate, and take the poses that have come."""
+    def serve(self, offset_s: float) -> None:
+        """Between samples: send the transform for the last estimate, and take the poses that have come.
+
+        `offset_s` turns their stamps into the samples' time, which in a simulator is not the host's.
+        """
         if self._stamp and self._may_send_tf and self._block[output.POSE_COVARIANCE]:
-            self._send_tf(data := self._tf_writer.write(self._stamp, [self._odom_in_map()]))
-            self._tf_rival.ours.append(data)
+            self._tf_rival.send(self._tf_writer.write(self._stamp, [self._odom_in_map()]))
         self._stamp = b""
         while self._take and (taken := self._take()):
-            self._add(taken[0])
+            self._add(taken[0], offset_s)
 
     def _subscribe(self, kind: str) -> None:
         if self._subscription:
@@ -103,7 +109,7 @@ class OutsidePose:
             turn = lie.compose(lie.from_quaternion(in_map[3:]), lie.transpose(lie.from_quaternion(in_odom[3:])))
         return (*lie.sub(in_map[:3], lie.rotate(turn, in_odom[:3])), *lie.quaternion_xyzw(turn))
 
-    def _add(self, message: Any) -> None:
+    def _add(self, message: Any, offset_s: float) -> None:
         pose = read_pose(message)
         try:
             position, xyzw = base_pose(pose, self._config, self._tree)
@@ -113,7 +119,7 @@ class OutsidePose:
             if self._refused[str(error)] == 2:  # one alone is no fault: KISS-ICP's first pose looks never filled in
                 self._node.get_logger().warning(f"refused on {self._topic}: a pose {error}")
         else:
-            self._estimator.add_pose(pose.t, position, xyzw, pose.covariance)
+            self._estimator.add_pose(pose.t + offset_s, position, xyzw, pose.covariance)
 
     def __str__(self) -> str:
         if not self._take:

@@ -5,6 +5,7 @@ from pathlib import Path
 import yaml
 
 from attennkf_ros.errors import ConfigError
+from attennkf_ros.support.files import write_text
 from attennkf_ros.support.version import version
 
 
@@ -22,6 +23,5 @@ def prepare_view(shipped: Path, folder: Path, namespace: str, odom_frame: str, b
         manager["Views"]["Current"]["Target Frame"] = base_frame
     except (yaml.YAMLError, LookupError, TypeError):
         raise ConfigError(f"{source} is not an RViz file; delete it to get the usual view back") from None
-    folder.mkdir(parents=True, exist_ok=True)
-    copy.write_text(yaml.safe_dump(view, sort_keys=False, width=float("inf")))
+    write_text(copy, yaml.safe_dump(view, sort_keys=False, width=float("inf")))
     return copy

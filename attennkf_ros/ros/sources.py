@@ -14,11 +14,11 @@ from attennkf_ros.config import InputConfig
 from attennkf_ros.errors import ConfigError
 from attennkf_ros.inputs.messages import MessageInput
 from attennkf_ros.inputs.unitree import DEFAULT_TOPICS, GO1_PACKAGE, GO2_STATE
+from attennkf_ros.live.freshness import Backlog
+from attennkf_ros.live.link import WAIT_NS
 from attennkf_ros.ros.common import SENSOR_QOS, overridable
-from attennkf_ros.ros.freshness import Backlog
 from attennkf_ros.ros.waitset import Waiter, taker
 
-WAIT_NS = 10_000_000  # half the service period, so that the loop keeps its schedule without input
 _SETTINGS_FOR = {
     f"{GO1_PACKAGE}/msg/LowState": "a Go1's: use go1_estimator.launch.py, with robot go1 and source low_state",
     f"{GO1_PACKAGE}/msg/HighState": "a Go1's: use go1_estimator.launch.py, with source high_state",
@@ -69,7 +69,7 @@ class TopicSource:
     def __init__(self, node: Node, config: InputConfig, messages: MessageInput) -> None:
         self._node, self._messages = node, messages
         imu, joints = subscribe(node, Imu, config.imu_topic), subscribe(node, JointState, config.joint_states_topic)
-        self.subscriptions = [imu, joints]
+        self.subscriptions, self.topic = [imu, joints], imu.topic_name
         self._take_imu, self._take_joints = taker(imu), taker(joints)
         self._imu_waiter, self._either_waiter = Waiter(node, [imu]), Waiter(node, [imu, joints])
         topics = {"force": config.force_topic, "contact": config.contact_topic}
@@ -137,7 +137,8 @@ class StateSource:
         if messages.state_type != GO2_STATE:  # that comes from the robot itself, which knows no namespace
             default = default.lstrip("/")
         self.subscriptions = [subscribe(node, kind, config.state_topic or default)]
-        self._watched = [self.subscriptions[0].topic_name, *([] if config.state_topic else DEFAULT_TOPICS.values())]
+        self.topic: str = self.subscriptions[0].topic_name
+        self._watched = [self.topic, *([] if config.state_topic else DEFAULT_TOPICS.values())]
         self._heard, self._mismatch = False, list[str]()
         self._node, self._messages = node, messages
         self._take, self._waiter = taker(self.subscriptions[0]), Waiter(node, self.subscriptions)

@@ -4,6 +4,7 @@ import math
 from collections import deque
 from typing import Any
 
+from builtin_interfaces.msg import Duration
 from geometry_msgs.msg import PoseWithCovarianceStamped
 from nav_msgs.msg import Path
 from rclpy.node import Node
@@ -14,6 +15,8 @@ from attennkf_ros.config import NodeConfig
 from attennkf_ros.estimate import Estimate
 from attennkf_ros.estimator import Estimator
 from attennkf_ros.inputs import wire
+from attennkf_ros.live.start import COMPILING
+from attennkf_ros.robots.urdf import ROBOT_DESCRIPTION
 from attennkf_ros.ros import markers
 from attennkf_ros.ros.common import set_stamp, set_xyz
 from attennkf_ros.ros.markers import Place
@@ -25,7 +28,7 @@ PATH_POINTS, PATH_SPACING_M = 1000, 0.1  # 100 m in 72 kB, which suits Wi-Fi
 PATH_PERIOD_S = 0.25  # the path then ends within a body length of a trotting robot
 MARKER_PERIOD_S = 0.09  # 10 Hz, since the node comes here every 20 ms
 SLIP_MARKERS = 600  # a minute of sliding; then the oldest are replaced
-ODOM_COLOUR, RAW_COLOUR = (0.3, 0.65, 1.0), (1.0, 0.6, 0.15)  # as the paths in config/go1.rviz
+COMPILING_S = 30  # longer than the compiler goes without a word
 IN_VIEW_M = 3.0  # of the camera's target
 
 
@@ -47,23 +50,38 @@ class PathTopic:
             self._send(self._writer.write(wire.stamp_bytes(t), self.positions))
 
 
+class RobotTopic:
+    """The topic of the markers, which exists before the estimator does."""
+
+    def __init__(self, node: Node, frame: str) -> None:
+        self.publisher, self._frame = node.create_publisher(MarkerArray, "~/robot", 10), frame
+
+    def say_compiling(self) -> None:
+        text = markers.status_text(Status.INVALID, COMPILING, None, (), Place(self._frame))
+        text.lifetime = Duration(sec=COMPILING_S)
+        self.publisher.publish(MarkerArray(markers=[text]))
+
+
 class Visuals:
-    def __init__(self, node: Node, estimator: Estimator, config: NodeConfig) -> None:
+    def __init__(self, node: Node, estimator: Estimator, config: NodeConfig, robot: RobotTopic) -> None:
         self._estimator, self._odom, self._base = estimator, config.odom_frame, config.base_link_frame
         frames = {"~/path": config.odom_frame, "~/path_raw": config.odom_frame, "~/path_map": config.map_frame}
         self._paths = [PathTopic(node, topic, frame) for topic, frame in frames.items()]
         self._contact, self._slip = (
             node.create_publisher(Float32MultiArray, f"~/{name}", 10) for name in ("contact", "slip")
         )
-        self._robot = node.create_publisher(MarkerArray, "~/robot", 10)
+        self._node, self._robot, self._has_model = node, robot.publisher, False
         self._pose = node.create_publisher(PoseWithCovarianceStamped, "~/pose", 1)
         self.watched: list[Any] = []
         self._drawn_at, self._slip_count = -math.inf, 0
-        self._trail = SlipTrail(estimator.config.foot_radius)
+        self._trail = SlipTrail()
 
     def count_subscribers(self) -> None:
         publishers = *(path.publisher for path in self._paths), self._contact, self._slip, self._robot, self._pose
         self.watched = [publisher for publisher in publishers if publisher.get_subscription_count()]
+        if self.watched:
+            model = self._node.resolve_topic_name(ROBOT_DESCRIPTION)
+            self._has_model = bool(self._node.count_publishers(model) and self._node.count_subscribers(model))
 
     def clear(self) -> None:
         for path in self._paths:
@@ -99,7 +117,7 @@ class Visuals:
             if publisher in self.watched:
                 publisher.publish(Float32MultiArray(data=values.astype(float).tolist()))
         if self._robot in self.watched and status != Status.INVALID:
-            self._trail.add(estimate, self._estimator.skeleton)
+            self._trail.add(estimate, self._estimator.skeleton, self._estimator.config.foot_radius)
 
     def _draw(self, estimate: Estimate | None, status: Status, reason: str, base_in_tf: bool) -> list[Any]:
         # RViz's camera follows the base in TF, so what is drawn in that frame stays in view, and moves smoothly.
@@ -115,11 +133,14 @@ class Visuals:
             drawn[-1].id = 1
         if not estimate:
             return drawn
-        drawn += markers.stick_figure(self._estimator.skeleton, estimate, slid_m, status, base)
+        skeleton, down = self._estimator.skeleton, estimate.contact & (status != Status.INVALID)
+        if self._has_model:  # which moves more often than markers do, so only what stands still can go with it
+            planted = Place(self._odom, estimate.position, estimate.orientation)
+            drawn.append(markers.feet(skeleton[down, 3], down[down], slid_m[down], planted))
+        else:
+            drawn += [markers.bones(skeleton, status, base), markers.feet(skeleton[:, 3], down, slid_m, base)]
         if status != Status.INVALID:
             drawn += markers.ground_marks(estimate, base)
-        drawn += markers.path_labels("/odom", self._paths[0].positions, self._odom, ODOM_COLOUR, 2)
-        drawn += markers.path_labels("/odom_raw", self._paths[1].positions, self._odom, RAW_COLOUR, -2)
         if self._trail.points:  # only the new ones are sent, and RViz keeps the rest
             marks = markers.marker("slip", Marker.SPHERE_LIST, origin, markers.RED, [0.04] * 3, self._trail.points)
             drawn.append(markers.lasting(marks, self._slip_count % SLIP_MARKERS))

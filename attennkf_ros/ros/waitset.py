@@ -41,6 +41,6 @@ def sender(publisher: Any) -> Callable[[bytes], None]:
     return publisher.handle.publish_raw
 
 
-def subscriber_count(publisher: Any) -> int:
+def subscriber_counter(publisher: Any) -> Callable[[], int]:
     """Without the context manager that the public method enters, which costs more than the count."""
-    return publisher.handle.get_subscription_count()
+    return publisher.handle.get_subscription_count

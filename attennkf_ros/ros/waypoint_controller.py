@@ -11,10 +11,9 @@ from nav_msgs.msg import Odometry
 from rclpy.node import Node
 
 from attennkf_ros.core.maths.rotations import yaw_of
+from attennkf_ros.live.steering import COURSE_XY_M, steer
 from attennkf_ros.ros.common import LATCHED_QOS, Running, run_node
 
-COURSE_XY_M = [8.5, 0.0, 8.5, 2.0, 3.5, 2.0]  # over the simulator's firm, slippery and soft strips
-SPEED_M_S = 0.6  # a trot that every simulated gait can hold
 STALE_S = 0.15  # about twice the estimator's sensor_timeout, so that the status speaks first
 LOST_M = 100.0  # /odom_map has a larger sigma while its source is mirrored or not in metres
 
@@ -23,7 +22,7 @@ class WaypointController(Node):
     def __init__(self) -> None:
         super().__init__("waypoint_controller")
         flat = self.declare_parameter("waypoints", COURSE_XY_M).value
-        self.waypoints = list(zip(flat[::2], flat[1::2], strict=False))
+        self.waypoints: list[Any] = list(zip(flat[::2], flat[1::2], strict=False))
         self._trusted, self._odometry, self._received = False, Odometry(), -math.inf
         self._commands = self.create_publisher(Twist, "cmd_vel", 1)
         self.create_subscription(Odometry, "odom", self._on_odometry, 1)
@@ -43,18 +42,8 @@ class WaypointController(Node):
 
     def _steer(self) -> Any:
         pose, twist = self._odometry.pose.pose, Twist()
-        dx, dy = self.waypoints[0][0] - pose.position.x, self.waypoints[0][1] - pose.position.y
-        q, distance = pose.orientation, math.hypot(dx, dy)
-        bearing = math.remainder(math.atan2(dy, dx) - yaw_of(q.x, q.y, q.z, q.w), math.tau)
-        if distance < (0.25 if len(self.waypoints) > 1 else 0.04):
-            self.get_logger().info(f"reached {self.waypoints.pop(0)}")
-            return twist
-        speed = min(SPEED_M_S, 0.3 + distance)  # learned policies stand still when asked to creep
-        if distance > 0.4:  # face the waypoint; close up, step sideways instead of circling it
-            speed *= max(math.cos(bearing), 0.0)
-            twist.angular.z = min(max(2 * bearing, -0.8), 0.8)
-        twist.linear.x = speed * math.cos(bearing)
-        twist.linear.y = speed * math.sin(bearing) - 0.2 * self._odometry.twist.twist.linear.y
+        p, q = pose.position, pose.orientation
+        twist.linear.x, twist.linear.y, twist.angular.z = steer(self.waypoints, p.x, p.y, yaw_of(q.x, q.y, q.z, q.w))
         return twist
 
 

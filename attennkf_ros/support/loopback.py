@@ -9,6 +9,7 @@ from functools import cache
 
 from attennkf_ros.errors import AttennkfError
 
+MAX_DOMAIN_ID = 232  # beyond it, DDS's port numbers pass 65535
 DOMAINS = range(80, 101)
 LOCK_PORT = 6200
 FAST_DDS_FILES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE", "FASTDDS_ENVIRONMENT_FILE")

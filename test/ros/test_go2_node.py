@@ -33,13 +33,11 @@ def test_a_users_file_applies_over_the_go2s_defaults(tmp_path):
         assert parameters({}, argument) == expected
 
 
-@pytest.mark.parametrize(
-    ("passed", "cause"),
-    [({"sim": "true"}, "simulates a Go1"), ({"params_file": str(ROOT / "config/go1.yaml")}, "but robot is go1")],
-)
-def test_the_go2s_launch_refuses_what_is_a_go1s(passed, cause):
-    with pytest.raises(ConfigError, match=cause):
-        parameters(passed)
+def test_the_go2s_launch_simulates_a_go2_and_refuses_a_go1s_file():
+    simulator, _, estimator = make_plan({"sim": "true"}, {}, "/", ROOT / "config", "go2").processes
+    assert simulator.parameters["robot"] == "go2" and estimator.parameters.items() >= GO2.items()
+    with pytest.raises(ConfigError, match="but robot is go1"):
+        parameters({"params_file": str(ROOT / "config/go1.yaml")})
 
 
 def test_the_launch_file_starts_the_estimator_alone_and_leaks_nothing(launch):  # noqa: F811

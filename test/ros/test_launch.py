@@ -132,7 +132,8 @@ DRIVER = """DeclareLaunchArgument("params_file", default_value="unused"),
 DeclareLaunchArgument("wifi", default_value="false"),
 Node(package="unitree_ros", executable="driver", arguments=[Value("params_file"), Value("wifi")])"""
 EXECUTABLES = {
-    "attennkf_ros": ["estimator_node", "sim_node", "waypoint_controller", "world_twist_node"],
+    "attennkf_ros": ["estimator_node", "sim_node", "waypoint_controller"],
+    "rviz2": ["rviz2"],
     "nav2": ["amcl"],
     "unitree_ros": ["driver"],
 }
@@ -141,7 +142,7 @@ BOTH_FILES = pytest.mark.parametrize("file", ["go1_estimator.launch.py", "snt_ar
 
 class Launch:
     def __init__(self, folder):
-        self.folder, self.process = folder, None
+        self.folder, self.process, self.exit_status = folder, None, 0
         files = {
             "nav2.yaml": NAV2_PARAMS,
             "ours.yaml": "attennkf: {ros__parameters: {odom_frame: ours}}",
@@ -159,7 +160,7 @@ class Launch:
             shutil.copytree(ROOT / name, folder / "share/attennkf_ros" / name)
 
     def start(self, *arguments, **environment):
-        environment |= {"AMENT_PREFIX_PATH": str(self.folder), "ROS_LOG_DIR": str(self.folder / "log")}
+        environment |= {"AMENT_PREFIX_PATH": str(self.folder), "ROS_HOME": str(self.folder / "home")}
         environment |= {"PYTHONPATH": f"{ROOT}:{os.environ.get('PYTHONPATH', '')}", "PYTHONUNBUFFERED": "1"}
         environment["AMENT_PREFIX_PATH"] += ":" + os.environ["AMENT_PREFIX_PATH"]
         with open(self.folder / "output", "w") as output:
@@ -196,25 +197,32 @@ def launch(tmp_path):
     yield launch
     if launch.process.poll() is None:
         os.killpg(launch.process.pid, signal.SIGINT)
-    assert launch.process.wait(60) == 0 and "Caught exception" not in launch.output, launch.output
+    assert launch.process.wait(60) == launch.exit_status, launch.output
 
 
 def test_our_exit_stops_only_our_processes(launch):
-    launch.start("attennkf_ros", "snt_arg.launch.py", "world_twist:=true", "wifi:=true", "params_file:=ours.yaml")
+    launch.start("attennkf_ros", "snt_arg.launch.py", "sim:=true", "rviz:=true", "wifi:=true", "params_file:=ours.yaml")
     assert launch["driver"]["arguments"][0].endswith("unitree_ros/config/params.yaml")
     assert launch["driver"]["arguments"][1] == "true" and launch["estimator_node"]["parameters"]["odom_frame"] == "ours"
-    assert launch.runs("world_twist_node")
+    assert launch.runs("waypoint_controller") and launch.runs("rviz2")
     os.kill(launch["estimator_node"]["pid"], signal.SIGKILL)
-    launch.until(lambda: not launch.runs("world_twist_node"))
+    launch.until(lambda: not launch.runs("waypoint_controller"))
     time.sleep(0.3)
-    assert launch.runs("driver")
+    assert launch.runs("driver") and launch.runs("rviz2")
 
 
 def test_alone_the_launch_ends_with_the_simulator(launch):
     launch.start("attennkf_ros", "go1_estimator.launch.py", "sim:=true")
     assert launch.runs("estimator_node") and launch.runs("waypoint_controller")
     os.kill(launch["sim_node"]["pid"], signal.SIGKILL)
-    launch.process.wait(60)
+    launch.exit_status = launch.process.wait(60)
+    assert launch.exit_status == 1
+
+
+def test_a_refused_launch_fails(launch):
+    launch.start("attennkf_ros", "go1_estimator.launch.py", "stride_scale:=9")
+    launch.exit_status = launch.process.wait(60)
+    assert launch.exit_status == 1 and "stride_scale must be" in launch.output
 
 
 def test_our_mistakes_stop_nobody_else(launch):
@@ -290,6 +298,18 @@ def test_the_includers_command_line_reaches_both_and_survives_us(launch):
     launch.start_robot("ours(params_file='ours.yaml'), nav2()", "params_file:=theirs.yaml", "use_sim_time:=true")
     assert launch["amcl"]["arguments"][:2] == ["theirs.yaml", "true"]
     assert launch["estimator_node"]["parameters"] == {"odom_frame": "ours", "use_sim_time": True}
+
+
+def test_an_includers_own_argument_survives_us(launch):
+    own = "DeclareLaunchArgument('params_file', default_value='own.yaml'), SetLaunchConfiguration('use_sim_time', '1')"
+    launch.start_robot(f"{own}, ours(params_file='ours.yaml', use_sim_time=Value('use_sim_time')), nav2()")
+    assert launch["amcl"]["arguments"][:2] == ["own.yaml", "1"]
+    assert launch["estimator_node"]["parameters"] == {"odom_frame": "ours", "use_sim_time": True}
+
+
+def test_an_include_that_is_made_as_the_launch_runs_gets_its_arguments_and_passes_over_nav2s_file(launch):
+    launch.start_robot("nav2(), OpaqueFunction(function=lambda _: [ours(robot='a1')])")
+    assert launch["estimator_node"]["parameters"] == {"robot": "a1", "use_sim_time": False}
 
 
 def test_the_simulations_environment_is_its_own(launch):

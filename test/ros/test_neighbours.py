@@ -85,9 +85,11 @@ def test_a_publisher_that_never_sends_is_no_rival(rows):
 
 
 LATE_DISCOVERY = """
-from attennkf_ros.ros.rivals import RivalWatch
-shared = RivalWatch.shared.fget
-RivalWatch.shared = property(lambda self: len(self.ours) > 20 and shared(self))
+from attennkf_ros.live.outputs import Outputs
+from attennkf_ros.ros.link import RosTopic
+count, publish, sent = RosTopic.count_other_publishers, Outputs.publish, []
+Outputs.publish = lambda *arguments: sent.append(publish(*arguments))
+RosTopic.count_other_publishers = lambda self: count(self) if len(sent) > 20 else 0
 """
 
 
@@ -121,6 +123,17 @@ def test_a_second_estimator_stands_by_until_the_first_stops(rows, tmp_path, patc
             assert {message.header.frame_id for message in r.odom.messages()} == {"odom"}
             r.node.process.terminate()
             feed_until(lambda: odom_frame() == "second" and usable() and r.node.process.poll() is not None)
+
+
+def test_of_two_estimators_that_start_together_only_one_publishes(rows):
+    from attennkf_ros.testbed.harness import NodeProcess
+
+    with NodeProcess("estimator_node") as twin, rig() as r:
+        r.until(lambda: r.probe.node.count_subscribers("/imu") == 2)
+        time.sleep(0.5)
+        r.play(rows[:1500])
+        stamps = r.odom.trajectory().t
+        assert len(set(stamps[-500:])) == 500 and sum("stands by" in node.output for node in (twin, r.node)) == 1
 
 
 def test_the_survivor_of_two_estimators_has_the_last_word():

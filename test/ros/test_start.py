@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numba
 import pytest
 
-from attennkf_ros.ros.start_log import saying_if_it_compiles
+from attennkf_ros.live.start import saying_if_it_compiles
 
 pytestmark = pytest.mark.ros
 
@@ -38,9 +38,13 @@ def test_a_namespaced_node_names_the_wrong_type_on_its_own_topic_without_red():
         assert next(line for line in node.output.splitlines() if "INVALID" in line).startswith("[INFO]")
 
 
-def test_a_signal_stops_the_node_while_it_compiles(tmp_path):
+def test_rviz_hears_that_the_node_compiles_and_a_signal_stops_it(tmp_path):
+    from visualization_msgs.msg import MarkerArray
+
     from attennkf_ros.testbed.harness import NodeProcess, Probe
 
     with Probe() as probe, NodeProcess("estimator_node", environment={"NUMBA_CACHE_DIR": str(tmp_path)}) as node:
-        probe.wait_until(lambda: "ompiling" in node.output, "the compilation to begin", node)
+        drawn = probe.listen("/attennkf/robot", MarkerArray)
+        probe.wait_until(lambda: "ompiling" in node.output and drawn.data, "the compilation to begin", node)
+        assert "compiling" in drawn.messages()[0].markers[0].text
         assert node.stop() == 0 and "attennkf_ros 0." not in node.output and "Traceback" not in node.output

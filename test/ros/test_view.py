@@ -1,21 +1,24 @@
 """What RViz is given: its file, the robot's model and the markers."""
 
+import resource
+from copy import deepcopy
 from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 import yaml
-from test_launch import plan
+from test_launch import ROOT, plan
 from test_node import rig
 from urdfs import Robot, adding, fixed, joint, link
 
 from attennkf_ros import Estimator
 from attennkf_ros.config import InputConfig
+from attennkf_ros.core import output
 from attennkf_ros.errors import ConfigError
 from attennkf_ros.robots.urdf import read_urdf
 from attennkf_ros.robots.urdf_tree import read_tree
-from attennkf_ros.ros.slip_trail import SlipTrail
+from attennkf_ros.ros.slip_trail import SLID_M, SlipTrail
 from attennkf_ros.sim.episode import Episode
 from attennkf_ros.sim.logs import simulate
 
@@ -37,9 +40,20 @@ def test_the_view_takes_the_robots_frames_and_keeps_what_rviz_saved():
     view = yaml.safe_load(path.read_text())["Visualization Manager"]
     camera = view["Views"]["Current"]
     assert (view["Global Options"]["Fixed Frame"], camera["Target Frame"], camera["Distance"]) == ("o", "b", 7)
-    path.write_text("[")
-    with pytest.raises(ConfigError, match="delete it"):
-        opened(namespace="dog1")
+    path.write_text("")
+    assert opened(namespace="dog1") == ROOT / "config/go1.rviz"
+
+
+def test_a_full_disk_keeps_the_view_and_blocks_no_start():
+    path, limits = opened(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    saved = path.read_bytes()
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
+    try:
+        started = plan({"rviz": "true"})
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert [process.executable for process in started.processes] == ["rviz2", "estimator_node"]
+    assert path.read_bytes() == saved and "usual view" in started.notes[0] and len([*path.parent.iterdir()]) == 1
 
 
 def test_the_simulator_draws_in_the_estimators_frame():
@@ -69,24 +83,29 @@ def test_a_missing_model_is_named():
         plan({"robot_model": "absent.urdf"})
 
 
-def test_only_sliding_feet_leave_a_trail_even_across_a_pause():
+def test_only_sliding_feet_leave_a_trail_even_across_a_pause_and_it_clears_at_rest():
     marks = {}
     for ground in ("flat", "teflon"):
-        rows, estimator, trail = (
-            simulate(Episode(2_000_001, ground, duration_s=7), 250)[0],
-            Estimator(),
-            SlipTrail(0.02),
-        )
+        rows, estimator, trail = simulate(Episode(2_000_001, ground, duration_s=7), 250)[0], Estimator(), SlipTrail()
         for k, chunk in enumerate(np.array_split(rows, 350)):
             if len(estimator.run(chunk)) and k % 70 < 50:
-                trail.add(estimator.estimate, estimator.skeleton)
+                trail.add(estimate := estimator.estimate, skeleton := estimator.skeleton, 0.02)
+                if trail.slid_m.max() > SLID_M:
+                    slipping = deepcopy(trail), estimate, skeleton
         marks[ground] = len(trail.points)
     assert marks["flat"] == 0 and marks["teflon"] > 10
+    trail, estimate, skeleton = slipping  # and there it stops
+    trail.points.clear()
+    for _ in range(60):
+        estimate.row[output.T] += 0.02
+        trail.add(estimate, skeleton, 0.02)
+    assert not trail.points and not trail.slid_m.any()
 
 
 @pytest.mark.ros
 def test_the_markers_show_the_status_before_and_after_a_slippery_walk_and_a_click_keeps_the_height():
     from geometry_msgs.msg import PoseWithCovarianceStamped
+    from std_msgs.msg import String
     from visualization_msgs.msg import Marker, MarkerArray
 
     def latest():
@@ -111,6 +130,10 @@ def test_the_markers_show_the_status_before_and_after_a_slippery_walk_and_a_clic
         path = r.odom.trajectory().position
         assert np.abs(marks[:, 2]).max() < 0.1
         assert np.linalg.norm(marks[:, None, :2] - path[:, :2], axis=2).min(1).max() < 0.45
+
+        r.probe.node.create_publisher(String, "/robot_description", 1)
+        r.probe.listen("/robot_description", String)
+        r.until(lambda: "feet" in latest() and "bones" not in latest())  # RViz now shows that model
 
         click = PoseWithCovarianceStamped()
         click.pose.pose.position.x = 5.0

@@ -5,7 +5,7 @@ from bisect import bisect_right
 import numpy as np
 import pytest
 
-from attennkf_ros.ros.freshness import Backlog, Pace
+from attennkf_ros.live.freshness import Backlog, Pace
 
 LIMIT_S = 0.08
 EVEN = np.arange(2000) / 500

@@ -1,0 +1,1 @@
+"""`attennkf serve`: the estimator on Unitree's DDS, with no ROS."""
