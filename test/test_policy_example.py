@@ -7,9 +7,9 @@ import numpy as np
 from helpers import planted
 
 from attennkf_ros.core import sample
-from attennkf_ros.sim.episode import Episode
 from attennkf_ros.sim.live import LiveRobot
-from attennkf_ros.sim.simulation import POLICY_HOME, Policy
+from attennkf_ros.sim.policies import POLICY_HOME, Policy
+from attennkf_ros.sim.trot import BaseState
 
 COMMAND = np.array([0.5, 0, 0])
 
@@ -46,7 +46,8 @@ def test_the_policy_sees_velocity_gravity_and_command_and_is_stopped_by_a_fault(
 def test_it_walks_the_simulated_robot(policy, monkeypatch):
     controller, latest = walker(policy), [None]
     monkeypatch.setattr(Policy, "joint_targets", lambda *_: POLICY_HOME if latest[0] is None else latest[0])
-    robot = LiveRobot(Episode(2_000_900, gait="policy", policy=policy), 500)
+    robot = LiveRobot(2_000_900, "flat", 500, policy=policy)
+    robot.estimate = BaseState((0, 0, 0, 1), (0, 0, 0), 0.3)  # unused: the example has its own estimator
     for _ in range(3500):
         rows, truth = robot.advance(2)
         for row in rows:

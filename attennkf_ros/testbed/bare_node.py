@@ -10,8 +10,9 @@ from tf2_msgs.msg import TFMessage
 from attennkf_ros.core import output
 from attennkf_ros.inputs import wire
 from attennkf_ros.inputs.unitree import state_type
+from attennkf_ros.live.link import WAIT_NS
 from attennkf_ros.ros.common import OUTPUT_QOS, Running, run_node
-from attennkf_ros.ros.sources import WAIT_NS, message_class, subscribe
+from attennkf_ros.ros.sources import message_class, subscribe
 from attennkf_ros.ros.waitset import Waiter, sender, taker
 
 

@@ -13,7 +13,7 @@ from attennkf_ros.sim.records import Record
 MATERIALS = {
     terrain.FIRM: ("firm", (0.2, 0.21, 0.24)),
     terrain.GRAVEL: ("gravel", (0.36, 0.35, 0.3)),
-    terrain.TEFLON: ("slippery", (0.25, 0.42, 0.5)),
+    terrain.TEFLON: ("ice", (0.25, 0.42, 0.5)),
     terrain.SOIL: ("soft soil", (0.35, 0.25, 0.16)),
 }
 TILE_M, THICKNESS_M = 0.25, 0.01  # smaller than a stair tread

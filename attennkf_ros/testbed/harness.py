@@ -44,7 +44,7 @@ def _cpu_s(task: Path) -> float:
 
 
 class NodeProcess:
-    """`module` names one of this package's nodes. Leaving the block stops it with Ctrl-C."""
+    """`module` names one of this package's nodes, or is "serve". Leaving the block stops it with Ctrl-C."""
 
     def __init__(
         self, module: str, *ros_arguments: str, environment: dict[str, str] | None = None, **parameters: Any
@@ -54,10 +54,15 @@ class NodeProcess:
             f"{name}:={yaml.safe_dump([value], default_flow_style=True, width=1e6).strip()[1:-1]}"
             for name, value in parameters.items()
         ]
-        arguments = [part for assignment in assignments for part in ("-p", assignment)]
-        package = "testbed" if Path(__file__).with_name(f"{module}.py").exists() else "ros"
+        if module == "serve":
+            options = [part for assignment in assignments for part in ("--set", assignment.replace(":=", "=", 1))]
+            command = ["attennkf_ros", "serve", "--interface", "lo", "--domain", os.environ["ROS_DOMAIN_ID"], *options]
+        else:
+            options = [part for assignment in assignments for part in ("-p", assignment)]
+            package = "testbed" if Path(__file__).with_name(f"{module}.py").exists() else "ros"
+            command = [f"attennkf_ros.{package}.{module}", "--ros-args", *options]
         self.process = subprocess.Popen(
-            [sys.executable, "-m", f"attennkf_ros.{package}.{module}", "--ros-args", *arguments, *ros_arguments],
+            [sys.executable, "-m", *command, *ros_arguments],
             stdout=self._output,
             stderr=subprocess.STDOUT,
             env={**os.environ, **(environment or {})},

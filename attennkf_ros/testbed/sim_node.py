@@ -1,7 +1,8 @@
-"""A simulated Go1 as a ROS node: cmd_vel in; IMU, joint states and the true pose out."""
+"""A simulated robot as a ROS node: cmd_vel and the estimate in; its sensors and its true pose out."""
 
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,36 +10,52 @@ import numpy as np
 from geometry_msgs.msg import Twist
 from nav_msgs.msg import Odometry
 from rclpy.executors import SingleThreadedExecutor
+from rclpy.node import Node
 from scipy.spatial.transform import Rotation
 from visualization_msgs.msg import MarkerArray
 
 from attennkf_ros.core import sample
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.errors import ConfigError
+from attennkf_ros.inputs.state_wire import write_go2_state
+from attennkf_ros.inputs.unitree import DEFAULT_TOPICS, GO2_STATE
 from attennkf_ros.ros import parameters
-from attennkf_ros.ros.common import LATCHED_QOS, OUTPUT_QOS, Running, run_node, set_stamp, set_xyz
+from attennkf_ros.ros.common import LATCHED_QOS, LATEST_QOS, OUTPUT_QOS, Running, run_node, set_stamp, set_xyz
 from attennkf_ros.ros.driver import Driver
+from attennkf_ros.ros.sources import message_class, subscribe
 from attennkf_ros.ros.visuals import PathTopic
-from attennkf_ros.sim.episode import Episode
-from attennkf_ros.sim.live import LiveRobot
+from attennkf_ros.ros.waitset import sender, taker
+from attennkf_ros.sim.live import LIVE_ROBOTS, LiveRobot
 from attennkf_ros.sim.terrain import LIVE_TERRAINS
+from attennkf_ros.sim.trot import BaseState
 from attennkf_ros.support.fields import check_fields, setting
 from attennkf_ros.support.loopback import exports, is_on_loopback, loopback_environment
 from attennkf_ros.testbed.ground_markers import ground_markers
 
-COMMAND_TIMEOUT_S = 0.3  # the robot stops if its controller dies, as real drivers do
-SLOW_PERIOD_S = 0.02  # the rate of the example controller and of a learned policy
+TIMEOUT_S = 0.3  # the robot stops if its controller or its estimator dies, as real drivers do
+SLOW_PERIOD_S = 0.02  # the rate of the example controller
 
 
 @dataclass(frozen=True)
 class SimConfig:
-    terrain: str = setting("course", "course is strips of firm, Teflon and soft ground.", choices=LIVE_TERRAINS)
+    robot: str = setting("go1", "A Go1 sends Imu and JointState, and a Go2 LowState.", choices=LIVE_ROBOTS)
+    terrain: str = setting("course", "course is firm ground, and then ice.", choices=LIVE_TERRAINS)
     seed: float = setting(1.0, "Draws the robot, its sensors and the ground.", 0, 2**31)
     rate: float = setting(500.0, "Samples per second.", 50, 1000)
-    policy: str = setting("", "An ONNX walking policy, which then takes its velocity from odom; empty for a trot.")
+    policy: str = setting("", "A learned walking policy to run on the estimate; empty for the example trot.")
     odom_frame: str = setting("odom", "The frame of the true pose and of the ground's markers.")
 
     def __post_init__(self) -> None:
         check_fields(self)
+
+
+def _low_state_driver(node: Node) -> Callable[[Array, float], None]:
+    try:
+        kind = message_class(GO2_STATE)
+    except ImportError:
+        raise ConfigError("a simulated Go2 needs unitree_go; build unitreerobotics/unitree_ros2") from None
+    send = sender(node.create_publisher(kind, DEFAULT_TOPICS[GO2_STATE], OUTPUT_QOS))
+    return lambda row, _: send(write_go2_state(round(1000 * row[sample.T]), row[sample.GYRO :].tolist()))
 
 
 class SimNode:
@@ -48,27 +65,33 @@ class SimNode:
             raise ConfigError("the simulator runs in real time and publishes no /clock; leave use_sim_time false")
         config, node = SimConfig(**given), self._node
         parameters.declare(node, config)
-        episode = Episode(int(config.seed), config.terrain, "policy" if config.policy else "trot", policy=config.policy)
-        self._robot, self._step_ms = LiveRobot(episode, config.rate), min(max(int(1000 / config.rate), 1), 4)
-        self._robot.advance(1)  # compiles before the clock starts
-        self._driver, self._path = Driver(node), PathTopic(node, "~/path", config.odom_frame)
+        self._robot = LiveRobot(int(config.seed), config.terrain, config.rate, config.robot, config.policy)
+        self._step_ms = 4 if config.rate <= 250 else 2 if config.rate <= 500 else 1
+        self._robot.advance(self._step_ms)  # compiles before the clock starts
+        self._publish_sample = _low_state_driver(node) if config.robot == "go2" else Driver(node).publish
+        self._path = PathTopic(node, "~/path", config.odom_frame)
         self._frame, ground = config.odom_frame, self._robot.simulation.world["terrain"]
         node.create_publisher(MarkerArray, "~/ground", LATCHED_QOS).publish(ground_markers(ground, self._frame))
         self._truth_publisher = node.create_publisher(Odometry, "ground_truth", OUTPUT_QOS)
-        self._velocity, self._commanded_t = np.zeros(3), -math.inf
-        node.create_subscription(Twist, "cmd_vel", self._on_command, 1)
-        if config.policy:
-            self._robot.simulation.velocity_feedback = np.zeros(3)
-            node.create_subscription(Odometry, "odom", self._on_odometry, 1)
-        self._executor = SingleThreadedExecutor()
-        self._executor.add_node(node)
+        self._take_command = taker(subscribe(node, Twist, "cmd_vel", LATEST_QOS, raw=False))
+        self._take_estimate = taker(subscribe(node, Odometry, "odom_world_twist", LATEST_QOS, raw=False))
+        self._commanded_t = self._estimated_t = -math.inf
+        self._requests = SingleThreadedExecutor()  # of the parameter services
+        self._requests.add_node(node)
 
-    def _on_command(self, twist: Any) -> None:
-        self._velocity, self._commanded_t = np.array([twist.linear.x, twist.linear.y, twist.angular.z]), self._robot.t
-
-    def _on_odometry(self, odometry: Any) -> None:
-        v = odometry.twist.twist.linear
-        self._robot.simulation.velocity_feedback = np.array([v.x, v.y, v.z])
+    def _listen(self) -> None:
+        robot = self._robot
+        if taken := self._take_command():
+            twist, self._commanded_t = taken[0], robot.t
+            robot.command = np.array([twist.linear.x, twist.linear.y, twist.angular.z])
+        elif robot.t - self._commanded_t > TIMEOUT_S:
+            robot.command = np.zeros(3)
+        if taken := self._take_estimate():
+            pose, v, self._estimated_t = taken[0].pose.pose, taken[0].twist.twist.linear, robot.t
+            q = pose.orientation
+            robot.estimate = BaseState((q.x, q.y, q.z, q.w), (v.x, v.y, v.z), pose.position.z)
+        elif robot.t - self._estimated_t > TIMEOUT_S:
+            robot.estimate = None
 
     def _publish_truth(self, truth: Any, t: float) -> None:
         message = Odometry(child_frame_id="base_link_true")
@@ -89,13 +112,12 @@ class SimNode:
         while running.yes:
             rows, truth = robot.advance(self._step_ms)
             time.sleep(max(start_monotonic + robot.t - time.monotonic(), 0))
+            self._listen()
             for row in rows:
-                self._driver.publish(row, start_t + row[sample.T])
+                self._publish_sample(row, start_t + row[sample.T])
             if robot.t >= slow_due:
                 slow_due = robot.t + SLOW_PERIOD_S - 1e-6
-                for _ in list(self._node.subscriptions):
-                    self._executor.spin_once(0)
-                robot.command(self._velocity if robot.t - self._commanded_t < COMMAND_TIMEOUT_S else np.zeros(3))
+                self._requests.spin_once(0)
                 self._publish_truth(truth, start_t + robot.t - 0.001)
                 if robot.fallen:
                     self._node.get_logger().error("the robot has fallen", once=True)

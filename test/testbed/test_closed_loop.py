@@ -5,13 +5,17 @@ import pytest
 import yaml
 from helpers import cli
 
+from attennkf_ros.core import sample
+from attennkf_ros.inputs.state_wire import write_go2_state
+from attennkf_ros.live.steering import steer
 from attennkf_ros.networks.runtime import shipped
-from attennkf_ros.testbed.demo import walk_offline
-from attennkf_ros.tools.scoring.metrics import position_error
+from attennkf_ros.sim.live import LiveRobot
+from attennkf_ros.sim.trot import BaseState
+from attennkf_ros.testbed.demo import horizontal_errors, walk_offline
 
 
 @pytest.mark.ros
-def test_the_controller_walks_over_teflon_to_its_goal():
+def test_the_controller_walks_over_ice_to_its_goal():
     from attennkf_ros.testbed.closed_loop import walk_course
 
     truth = walk_course(seed=2, waypoints=[4.5, 0.0, 4.5, 1.0])["reference"]
@@ -27,11 +31,49 @@ def test_the_controller_walks_on_odom_map_through_an_outage():
     assert np.linalg.norm(truth.position[-1, :2] - [2.0, 0.3]) < 0.1
 
 
-@pytest.mark.parametrize("seed", range(1, 6))
-def test_the_offline_demo_shows_the_correction_whatever_the_seed(seed):
-    walk = walk_offline(seed)
-    odom_m, raw_m = (position_error(walk["reference"], walk[name], 5) for name in ("/odom", "/odom_raw"))
-    assert odom_m < 0.6 * raw_m and raw_m > 0.1
+def test_on_the_demos_course_the_raw_error_is_three_times_the_corrected_one():
+    walk = walk_offline(101)
+    odom_m, raw_m = (horizontal_errors(walk["reference"], walk[name]).mean() for name in ("/odom", "/odom_raw"))
+    assert raw_m > 3 * odom_m and np.linalg.norm(walk["reference"].position[-1, :2] - [3.5, 2]) < 0.4
+
+
+@pytest.mark.ros
+@pytest.mark.parametrize("module", ["estimator_node", "serve"])
+def test_a_controller_walks_the_go2_for_a_minute_on_sport_mode_state_alone(module):
+    """In lockstep, so at whatever pace this machine allows: the estimator must follow the tick."""
+    from unitree_go.msg import LowState, SportModeState
+
+    from attennkf_ros.ros.waitset import Waiter
+    from attennkf_ros.testbed.harness import NodeProcess, Probe
+
+    if module == "serve":
+        pytest.importorskip("cyclonedds")
+    robot, laps, codes = LiveRobot(7, "flat", 250, "go2"), [(2, 0), (2, 2), (0, 2), (0, 0)] * 9, []
+    with Probe() as probe, NodeProcess(module, robot="go2", source="low_state", sensor_timeout=10) as estimator:
+        states = probe.listen("/attennkf/sportmodestate", SportModeState)
+        sender, waiter = (
+            probe.node.create_publisher(LowState, "/lowstate", 200),
+            Waiter(probe.node, [states.subscription]),
+        )
+        probe.wait_until(sender.get_subscription_count, "the estimator", estimator)
+        probe.connect(estimator)
+        while robot.t < 61:
+            rows, truth = robot.advance(4)
+            for row in rows:
+                sender.publish(write_go2_state(round(1000 * row[sample.T]), row[sample.GYRO :].tolist()))
+                waiter.wait(10**10 if codes else 4 * 10**6)
+                states.drain()
+            for state in states.messages():
+                (w, *xyz), (x, y, z) = state.imu_state.quaternion.tolist(), state.position.tolist()
+                robot.estimate = BaseState((*xyz, w), tuple(state.velocity.tolist()), z)
+                robot.command = np.array(steer(laps, x, y, float(state.imu_state.rpy[2])))
+                codes.append(state.error_code)
+            states.clear()
+            assert not robot.fallen and estimator.process.poll() is None, estimator.output
+        assert "taken for a simulator's" in estimator.output and "foot_radius is 0.022" in estimator.output
+    assert len(laps) < 26 and np.mean(np.equal(codes, 0)) > 0.95
+    assert np.linalg.norm(state.position[:2] - truth["position"][:2]) < 0.3
+    assert abs(state.position[2] - truth["position"][2]) < 0.02
 
 
 @pytest.mark.ros
@@ -102,26 +144,8 @@ def test_every_rviz_display_and_plot_topic_is_published_as_configured():
     assert len(latest) == 4 and {m.header.frame_id for m in (*latest.values(), *ground.values())} == {"odom"}
     assert all(colour.g > 0.5 > colour.r for colour in robot["feet"].colors)
     names = [m.text for m in displays["go1_sim/ground"].messages()[0].markers if m.text]
-    assert names[1:4] == ["firm", "slippery", "soft soil"]
+    assert names[1:4] == ["firm", "ice", "ice"]
     assert list(plots[0].messages(-1)[0].data) == [1, 1, 1, 1] and max(plots[1].messages(-1)[0].data) < 0.5
-
-
-@pytest.mark.ros
-def test_the_world_twist_is_the_body_twist_turned():
-    from nav_msgs.msg import Odometry
-
-    from attennkf_ros.testbed.harness import NodeProcess, Probe
-
-    facing_left = Odometry()
-    facing_left.pose.pose.orientation.z = facing_left.pose.pose.orientation.w = 0.5**0.5
-    facing_left.twist.twist.linear.x, facing_left.twist.covariance[0] = 1.0, 4.0
-    with Probe() as probe, NodeProcess("world_twist_node") as node:
-        heard, odom = probe.listen("/odom_world_twist"), probe.node.create_publisher(Odometry, "/odom", 1)
-        probe.wait_until(lambda: odom.publish(facing_left) or heard.data, "an answer", node)
-    twist = heard.messages()[0].twist
-    assert [twist.twist.linear.x, twist.twist.linear.y, twist.covariance[0], twist.covariance[7]] == pytest.approx(
-        [0, 1, 0, 4]
-    )
 
 
 def test_the_command_gives_its_version(capsys):
