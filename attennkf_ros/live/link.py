@@ -39,7 +39,7 @@ class Topic(Protocol):
     def count_other_publishers(self) -> int: ...
 
     def overhear(self, listening: bool) -> list[bytes]:
-        """The latest messages since the last call, which may include ours. There is a subscription only while `listening`."""
+        """The latest new messages, which may include ours. There is a subscription only while `listening`."""
 
 
 class Link(Protocol):

@@ -1,7 +1,9 @@
 """Which launch arguments are ours. launch keeps every file's in one dictionary, and Nav2 has a params_file too."""
 
 from collections.abc import Collection
+from functools import partial
 from itertools import takewhile
+from operator import is_not
 from typing import Any
 
 from launch.actions import DeclareLaunchArgument, IncludeLaunchDescription, SetLaunchConfiguration
@@ -70,7 +72,7 @@ class Scope:
                     if name in replaced and not _hands_on(context, name, value)
                 ]
                 continue
-            for earlier in takewhile(lambda each, inner=inner: each is not inner, entity.describe_sub_entities()):
+            for earlier in takewhile(partial(is_not, inner), entity.describe_sub_entities()):
                 is_setter = isinstance(earlier, DeclareLaunchArgument | SetLaunchConfiguration)
                 actions += [earlier] if is_setter and _text(context, earlier.name) in replaced else []
         return actions

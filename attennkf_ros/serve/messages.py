@@ -101,7 +101,7 @@ _SPORT_FIELDS = dict(
     foot_force=array[int16, 4],
     **_each(array[float32, 12], "foot_position_body foot_speed_body"),
 )
-_PATH = array[_struct("unitree_go/msg/PathPoint", **_each(float32, "t_from_start x y yaw vx vy vyaw")), 10]
+_PATH: Any = array[_struct("unitree_go/msg/PathPoint", **_each(float32, "t_from_start x y yaw vx vy vyaw")), 10]
 
 _VECTOR = _struct("geometry_msgs/msg/Vector3", **_each(float64, "x y z"))
 _POSE = _struct(

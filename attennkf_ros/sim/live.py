@@ -79,7 +79,7 @@ class LiveRobot:
         if not self._policy:
             world["q_target"] = self._trot.joint_targets(self.estimate, command, CONTROL_MS / 1000)
         elif self.estimate:
-            rotation = np.array(lie.from_quaternion(tuple(self.estimate.xyzw)))
+            rotation = np.array(self.estimate.rotation)
             known = {name: self._sample[sample.SLICES[name]] for name in ("gyro", "q", "dq")}
             view = known | {"rotation": rotation.ravel(), "command": {"velocity": command}}
             world["q_target"] = self._policy.joint_targets(view, self.estimate.velocity_world @ rotation)

@@ -36,6 +36,11 @@ class BaseState(NamedTuple):
     velocity_world: lie.Vec
     height_m: float
 
+    @property
+    def rotation(self) -> lie.Mat:
+        x, y, z, w = self.xyzw
+        return lie.from_quaternion((x, y, z, w))
+
 
 def joint_angles(geometry: Mapping[str, float], leg: int, foot_base: lie.Vec) -> lie.Vec:
     """For a leg whose thigh and calf are equally long."""
@@ -61,7 +66,7 @@ class Trot:
         """`command` is forward, left and yaw rate. With no estimate, the feet come down and the robot stands."""
         self._command += np.clip((command if state else 0) - self._command, -ACCELERATION * dt, ACCELERATION * dt)
         state = state or BaseState((0.0, 0.0, 0.0, 1.0), lie.ZERO, HEIGHT_M)
-        rotation = lie.from_quaternion(tuple(state.xyzw))
+        rotation = state.rotation
         heading = lie.heading(rotation)
         up_base = rotation[2]
         measured = lie.unrotate(heading, state.velocity_world)[:2]
