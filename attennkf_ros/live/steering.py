@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-COURSE_XY_M = [8.5, 0.0, 8.5, 2.0, 3.5, 2.0]  # on to the simulator's ice, across it, and back along it
+COURSE_XY_M = [8.5, 0.0, 8.5, 2.0, 2.0, 2.0]  # along the simulator's ice and back, to stop on firm ground
 SPEED_M_S = 0.6
 LEAST_SPEED_M_S = 0.3  # learned policies stand still when asked to creep
 MAX_TURN_RAD_S = 0.8
