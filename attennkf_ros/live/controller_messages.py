@@ -1,6 +1,8 @@
 """The estimate as walking controllers read it: velocity in the world frame, and z above the ground."""
 
 import math
+import struct
+from array import array
 
 import numpy as np
 
@@ -11,75 +13,39 @@ from attennkf_ros.core.maths import lie
 from attennkf_ros.inputs import wire
 from attennkf_ros.status import Status
 
-_POSE, _XYZ = output.CORRECTED, np.arange(3)
-_PLACE = [_POSE + output.POSITION, _POSE + output.POSITION + 1, output.HEIGHT]
-HEIGHT_SIGMA_M = 0.01  # above the errors of `height` that docs/results.md gives
-
-_IMU_STATE = [("wxyz", "<f4", 4), ("gyro", "<f4", 3), ("accel", "<f4", 3), ("rpy", "<f4", 3), ("temperature", "u1")]
-# Its fields are at most four bytes wide, so native alignment is CDR's.
-SPORT_STATE_LAYOUT = np.dtype(
-    [
-        ("prefix", "V4"),
-        ("stamp", "<u4", 2),
-        ("error_code", "<u4"),
-        *_IMU_STATE,
-        ("mode", "u1"),
-        ("progress", "<f4"),
-        ("gait_type", "u1"),
-        ("foot_raise_height", "<f4"),
-        ("position", "<f4", 3),
-        ("body_height", "<f4"),
-        ("velocity", "<f4", 3),
-        ("yaw_speed", "<f4"),
-        ("range_obstacle", "<f4", 4),
-        ("foot_force", "<i2", 4),
-        ("foot_position_body", "<f4", 12),
-        ("foot_speed_body", "<f4", 12),
-    ],
-    align=True,
-)
+HEIGHT_SIGMA_M = 0.01  # about the error of `height` on level ground
+_POSE = output.CORRECTED
+_ERROR_CODES = [struct.pack("<I", status) for status in Status]
+_FORCES = struct.Struct("<4h")
+_MODES = (0.0,) * 4  # the IMU's temperature with mode, progress, gait_type and foot_raise_height: all zero bytes
+_OBSTACLES = (0.0,) * 4
 
 
 class SportStateWriter:
-    """unitree_go/SportModeState. `row` and `out` are the estimator's own sample and estimate."""
+    """unitree_go/SportModeState, in its ROS form. `row` and `out` are the estimator's own sample and estimate."""
 
     def __init__(self, config: NodeConfig, row: Array, out: Array) -> None:
         velocity = output.VELOCITY_WORLD if config.sport_state_velocity == "world" else output.VELOCITY_BODY
-        columns = {
-            "wxyz": _POSE + output.XYZW + np.array([3, 0, 1, 2]),
-            "gyro": _POSE + output.ANGULAR + _XYZ,
-            "position": _PLACE,
-            "body_height": [output.HEIGHT],
-            "velocity": _POSE + velocity + _XYZ,
-            "yaw_speed": [_POSE + output.ANGULAR + 2],
-            "foot_position_body": output.FOOT_POSITION + np.arange(12),
-            "foot_speed_body": output.FOOT_VELOCITY + np.arange(12),
-        }
-        self._message = np.zeros(1, SPORT_STATE_LAYOUT)
-        self._message["prefix"] = wire.PREFIX
-        self._floats, self._bytes = self._message.view("<f4"), self._message.view("u1").data
-        offsets = {name: field[1] // 4 for name, field in (SPORT_STATE_LAYOUT.fields or {}).items()}
-        self._to = np.concatenate([offsets[name] + np.arange(len(run)) for name, run in columns.items()])
-        self._from = np.concatenate([*columns.values()])
-        self._out, self._xyzw = out, out[_POSE + output.XYZW :][:4].data
+        self._pose, self._velocity = out[_POSE:][:7].data, out[_POSE + velocity :][:3].data
+        self._gyro, self._height = out[_POSE + output.ANGULAR :][:3].data, out[output.HEIGHT :].data
+        self._feet = out[output.FOOT_POSITION :][:12].data, out[output.FOOT_VELOCITY :][:12].data
         self._accel, self._force = (row[sample.SLICES[name]].data for name in ("accel", "force"))
-        self._accel_and_rpy, self._foot_force = self._floats[offsets["accel"] :][:6], self._message["foot_force"][0]
-        self._error_code = self._message["error_code"]
+        self._stamp = self._fields = b""
 
     def write(self, stamp: bytes, status: Status) -> bytes:
-        self._bytes[wire.STAMP] = stamp
-        self._floats[self._to] = self._out[self._from]
-        x, y, z, w = self._xyzw
+        (px, py, _, x, y, z, w), height = self._pose, self._height[0]
         roll = math.atan2(2 * (w * x + y * z), 1 - 2 * (x * x + y * y))
         pitch = math.asin(max(min(2 * (w * y - z * x), 1.0), -1.0))
-        self._accel_and_rpy[:] = *self._accel, roll, pitch, math.atan2(2 * (w * z + x * y), 1 - 2 * (y * y + z * z))
-        self._foot_force[:] = [force if abs(force) < 2**15 else 0 for force in self._force]
+        yaw = math.atan2(2 * (w * z + x * y), 1 - 2 * (y * y + z * z))
+        imu = w, x, y, z, *self._gyro, *self._accel, roll, pitch, yaw
+        trunk = array("f", (*imu, *_MODES, px, py, height, height, *self._velocity, self._gyro[2], *_OBSTACLES))
+        forces = _FORCES.pack(*[int(force) if abs(force) < 2**15 else 0 for force in self._force])
+        self._stamp, self._fields = stamp, b"".join((trunk, forces, array("f", (*self._feet[0], *self._feet[1]))))
         return self.repeat(status)
 
     def repeat(self, status: Status) -> bytes:
         """The last message, with this status."""
-        self._error_code[0] = int(status)
-        return self._bytes.tobytes()
+        return b"".join((wire.PREFIX, self._stamp, _ERROR_CODES[status], self._fields))
 
 
 class WorldTwistWriter:

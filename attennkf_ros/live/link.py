@@ -52,6 +52,7 @@ class Source(Protocol):
 
     topic: str
     backlog: Backlog
+    fault: str  # why no estimate from it can be trusted; empty if there is no such reason
 
     def pump(self) -> None:
         """Wait up to WAIT_NS for a sample, and handle it."""

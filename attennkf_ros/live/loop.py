@@ -8,12 +8,12 @@ from typing import Any
 from attennkf_ros.config import InputConfig, NodeConfig
 from attennkf_ros.core.flags import STARTING
 from attennkf_ros.core.output import ACCEPTED, FLAGS, T
-from attennkf_ros.estimator import Estimator
 from attennkf_ros.inputs.messages import MessageInput
 from attennkf_ros.live.freshness import Pace
 from attennkf_ros.live.link import STATUS, Link, Log, Source
 from attennkf_ros.live.outputs import Outputs
 from attennkf_ros.live.rivals import FORGET_S
+from attennkf_ros.live.start import PromptEstimator
 from attennkf_ros.live.status_topic import StatusTopic
 from attennkf_ros.sdk import roll_on_simulated_feet
 from attennkf_ros.status import Status, status_of
@@ -30,7 +30,7 @@ class LiveEstimator:
 
     def __init__(
         self,
-        estimator: Estimator,
+        estimator: PromptEstimator,
         inputs: InputConfig,
         config: NodeConfig,
         link: Link,
@@ -51,7 +51,7 @@ class LiveEstimator:
             estimator.config.robot,
             self.outputs.odom.topic.name,
         )
-        self._flags, self._last_t, self._rival_error, self._doubt = -1.0, -math.inf, "", ""
+        self._flags, self._last_t, self._conflict, self._doubt = -1.0, -math.inf, "", ""
         self._answered, self._answered_at, self.stale = False, -math.inf, True
         self._behind, self._pace = False, Pace()
 
@@ -79,6 +79,7 @@ class LiveEstimator:
             self.report()  # before the estimate that it describes
         if out[ACCEPTED]:
             self.publish(stamp, ready)
+        self.estimator.catch_up()
 
     def publish(self, stamp: bytes, ready: bool) -> None:
         """After each accepted sample. `ready`: there is an estimate."""
@@ -107,15 +108,15 @@ class LiveEstimator:
             status, reasons = max(status, Status.DEGRADED), [*reasons, *warnings]
         if status == Status.INVALID:
             reasons += [self.messages.problem, *(f"waiting for {what}" for what in self.awaited())]
-        if self._rival_error:
-            status, reasons = Status.INVALID, [self._rival_error]
+        if self._conflict:
+            status, reasons = Status.INVALID, [self._conflict]
         self.status.set(status, "; ".join(filter(None, reasons)))
 
-    def _look_for_rivals(self, now: float) -> None:
+    def _look_for_rivals(self, now: float) -> str:
         status, has_input = self.status, now - self._answered_at < FORGET_S
         status.poll(now, has_input)
         holding_out = has_input and status.beside_estimator and not status.outranked
-        self._rival_error = self.outputs.look_for_rivals(now, status.outranked, holding_out)
+        return self.outputs.look_for_rivals(now, status.outranked, holding_out)
 
     def listen_first(self) -> None:
         """If a topic is taken, find out before sending anything: its owner may be walking a robot."""
@@ -137,17 +138,16 @@ class LiveEstimator:
 
     def watch_graph(self, now: float) -> None:
         """Every GRAPH_PERIOD_S."""
-        error = self._rival_error
-        self._look_for_rivals(now)
         self._source.discover()
-        if error != self._rival_error:
+        if (conflict := self._look_for_rivals(now) or self._source.fault) != self._conflict:
+            self._conflict = conflict
             self.report()
         self.status.share(self.outputs.standing_by)
 
     def diagnose(self) -> None:
         """Every REPORT_PERIOD_S."""
         self.report()
-        self.status.log(starting=self.starting and not self._rival_error)
+        self.status.log(starting=self.starting and not self._conflict)
         self.status.send()  # another estimator may have come, spoken and gone before discovery showed it
 
     def spin(self, source: Source, running: Running) -> None:

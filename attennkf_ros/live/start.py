@@ -15,6 +15,24 @@ from attennkf_ros.support.version import version
 COMPILING = "compiling the estimator, which can take a minute; later starts reuse the result"
 
 
+class PromptEstimator(Estimator):
+    """Only the next step needs AttenNC's answer, so it waits for `catch_up`, after the estimate is sent."""
+
+    _forget: bool | None = None  # None while no run is due
+
+    def run_compensator(self, forget: bool = False) -> None:
+        self._forget = forget
+
+    def catch_up(self) -> None:
+        if self._forget is not None:
+            forget, self._forget = self._forget, None
+            super().run_compensator(forget)
+
+    def reset(self) -> None:
+        self._forget = None
+        super().reset()
+
+
 class _CompileNotice(event.Listener):
     def __init__(self, log: Log, repeat: Callable[[], None]) -> None:
         self._log, self._repeat, self._said = log, repeat, False
@@ -36,10 +54,10 @@ def saying_if_it_compiles(log: Log, repeat: Callable[[], None] = lambda: None) -
 
 def start_estimator(
     config: Config, outputs: NodeConfig, log: Log, running: Running, compiling: Callable[[], None] = lambda: None
-) -> Estimator:
+) -> PromptEstimator:
     """It compiles now, before anything is subscribed."""
     with saying_if_it_compiles(log, compiling), running.stoppable_at_once():
-        estimator = Estimator(config)
+        estimator = PromptEstimator(config)
     robot = "from a URDF" if config.urdf else config.robot
     model = Path(estimator.compensator.network.path).name if estimator.compensator else "none"
     frames = " -> ".join(filter(None, (outputs.odom_frame, outputs.footprint_frame, outputs.base_link_frame)))

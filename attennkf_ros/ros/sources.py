@@ -66,6 +66,8 @@ _BY_HAND = _ByHand()
 class TopicSource:
     """Imu and JointState, with optional force and contact arrays."""
 
+    fault = ""
+
     def __init__(self, node: Node, config: InputConfig, messages: MessageInput) -> None:
         self._node, self._messages = node, messages
         imu, joints = subscribe(node, Imu, config.imu_topic), subscribe(node, JointState, config.joint_states_topic)
@@ -120,6 +122,8 @@ def message_class(type_name: str) -> Any:
 
 class StateSource:
     """Unitree's LowState or HighState."""
+
+    fault = ""
 
     def __init__(self, node: Node, config: InputConfig, messages: MessageInput) -> None:
         try:

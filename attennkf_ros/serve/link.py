@@ -148,6 +148,7 @@ class DdsSource:
         self._link, self._messages = link, messages
         self._reader = link.reader(link.topic(name, TYPES[GO2_STATE]), INPUT_DEPTH)
         self.topic, self._missing = dds_topic_name(name), list[str]()
+        self.fault, self._senders, self._senders_before = "", set[int](), set[int]()
         self._waiter = WaitSet(link.participant)
         self._waiter.attach(ReadCondition(self._reader, SampleState.Any | ViewState.Any | InstanceState.Any))
         self.backlog = Backlog(lambda: self._waiter.wait(0))
@@ -157,9 +158,13 @@ class DdsSource:
             self.backlog.found_empty()
         for sample in self._reader.take():
             if sample.sample_info.valid_data:  # otherwise it says that the publisher has gone
+                self._senders.add(sample.sample_info.publication_handle)
                 self._messages.on_state(sample.data, time.time())
 
     def discover(self) -> None:
+        several = len(self._senders & self._senders_before) > 1  # at two looks in a row, so not a restart
+        self.fault = f"two robots or simulators publish {self.topic} {self._link.place}: stop one" if several else ""
+        self._senders, self._senders_before = set(), self._senders
         types, wanted = [writer.type_name for writer in self._link.writers.on(self.topic)], dds_type_name(GO2_STATE)
         self._missing = []
         if not types:

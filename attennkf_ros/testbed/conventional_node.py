@@ -11,7 +11,9 @@ from rclpy.node import Node
 from sensor_msgs.msg import Imu, JointState
 from tf2_msgs.msg import TFMessage
 
+from attennkf_ros.inputs.unitree import DEFAULT_TOPICS, state_type
 from attennkf_ros.ros.common import OUTPUT_QOS, SENSOR_QOS
+from attennkf_ros.ros.sources import message_class
 
 
 class ConventionalNode(Node):
@@ -24,10 +26,13 @@ class ConventionalNode(Node):
             self.create_subscription(Imu, "imu", lambda imu: self._answer(imu.header.stamp), SENSOR_QOS)
             self.create_subscription(JointState, "joint_states", lambda _: None, SENSOR_QOS)
         else:
-            from ros2_unitree_legged_msgs.msg import HighState, LowState
-
-            kind = LowState if source == "low_state" else HighState
-            self.create_subscription(kind, source, lambda _: self._answer(self.get_clock().now().to_msg()), SENSOR_QOS)
+            kind = state_type(source, self.declare_parameter("robot", "go1").value)
+            self.create_subscription(
+                message_class(kind),
+                DEFAULT_TOPICS[kind],
+                lambda _: self._answer(self.get_clock().now().to_msg()),
+                SENSOR_QOS,
+            )
 
     def _answer(self, stamp: Any) -> None:
         messages = Odometry(), Odometry(), TransformStamped()

@@ -21,7 +21,9 @@ from attennkf_ros.errors import AttennkfError
 from attennkf_ros.estimate import Estimate
 from attennkf_ros.estimator import Estimator
 from attennkf_ros.inputs import wire
+from attennkf_ros.live.link import SPORT_STATE
 from attennkf_ros.ros.common import set_stamp, set_xyz
+from attennkf_ros.ros.sources import message_class
 from attennkf_ros.ros.waitset import sender
 from attennkf_ros.testbed.harness import Burst, Inbox, NodeProcess, Probe, serialise
 from attennkf_ros.testbed.step_benchmark import Row, resampled, versus
@@ -57,7 +59,8 @@ class Setup(NamedTuple):
     module: str = "estimator_node"
     source: str = "topics"
     poses: Sequence[bytes] = ()  # one for every POSE_EVERY samples
-    also_read: Sequence[tuple[str, Any]] = ()  # topics and their types
+    read: Sequence[tuple[str, Any]] = USUAL_TOPICS  # topics and their types
+    robot: str = "go1"
 
 
 class Cost(NamedTuple):
@@ -67,10 +70,10 @@ class Cost(NamedTuple):
 
 @contextmanager
 def _running(setup: Setup) -> Iterator[tuple[Probe, NodeProcess, list[Inbox]]]:
-    settings = {"pose_topic": POSE_TOPIC} if setup.poses else {}
-    with Probe() as probe, NodeProcess(setup.module, source=setup.source, **settings) as node:  # type: ignore[arg-type]
-        inboxes = [probe.listen(topic, kind) for topic, kind in (*USUAL_TOPICS, *setup.also_read)]
-        probe.advertise(setup.source)
+    settings: dict[str, Any] = {"pose_topic": POSE_TOPIC} if setup.poses else {}
+    with Probe() as probe, NodeProcess(setup.module, source=setup.source, robot=setup.robot, **settings) as node:
+        inboxes = [probe.listen(topic, kind) for topic, kind in setup.read]
+        probe.advertise(setup.source, setup.robot)
         probe.connect(node)
         yield probe, node, inboxes
 
@@ -102,7 +105,7 @@ def _cost(setup: Setup, bursts: list[Burst]) -> Cost:
 
 
 def _costs(setups: Sequence[Setup], samples: Array) -> list[Cost]:
-    bursts = serialise(samples, setups[0].source)
+    bursts = serialise(samples, setups[0].source, setups[0].robot)
     rounds = [[_cost(setup, bursts) for setup in setups] for _ in range(ROUNDS)]
     return [
         Cost(float(np.mean([run.cpu_us for run in runs])), np.concatenate([run.latencies_us for run in runs]))
@@ -110,14 +113,27 @@ def _costs(setups: Sequence[Setup], samples: Array) -> list[Cost]:
     ]
 
 
+def _against_conventional(name: str, ours: Cost, peer: Cost) -> Iterator[Row]:
+    yield versus(f"{name} CPU per sample, against the conventional node", ours.cpu_us, peer.cpu_us, "µs")
+    for statistic, share in (("median", 0.5), ("99th percentile", 0.99)):
+        ours_us, peer_us = (float(np.quantile(side.latencies_us, share)) for side in (ours, peer))
+        yield versus(f"{name} latency, {statistic}, against the conventional node", ours_us, peer_us, "µs")
+
+
 def _source_rows(samples: Array, source: str) -> Iterator[Row]:
     modules = "estimator_node", "bare_node", "conventional_node"
     ours, floor, peer = _costs([Setup(module, source) for module in modules], samples)
-    yield versus(f"Node CPU per sample, {source}, against the bare loop", ours.cpu_us, floor.cpu_us, "µs")
-    yield versus(f"Node CPU per sample, {source}, against the conventional node", ours.cpu_us, peer.cpu_us, "µs")
-    for name, share in (("median", 0.5), ("99th percentile", 0.99)):
-        ours_us, peer_us = (float(np.quantile(side.latencies_us, share)) for side in (ours, peer))
-        yield versus(f"Latency, {source}, {name}, against the conventional node", ours_us, peer_us, "µs")
+    yield versus(f"Node ({source}) CPU per sample, against the bare loop", ours.cpu_us, floor.cpu_us, "µs")
+    yield from _against_conventional(f"Node ({source})", ours, peer)
+
+
+def _serve_rows(samples: Array) -> Iterator[Row]:
+    """`serve` has no TF, so it and the node send SportModeState as their third message."""
+    read = *USUAL_TOPICS[:2], ("/attennkf/sportmodestate", message_class(SPORT_STATE))
+    setups = [Setup(module, "low_state", read=read, robot="go2") for module in ("serve", "estimator_node")]
+    ours, node, peer = _costs([*setups, Setup("conventional_node", "low_state", robot="go2")], samples)
+    yield versus("`serve` CPU per sample, against the node", ours.cpu_us, node.cpu_us, "µs")
+    yield from _against_conventional("`serve`", ours, peer)
 
 
 def _poses(samples: Array) -> list[bytes]:
@@ -136,8 +152,9 @@ def _option_rows(samples: Array) -> Iterator[Row]:
     poses = _poses(samples)
     options = {
         "poses at 10 Hz": Setup(poses=poses),
-        "poses at 10 Hz and /odom_map read": Setup(poses=poses, also_read=[("/odom_map", Odometry)]),
-        "all five controller topics read": Setup(also_read=CONTROLLER_TOPICS),
+        "poses at 10 Hz and /odom_map read": Setup(poses=poses, read=[*USUAL_TOPICS, ("/odom_map", Odometry)]),
+        "all five controller topics read": Setup(read=[*USUAL_TOPICS, *CONTROLLER_TOPICS]),
+        "/odom_world_twist read": Setup(read=[*USUAL_TOPICS, ("/odom_world_twist", Odometry)]),
     }
     plain, *costs = _costs([Setup(), *options.values()], samples)
     for name, cost in zip(options, costs, strict=True):
@@ -213,6 +230,8 @@ def node_rows(rows: Array, full: bool) -> Iterator[Row]:
     states = ["low_state", "high_state"] if importlib.util.find_spec("ros2_unitree_legged_msgs") else []
     for source in ["topics", *states]:
         yield from _source_rows(samples, source)
+    if importlib.util.find_spec("cyclonedds") and importlib.util.find_spec("unitree_go"):
+        yield from _serve_rows(samples)
     yield from _option_rows(samples)
     yield from _sustained_rows(rows, 1000, 600 if full else 10)
     yield next(_sustained_rows(rows, 2000, 60 if full else 5))

@@ -141,6 +141,16 @@ def test_serves_types_hash_as_the_sdks_do_and_a_reader_of_theirs_decodes_its_sta
     assert len(state.path_point) == 10 and 0.2 < state.position[2] == state.body_height < 0.4
 
 
+def test_serve_names_a_second_robot():
+    pytest.importorskip("cyclonedds")
+    from unitree_go.msg import LowState
+
+    with running("serve") as r:
+        robots = [r.probe.node.create_publisher(LowState, "/lowstate", 1) for _ in range(2)]
+        r.until(lambda: any(robot.publish(LowState()) for robot in robots) or r.says("two robots or simulators"))
+        r.until(lambda: robots[0].publish(LowState()) or not r.says("two robots"))
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
