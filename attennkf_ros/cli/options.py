@@ -9,8 +9,8 @@ from typing import Any
 
 from tqdm import tqdm
 
-from attennkf_ros.errors import AttennkfError
-from attennkf_ros.logs.log import Log
+from attennkf_ros.errors import AttennkfError, ConfigError
+from attennkf_ros.logs.log import Log, lack_a_sensor
 from attennkf_ros.settings.file import gather_settings, read_mapping
 
 Args = argparse.Namespace
@@ -63,8 +63,23 @@ def add_settings(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def log_of(args: Args, path: Path) -> Log:
-    return Log(path, gather_settings(args.config, args.set), read_mapping(args.column_map) if args.column_map else {})
+def log_of(args: Args, path: Path, *beside: Path, robot: str = "") -> Log:
+    settings = gather_settings(args.config, [*args.set, f"robot={robot}"] if robot else args.set)
+    return Log(path, settings, read_mapping(args.column_map) if args.column_map else {}, beside)
+
+
+def logs_of(args: Args) -> list[Log]:
+    """One for each walk. A bag that lacks the IMU or the joints is read together with the next."""
+    walks: list[list[Path]] = []
+    for path in args.logs:
+        if walks and lack_a_sensor(walks[-1]):
+            walks[-1].append(path)
+        else:
+            walks.append([path])
+    robots = args.robot * len(walks) if len(args.robot) == 1 else args.robot or [""] * len(walks)
+    if not len(args.reference or walks) == len(robots) == len(walks):
+        raise ConfigError("give one --reference for each log, and one --robot for each or for all, in the same order")
+    return [log_of(args, *paths, robot=robot) for paths, robot in zip(walks, robots, strict=True)]
 
 
 @contextmanager

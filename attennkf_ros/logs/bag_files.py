@@ -2,6 +2,7 @@
 
 import bz2
 import errno
+import heapq
 import io
 import logging
 import os
@@ -10,7 +11,8 @@ import shutil
 import sqlite3
 import struct
 import tempfile
-from collections.abc import Collection, Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -51,6 +53,18 @@ def _scan_mcap(path: Path) -> Iterator[Message]:
                 schemas[record.id] = record.name, record.data.decode() if record.encoding == "ros2msg" else ""
             elif isinstance(record, records.Channel):
                 topics[record.id] = Topic(record.topic, *schemas.get(record.schema_id, ("", "")))
+
+
+def _refuse_other_encodings(path: Path) -> None:
+    """MCAP also holds JSON, Protobuf and more, as Foxglove's own tools write."""
+    encodings = set()
+    with path.open("rb") as file, suppress(Exception):  # damage is reported by whoever reads the messages
+        for record in StreamReader(file).records:
+            if isinstance(record, records.Channel):
+                encodings.add(record.message_encoding)
+    if encodings and "cdr" not in encodings:
+        found = " and ".join(sorted(encodings))
+        raise LogError(f"{path} is an MCAP file of {found!r:.60} messages, not a ROS 2 bag; export it as CSV")
 
 
 def _scan_sqlite(path: Path) -> Iterator[Message]:
@@ -158,6 +172,8 @@ class Bag:
                     self.counts[topic] = self.counts.get(topic, 0) + c.msgcount
         except Exception as error:
             self._intact, self.counts = False, {}
+            for file in self._files()[:1] if not self.is_ros1 else ():
+                _refuse_other_encodings(file)
             for topic, _, _ in self._scan():
                 self.counts[topic] = self.counts.get(topic, 0) + 1
             if not self.counts:
@@ -211,3 +227,17 @@ class Bag:
                     yield topics[connection.id], time_ns, bytes(data)
         except Exception as error:
             log.warning("%s is damaged after %d messages, which are used: %s", self.path, count, error)
+
+
+class Bags(Bag):
+    """Bags that were recorded side by side, read as one."""
+
+    def __init__(self, bags: Sequence[Bag]) -> None:
+        self.path, self.is_ros1, self._bags = bags[0].path, bags[0].is_ros1, bags
+        self.counts = sum((Counter(bag.counts) for bag in bags), Counter[Topic]())
+        if any(bag.is_ros1 != self.is_ros1 for bag in bags):
+            raise LogError("ROS 1 and ROS 2 bags cannot be read together; convert one with rosbags-convert")
+
+    def messages(self, names: Collection[str]) -> Iterator[Message]:
+        holders = [bag for bag in self._bags if any(topic.name in names for topic in bag.counts)]
+        return heapq.merge(*(bag.messages(names) for bag in holders), key=lambda message: message[1])

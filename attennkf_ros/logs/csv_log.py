@@ -55,8 +55,11 @@ def _find_header(path: Path, lines: Iterator[str], keys: set[str]) -> tuple[int,
             return number, delimiter, found[delimiter]
     if not first:
         raise LogError(f"{path} is empty")
+    start = (
+        f"it begins {first[:60]!r}" if "\ufffd" not in first and first.expandtabs().isprintable() else "it is binary"
+    )
     raise LogError(
-        f"{path} has no header with columns such as t, gyro_x, accel_x and q_FR_hip; it begins {first[:60]!r}. "
+        f"{path} has no header with columns such as t, gyro_x, accel_x and q_FR_hip; {start}. "
         "It must be UTF-8 text; for other column names give --column-map"
     )
 

@@ -22,11 +22,26 @@ MAX_LOADED_SAMPLES = 8_000_000  # over four hours at 500 Hz; replay streams, and
 BAG_SUFFIXES = (".mcap", ".db3", ".bag", ".active", ".zstd", ".yaml")
 
 
+def is_bag(path: Path) -> bool:
+    return path.is_dir() or path.suffix.lower() in BAG_SUFFIXES
+
+
+def lack_a_sensor(paths: list[Path]) -> bool:
+    """Whether these are bags with an IMU but no joints, or with joints but no IMU."""
+    if not all(path.exists() and is_bag(path) for path in paths):
+        return False
+    from attennkf_ros.logs.bag_files import Bag
+
+    kinds = {topic.type.rpartition("/")[2] for path in paths for topic in Bag(path).counts}
+    return len(kinds & {"Imu", "JointState"}) == 1 and not kinds & {"LowState", "HighState"}
+
+
 @dataclass(frozen=True)
 class Log:
     path: Path
     settings: dict[str, Any] = field(default_factory=dict)
     column_map: dict[str, Any] = field(default_factory=dict)
+    beside: tuple[Path, ...] = ()  # more bags of the same walk
 
     def __post_init__(self) -> None:
         """Whoever builds an estimator from `settings` must find there the robot that a bag shows."""
@@ -38,18 +53,27 @@ class Log:
             object.__setattr__(self, "settings", self.settings | settings_shown(self._bag, self.settings))
 
     @cached_property
-    def _bag(self) -> "Bag":
+    def bags(self) -> list["Bag"]:
         from attennkf_ros.logs.bag_files import Bag
 
-        return Bag(self.path)
+        return [Bag(path) for path in (self.path, *self.beside) if path.exists() and is_bag(path)]
+
+    @property
+    def _bag(self) -> "Bag":
+        from attennkf_ros.logs.bag_files import Bags
+
+        return Bags(self.bags)
 
     @property
     def is_bag(self) -> bool:
-        return self.path.is_dir() or self.path.suffix.lower() in BAG_SUFFIXES
+        return is_bag(self.path)
 
     def chunks(self, progress: Callable[[float], None] = lambda share: None) -> Iterator[Array]:
-        if not self.path.exists():
-            raise LogError(f"{self.path} does not exist")
+        for path in (self.path, *self.beside):
+            if not path.exists():
+                raise LogError(f"{path} does not exist")
+            if self.beside and not is_bag(path):
+                raise LogError(f"{path} is not a bag, and only bags can be read together")
         if not self.is_bag:
             return read_csv(self.path, self.column_map, progress)
         from attennkf_ros.logs.bag_log import read_bag

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 import numpy as np
 
@@ -20,11 +20,25 @@ WRONG_UNIT = re.compile(r"deg.*|°.*|dps|m?g|[mµun]s|[mc]m|rpm")
 _NUMERIC = re.compile(r"'?[-+\u2212]?[.,]?\d[\d.,]*(e[-+]?\d+)?", re.IGNORECASE)
 _SUMMARIES = ("total", "sum", "mean", "average")
 _MISSING = dict.fromkeys(("", "na", "n/a", "#n/a", "null", "none", "-", "#num!", "#div/0!", "#value!"), math.nan)
+_OTHER_FORMATS = {  # by their first bytes
+    b"PK\x03\x04": "a ZIP archive, such as NumPy's npz or an Excel workbook",
+    b"\x93NUMPY": "a NumPy array",
+    **dict.fromkeys((b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"), "a Python pickle"),
+    b"\xed\xa1\xda\x01": "an LCM log",
+    b"\x89HDF": "an HDF5 file",
+    b"MATLAB ": "a MATLAB file",
+    b"PAR1": "a Parquet file",
+}
 _WORDS = {**_MISSING, "true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 
 
 def open_text(path: Path) -> TextIO:
-    return path.open(encoding="utf-8-sig", errors="replace")
+    file: Any = path.open(encoding="utf-8-sig", errors="replace")
+    start = file.buffer.peek()
+    if found := next((name for magic, name in _OTHER_FORMATS.items() if start.startswith(magic)), ""):
+        file.close()
+        raise LogError(f"{path} is {found}; export it as a CSV file")
+    return file
 
 
 def lines_of(file: TextIO) -> Iterator[str]:

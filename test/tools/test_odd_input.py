@@ -1,6 +1,7 @@
 """Odd clocks, sensors, names and signals give a result or one line, and leave nothing behind."""
 
 import os
+import pickle
 import signal
 
 import numpy as np
@@ -11,6 +12,7 @@ from attennkf_ros import Config
 from attennkf_ros.core import sample
 from attennkf_ros.errors import ConfigError, LogError
 from attennkf_ros.logs.csv_log import write_csv
+from attennkf_ros.logs.tum import tum_text
 from attennkf_ros.settings.file import read_settings
 from attennkf_ros.tools.calibration.fit import calibrate
 from attennkf_ros.tools.replay import files as replay_files
@@ -25,6 +27,57 @@ def test_a_clock_set_from_1970_is_named(walk, rows, tmp_path, capsys):
     assert "finding: Only the first 1.4 s are shown" in capsys.readouterr().out
     with pytest.raises(LogError, match="clock jumps"):
         calibrate(rows, walk[1], Config())
+
+
+def broken(rows, rng):
+    """With one to three steps of the clock, gaps or truncations, at random places."""
+    rows = rows.copy()
+    for kind in rng.integers(4, size=rng.integers(1, 4)):
+        at = rng.choice([rng.integers(len(rows)), rng.integers(min(len(rows), 400))])
+        if kind < 2:
+            rows[at:, sample.T] += (2 * kind - 1) * rng.choice([0.05, 0.3, 2, 10, 3600, 1.7e9])
+        else:
+            rows = np.delete(rows, slice(at + 1, at + rng.integers(4000) if kind == 2 else None), axis=0)
+    return rows
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("FUZZ_SEEDS", 8))))
+def test_no_step_gap_or_truncation_ends_in_a_traceback(simulated_square, tmp_path, seed):
+    rows, truth = simulated_square
+    write_csv(log := tmp_path / "log.csv", broken(rows[800:7000:2], np.random.default_rng(seed)))
+    (poses := tmp_path / "log.tum").write_text(tum_text(np.c_[truth.t, truth.position, truth.xyzw]))
+    cli("evaluate", log, *["--reference", poses] * (seed % 4 > 0), "--out", tmp_path)
+    assert (tmp_path / "report.html").exists()
+    others = ["score"], ["calibrate"], ["replay", "--poses", poses], ["calibrate", "--distance", 8]
+    command, *options = others[seed // 2 % 4]
+    outcome = cli(command, log, *options, "--out", tmp_path)
+    assert outcome in (None, 3) or outcome.startswith("error: ")
+
+
+@pytest.mark.parametrize("back_s", [2, 10])
+def test_a_clock_that_steps_back_leaves_a_page_of_what_came_before(simulated_square, tmp_path, capsys, back_s):
+    rows, truth = simulated_square[0].copy(), simulated_square[1]
+    rows[6000:, sample.T] -= back_s
+    write_csv(log := tmp_path / "log.csv", rows)
+    (poses := tmp_path / "log.tum").write_text(tum_text(np.c_[truth.t, truth.position, truth.xyzw]))
+    assert cli("evaluate", log, "--reference", poses, "--out", tmp_path) is None
+    assert "finding: Only the first 15.0 s are shown" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("write", "named"),
+    [
+        (lambda file: np.savez(file, t=np.arange(9)), "npz"),
+        (lambda file: pickle.dump({"t": [1.0]}, file), "pickle"),
+        (lambda file: file.write(bytes.fromhex("eda1da01") + bytes(99)), "LCM"),
+        (lambda file: file.write(bytes(range(14, 250))), "binary"),
+    ],
+)
+def test_another_format_is_named(tmp_path, write, named):
+    with (tmp_path / "log.dat").open("wb") as file:
+        write(file)
+    message = cli("replay", tmp_path / "log.dat", "--out", tmp_path)
+    assert named in message and "\\x" not in message and message.isascii()
 
 
 @pytest.mark.parametrize("form", ["[{}]", "{{<<: [{}]}}"])

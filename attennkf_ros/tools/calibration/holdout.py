@@ -1,4 +1,4 @@
-"""Before and after, on the part of a log that a fit has not seen."""
+"""A fine-tuned model against the old one, on the part of a log that it has not seen."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ import numpy as np
 from attennkf_ros.config import Config
 from attennkf_ros.core.arrays import Array
 from attennkf_ros.errors import LogError
-from attennkf_ros.estimator import Estimator
+from attennkf_ros.tools.replay.recording import estimates_of
 from attennkf_ros.tools.scoring.metrics import SEGMENT_M, segment_errors
 from attennkf_ros.tools.trajectory import Trajectory
 
@@ -54,8 +54,4 @@ def compare(walks: list[tuple[Array, Trajectory]], before: Config, after: Config
 
 
 def estimate_of(rows: Array, config: Config) -> Trajectory:
-    estimator = Estimator(config)
-    parts = [Trajectory.from_estimates(estimator.run(chunk)) for chunk in np.array_split(rows, len(rows) // 4096 + 1)]
-    return Trajectory(
-        *(np.concatenate(column) for column in zip(*(vars(part).values() for part in parts), strict=True))
-    )
+    return Trajectory.from_estimates(estimates_of(rows, config))

@@ -3,7 +3,8 @@
 The tape measure, `calibrate` and the report's findings all go through here.
 """
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -11,19 +12,26 @@ from scipy.spatial.transform import Rotation
 
 from attennkf_ros.config import Config
 from attennkf_ros.core.arrays import Array
-from attennkf_ros.core.maths.rotations import matrix_from_rpy
 
 BLOCKS = 8  # of the jackknife: errors are correlated within seconds, so whole stretches are left out
 # A correction counts as observed when its standard error is below this. Each costs about 0.5 % of the distance.
-USEFUL_SIGMA = {"gyro_scale": 0.003, "stride_scale": 0.005, "imu_rpy": np.radians(0.25), "joint_delay": 0.0015}
+USEFUL_SIGMA = {
+    "gyro_scale": 0.003,
+    "gyro_yaw_bias": 0.001,
+    "stride_scale": 0.015,
+    "imu_rpy": np.radians(0.25),
+    "joint_delay": 0.0015,
+}
+SIGNIFICANT_SIGMAS = 2.0  # a smaller correction may be the fit's own error
 CLEAR_SIGMAS = 3.0  # a correction this large is observed whatever its error
-MAX_JOINT_DELAY_S = 0.05  # the setting's limit
-MAX_SENSOR_SCALE_ERROR = 0.08  # MEMS data sheets allow about 3 %. Much more is the driver's, and affects every axis.
+LIMITS = {item.name: (item.metadata["low"], item.metadata["high"]) for item in fields(Config)}
+MAX_STRIDE_ERROR = 0.2  # more is a wrong measurement or a wrong profile
+GO1_STRIDE_ERROR = 0.045  # two recorded Go1s are off by 2 to 4 %, and a Go2 that is taken for one by 6 to 9 %
 
 
 @dataclass(frozen=True)
 class Correction:
-    """To one setting: a scale's factor less one, a rotation vector in the base frame (rad), or a delay (s)."""
+    """To one setting: a scale's factor less one, a rotation vector in the base frame (rad), or what to add."""
 
     setting: str
     value: Any
@@ -34,33 +42,48 @@ class Correction:
         """For each component."""
         return np.atleast_1d(self.sigma < np.maximum(USEFUL_SIGMA[self.setting], np.abs(self.value) / CLEAR_SIGMAS))
 
-    def applied_to(self, config: Config) -> dict[str, Any]:
-        """The new setting. Components that were not observed keep their values."""
-        if not self.observed.any():
-            return {}
-        if self.setting == "imu_rpy":
-            turn = Rotation.from_rotvec(np.where(self.observed, self.value, 0))
-            new = (turn * Rotation.from_euler("xyz", config.imu_rpy)).as_euler("xyz")
-        elif self.setting == "joint_delay":
-            new = np.clip(config.joint_delay + self.value, -MAX_JOINT_DELAY_S, MAX_JOINT_DELAY_S)
-        elif self.setting == "gyro_scale":
-            upward = np.abs(matrix_from_rpy(*config.imu_rpy)[2])
-            axes = (upward == upward.max()) | (abs(self.value) > MAX_SENSOR_SCALE_ERROR)
-            new = np.clip(np.where(axes, 1 + self.value, 1) * config.gyro_scale, 0.5, 2)
-        else:
-            new = np.clip(config.stride_scale * (1 + self.value), 0.5, 2)
-        return {self.setting: (np.round(new, 4) + 0.0).tolist()}
+    @property
+    def significant(self) -> Array:
+        """For each component."""
+        return self.observed & (np.abs(self.value) >= SIGNIFICANT_SIGMAS * self.sigma)
 
-    def note(self, config: Config) -> str:
-        if not self.observed.any():
-            note = f"{self.setting}: not observable from this walk, so left as it was"
-            if np.ndim(self.value) or not np.isfinite(self.sigma):
-                return note
-            return f"{note}; the fit's correction was {self.value:.4f} (standard error {self.sigma:.2g})"
-        sigma = np.atleast_1d(self.sigma)[self.observed].max()
-        note = f"{self.setting}: {self.applied_to(config)[self.setting]} (standard error {sigma:.2g})"
-        unseen = ", ".join(axis for axis, seen in zip("xyz", self.observed, strict=False) if not seen)
-        return f"{note}; not observable about {unseen}, which is left as it was" if unseen else note
+    def applied_to(self, config: Config) -> dict[str, Any]:
+        """The new setting, if there is one. Components that are not significant keep their values."""
+        if not self.significant.any():
+            return {}
+        old = np.array(getattr(config, self.setting))
+        if self.setting == "imu_rpy":
+            turn = Rotation.from_rotvec(np.where(self.significant, self.value, 0))
+            new = (turn * Rotation.from_euler("xyz", old)).as_euler("xyz")
+        elif self.setting == "stride_scale":  # shrunk, since it varies from run to run: the non-negative garrote
+            new = old * (1 + self.value - (SIGNIFICANT_SIGMAS * self.sigma) ** 2 / (self.value or 1.0))
+        else:
+            new = old * (1 + self.value) if self.setting == "gyro_scale" else old + self.value
+        return {self.setting: (np.round(np.clip(new, *LIMITS[self.setting]), 4) + 0.0).tolist()}
+
+    def note(self, config: Config, is_kept: bool) -> str:
+        if not np.isfinite(self.sigma).all():
+            return f"{self.setting}: left as it was, since the walking does not show it"
+        error = f"(standard error {np.max(self.sigma):.2g})"
+        if is_kept:
+            return f"{self.setting}: {self.applied_to(config)[self.setting]} {error}"
+        why = "gains too little on held-out walking" if self.significant.any() else "is not significant"
+        return f"{self.setting}: left as it was, since a correction of {np.round(self.value, 4).tolist()} {error} {why}"
+
+
+def pooled(corrections: list[Correction]) -> Correction:
+    """The weighted mean over several walks. Its standard error grows if they disagree."""
+    values, weights = np.array([each.value for each in corrections]), np.array([each.sigma**-2 for each in corrections])
+    mean = (weights * values).sum(axis=0) / weights.sum(axis=0)
+    scatter = (weights * (values - mean) ** 2).sum(axis=0) / max(len(values) - 1, 1)
+    return Correction(corrections[0].setting, mean, np.sqrt(np.maximum(scatter, 1) / weights.sum(axis=0)))
+
+
+def robot_in_doubt(given: Mapping[str, Any], stride_scale: float) -> str:
+    """A question, if the default geometry needs a stride that no Go1 has. A log does not say which robot made it."""
+    if given.keys() & {"robot", "urdf"} or abs(stride_scale - 1) < GO1_STRIDE_ERROR:
+        return ""
+    return "Is this robot a Go1? It was taken for one. Name it with `--robot`, such as `--robot go2` or `--robot go1`."
 
 
 def standard_errors(jacobian: Array, residual: Array, prior_information: Array) -> Array:

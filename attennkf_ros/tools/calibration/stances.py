@@ -44,9 +44,7 @@ class StanceFit(NamedTuple):
 class _Stances:
     """Instants within each stance, and the kinematics around them."""
 
-    def __init__(
-        self, rows: Array, config: Config, traced: Legs, reference: Trajectory, until_t: float, shift: float
-    ) -> None:
+    def __init__(self, rows: Array, config: Config, traced: Legs, reference: Trajectory, shift: float) -> None:
         feet, force, down, age_s = traced.foot_body, traced.torque_force_n, traced.stance, traced.joint_age_s
         used = np.isfinite(age_s)
         rows, feet, down = rows[used], feet[used] + config.imu_position, down[used]
@@ -61,7 +59,7 @@ class _Stances:
         for leg in range(4):
             edges = np.diff(np.r_[0, down[:, leg], 0].astype(int))
             for start, end in zip(t[edges[:-1] > 0], t[edges[1:] < 0], strict=True):
-                if MIN_STANCE_S < end - start < MAX_STANCE_S and end < until_t and reference.covers(start, end):
+                if MIN_STANCE_S < end - start < MAX_STANCE_S and reference.covers(start, end):
                     stances.append((start, end, leg))
         if len(stances) < MIN_STANCES:
             raise LogError(f"only {len(stances)} steps overlap the reference; walk for at least 30 s")
@@ -77,7 +75,7 @@ class _Stances:
         # Two guesses at each foot's load, in robot weights: its share of the trunk's, and its own from torque.
         own = np.nan_to_num(force[used]) / (9.81 * config.mass)
         own = gaussian_filter1d(own.clip(-MAX_LOAD_WEIGHTS, MAX_LOAD_WEIGHTS), 2 * width, axis=0)
-        index = np.searchsorted(t, self.times)
+        index = np.searchsorted(t, self.times).clip(max=len(t) - 1)
         self._loads = np.stack([load[index], own[index, self._leg]], 1)
         self._legs_at = lru_cache(maxsize=2)(self._interpolated)  # a Jacobian varies the delay only once
 
@@ -103,15 +101,13 @@ class _Stances:
         return (foot[second] - foot[first] - rolled - crept).ravel() / NOISE_M
 
 
-def fit_stances(
-    rows: Array, config: Config, reference: Trajectory, until_t: float = np.inf, vary_stances: bool = True
-) -> StanceFit:
+def fit_stances(rows: Array, config: Config, reference: Trajectory, vary_stances: bool = True) -> StanceFit:
     """The rows must be retimed, and the reference aligned. `vary_stances` adds to the delay's standard error."""
     legs, guess = trace_legs(rows, config, contact_logits(rows, config)), np.zeros(len(PRIOR_SIGMA))
     guess[RADIUS] = config.foot_radius
 
     def fitted(shift: float, start: Array, ftol: float) -> OptimizeResult:
-        stances = _Stances(rows, config, legs, reference, until_t, shift)
+        stances = _Stances(rows, config, legs, reference, shift)
         return least_squares(
             lambda x: np.r_[stances.residuals(x), (x - guess) / PRIOR_SIGMA],
             start,

@@ -15,6 +15,7 @@ from attennkf_ros.config import Config
 from attennkf_ros.core import output
 from attennkf_ros.core.arrays import Array
 from attennkf_ros.errors import LogError
+from attennkf_ros.status import reasons_of
 from attennkf_ros.tools.reference.alignment import MAX_PERIOD_S, align
 from attennkf_ros.tools.reference.conventions import (
     ANGLE_FORMS,
@@ -22,14 +23,15 @@ from attennkf_ros.tools.reference.conventions import (
     PER_SECOND,
     QUATERNION_ORDERS,
     TO_Z_UP,
-    FromAngles,
     Reading,
+    Written,
     in_order,
 )
 from attennkf_ros.tools.reference.gaps import without_gaps
+from attennkf_ros.tools.reference.keyframes import delay_of_keyframes, fits_closely
 from attennkf_ros.tools.reference.rate_matching import Match, match_rates
 from attennkf_ros.tools.replay.recording import estimates_of
-from attennkf_ros.tools.trajectory import Trajectory, increments, remounted
+from attennkf_ros.tools.trajectory import Trajectory, as_seen_by, increments, remounted
 
 log = logging.getLogger(__name__)
 PERIODS_S = 4e-4, 8.0  # of any tracker
@@ -48,6 +50,10 @@ class NoFit(LogError):
 
 def _warn(name: str, note: str) -> None:
     log.warning("%s%s", f"{name}: " if name else "", note)
+
+
+def _stated_offset_s(written: Trajectory) -> float | None:
+    return written.offset_s if isinstance(written, Written) else None
 
 
 def _time_unit(reference: Trajectory, estimate: Trajectory) -> str:
@@ -90,7 +96,7 @@ def _best_match(matches: dict[str, Match]) -> tuple[str, int] | None:
         first, second = (f"{matches[order].delay_s[i]:.2f} s late with {order} quaternions" for order, i in fits[:2])
         raise LogError(
             f"the reference could be {first}, or {second}; put it on the log's clock with the trunk's axes, "
-            "or record turns and stops"
+            "state its offset, or record turns and stops"
         )
     return fits[0]
 
@@ -123,18 +129,24 @@ def _shared_seconds(reference: Trajectory, estimate: Trajectory) -> Array:
 
 def _read_turning(written: Trajectory, estimate: Trajectory, is_sound: bool, reading: Reading) -> bool:
     """Find the quaternion order, the clock's offset and the body axes. False if the angular rates do not match."""
-    reference = without_gaps(replace(written, t=written.t / PER_SECOND[reading.time_unit]))
-    orders = ANGLE_FORMS if isinstance(written, FromAngles) else QUATERNION_ORDERS
-    reading.quaternion_order = orders[0]
+    reference = without_gaps(replace(written, t=written.t / PER_SECOND[reading.time_unit] - reading.delay_s))
+    orders = ANGLE_FORMS if isinstance(written, Written) and written.from_angles else QUATERNION_ORDERS
+    reading.quaternion_order, is_slow = orders[0], reference.period_s > MAX_PERIOD_S
+    if is_slow and fits_closely(reference, estimate):
+        reading.confirmed = True
+        return True
+    seen, is_stated = as_seen_by(estimate, reference), _stated_offset_s(written) is not None
     matches = {
         order: match_rates(replace(reference, xyzw=in_order(reference.xyzw, order)), estimate, CLOCK_SLACK_S)
         for order in orders
     }
+    for match in matches.values() if is_stated else ():
+        match.residual[np.abs(match.delay_s) > CLOCK_SLACK_S] = np.inf
     if orders == ANGLE_FORMS:  # where these fit alike they mean nearly the same, so that is no ambiguity
         matches = dict([min(matches.items(), key=lambda item: item[1].residual.min())])
     found = _best_match(matches)
     if not found:
-        if is_sound and not _keeps_course(reference, estimate):
+        if is_sound and not _keeps_course(reference, seen):
             raise NoFit(
                 "the reference's turning does not match the log's gyro at any delay, with w first or last; "
                 "is it of this walk, and does it have the trunk's orientation?"
@@ -146,11 +158,14 @@ def _read_turning(written: Trajectory, estimate: Trajectory, is_sound: bool, rea
     if reading.quaternion_order != orders[0]:
         form = "Euler XYZ angles" if orders == ANGLE_FORMS else "w first in its quaternions"
         reading.notes.append(f"has {form}, and is read so")
-    if abs(match.delay_s[index]) > CLOCK_SLACK_S:
-        reading.delay_s = match.refined_delay_s(index)
+    mount, delay_s = _mount(match, index), match.refined_delay_s(index)
+    if is_slow and not is_stated:
+        turned = Rotation.from_quat(in_order(reference.xyzw, reading.quaternion_order)) * mount
+        delay_s = delay_of_keyframes(replace(reference, xyzw=turned.as_quat()), estimate, delay_s)
+    if abs(delay_s) > CLOCK_SLACK_S and not is_stated:
+        reading.delay_s = delay_s
         side = "late" if reading.delay_s > 0 else "early"
         reading.notes.append(f"is {abs(reading.delay_s):.3f} s {side}, and is moved onto the log's clock")
-    mount = _mount(match, index)
     if not (angle_deg := np.degrees(mount.magnitude())):
         return True
     if is_sound:
@@ -211,20 +226,40 @@ def _check_travel(reference: Trajectory, estimate: Trajectory) -> None:
 
 
 def _read(written: Trajectory, estimates: Array, is_oriented: bool = True) -> tuple[Trajectory, Reading]:
-    estimate = Trajectory.from_estimates(estimates, output.RAW)
-    # A log whose estimates are mostly not OK is no ground for refusing a reference.
+    """A log whose estimates are mostly not OK is no ground for refusing a reference."""
     is_sound = bool((estimates[:, output.FLAGS] == 0).mean() > 0.5)
-    reading = Reading(time_unit=_time_unit(written, estimate))
+    try:
+        return _read_against(written, Trajectory.from_estimates(estimates, output.RAW), is_sound, is_oriented)
+    except LogError as error:
+        if is_sound:
+            raise
+        raise unusable(estimates, str(error)) from None
+
+
+def unusable(estimates: Array, consequence: str) -> LogError:
+    found = estimates[:, output.FLAGS].astype(int)
+    causes, counts = np.unique(found[found > 0], return_counts=True)
+    return LogError(
+        f"the log is not OK for {(found > 0).mean():.0%} of its estimates ({reasons_of(causes[counts.argmax()])[0]}), "
+        f"so run `attennkf evaluate` and mend it first; as it is, {consequence}"
+    )
+
+
+def _read_against(
+    written: Trajectory, estimate: Trajectory, is_sound: bool, is_oriented: bool
+) -> tuple[Trajectory, Reading]:
+    reading = Reading(time_unit=_time_unit(written, estimate), delay_s=0.0 - (_stated_offset_s(written) or 0.0))
     if reading.time_unit != "s":
         reading.notes.append(f"is stamped in {reading.time_unit}, and is read so")
     is_matched = is_oriented and _read_turning(written, estimate, is_sound, reading)
     reference = without_gaps(reading.applied_to(written), estimate)
+    seen = as_seen_by(estimate, reference)
     if is_oriented:
-        reading.up_axis = _up_axis(reference, estimate, is_sound, reading)
-    reading.length_unit = _length_unit(reference, estimate, reading)
+        reading.up_axis = _up_axis(reference, seen, is_sound, reading)
+    reading.length_unit = _length_unit(reference, seen, reading)
     reference = without_gaps(reading.applied_to(written), estimate)
     if is_sound and is_oriented:
-        _check_travel(reference, estimate)
+        _check_travel(reference, seen)
     if is_matched and reference.period_s < MAX_PERIOD_S:
         reading.remainder = align(reference, estimate)
         if is_sound and np.linalg.norm(reading.remainder.lever_arm_m) > FAR_MARKER_M:
@@ -239,7 +274,7 @@ def check_poses(written: Trajectory, estimates: Array, name: str) -> Trajectory:
         reading = _read(written, estimates, is_oriented)[1]
     except NoFit as error:
         log.warning("%s is taken as written, though it would be refused as a reference: %s", name, error)
-        return written
+        return written.earlier(0.0 - (_stated_offset_s(written) or 0.0))
     except LogError as error:
         raise LogError(f"{name}, checked as a reference is: {error}") from None
     if not is_oriented:

@@ -17,8 +17,12 @@ TO_Z_UP = {axis: Rotation.from_euler("xy", angles, degrees=True) for axis, angle
 QUATERNION_ORDERS, ANGLE_FORMS = ("xyzw", "wxyz"), ("helical", "euler")
 
 
-class FromAngles(Trajectory):
-    """Poses from a file with three angles. They were taken for a helical vector, but may be Euler's."""
+@dataclass(frozen=True)
+class Written(Trajectory):
+    """Poses as a file has them, with what is known of how to read them."""
+
+    from_angles: bool = False  # three angles were taken for a helical vector, but may be Euler's
+    offset_s: float | None = None  # to add to the stamps, if the user has stated it
 
 
 def in_order(xyzw: Array, order: str) -> Array:

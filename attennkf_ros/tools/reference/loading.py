@@ -4,23 +4,33 @@ from pathlib import Path
 
 import numpy as np
 
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.errors import LogError
 from attennkf_ros.logs.log import Log
 from attennkf_ros.logs.mocap_csv import Export, read_mocap
 from attennkf_ros.logs.tum import read_tum
-from attennkf_ros.tools.reference.conventions import FromAngles
+from attennkf_ros.tools.reference.conventions import Written
 from attennkf_ros.tools.trajectory import Trajectory
 
 MAX_POSES = 750_000  # an hour at 200 Hz; more are thinned, so that memory stays bounded
+
+
+def _from_topic(source: str, log: Log) -> Array:
+    from attennkf_ros.logs.bag_log import read_poses
+    from attennkf_ros.logs.own_odometry import holds_own_odometry, read_own_odometry
+
+    name = source.partition(":")[0].strip("/")
+    for bag in log.bags:
+        if topic := next((topic for topic in bag.counts if topic.name.strip("/") == name), None):
+            return read_own_odometry(bag, topic) if holds_own_odometry(topic) else read_poses(bag.path, source)
+    return read_poses(log.path, source)  # which lists the topics that there are
 
 
 def _read(source: str, log: Log) -> Export:
     name, _, body = source.rpartition(":")
     path, body = (Path(name), body) if Path(name).is_file() and not Path(source).exists() else (Path(source), "")
     if log.is_bag and not (path.exists() or path.suffix):
-        from attennkf_ros.logs.bag_log import read_poses
-
-        return Export(read_poses(log.path, source), False)
+        return Export(_from_topic(source, log), False)
     if export := read_mocap(path, body):
         return export
     if body:
@@ -28,7 +38,7 @@ def _read(source: str, log: Log) -> Export:
     return Export(read_tum(path), False)
 
 
-def load_reference(source: str, log: Log) -> Trajectory:
+def load_reference(source: str, log: Log, offset_s: float | None = None) -> Trajectory:
     """As written in a file, a motion capture export's `FILE:BODY`, or a topic of the bag. See `check_reference`."""
     export = _read(source, log)
     poses = export.poses
@@ -42,4 +52,4 @@ def load_reference(source: str, log: Log) -> Trajectory:
             f"the reference {source} has quaternions that are not of unit length; columns are t x y z qx qy qz qw"
         )
     written = Trajectory.from_poses(poses[:, 0], poses[:, 1:4], poses[:, 4:])
-    return FromAngles(**vars(written)) if export.from_angles else written
+    return Written(**vars(written), from_angles=export.from_angles, offset_s=offset_s)

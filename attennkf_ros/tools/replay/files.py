@@ -24,9 +24,9 @@ TABLE, SETTINGS, LEARNED = "estimates.csv", "replay_settings.yaml", "learned.yam
 OUTPUTS, POSE_OUTPUTS = (*_BLOCKS, TABLE, SETTINGS), (*_MAP_BLOCK, LEARNED)
 
 
-def _between_poses(chunks: Iterable[Array], poses: Trajectory, delay_s: float, estimator: Estimator) -> Iterator[Array]:
+def between_poses(chunks: Iterable[Array], poses: Trajectory, delay_s: float, estimator: Estimator) -> Iterator[Array]:
     """The same samples. Each pose is added once the estimator has run to `delay_s` after it."""
-    due_t, first = poses.t + delay_s, 0
+    due_t, first = poses.t + estimator.config.pose_time_offset + delay_s, 0
     for rows in chunks:
         start, t = 0, rows[:, sample.T]
         while first < len(due_t) and len(due := np.flatnonzero(t[start:] >= due_t[first])):
@@ -49,7 +49,7 @@ def replay_to_files(
     """Write OUTPUTS, and POSE_OUTPUTS if there are outside poses. Returns notes on the run."""
     replay, chunks, blocks = Replay.of(log), log.chunks(progress), _BLOCKS
     if poses:
-        chunks, blocks = _between_poses(chunks, poses, delay_s, replay.estimator), _BLOCKS | _MAP_BLOCK
+        chunks, blocks = between_poses(chunks, poses, delay_s, replay.estimator), _BLOCKS | _MAP_BLOCK
     with ExitStack() as stack:
         table, *files = (
             stack.enter_context(stack.enter_context(replacing(folder / name)).open("wb")) for name in (TABLE, *blocks)

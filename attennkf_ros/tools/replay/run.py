@@ -1,12 +1,16 @@
 """Running the estimator over a log."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
 
 from attennkf_ros import status
 from attennkf_ros.config import Config, make_configs
 from attennkf_ros.core import flags, output
 from attennkf_ros.core.arrays import Array
+from attennkf_ros.core.intake.guard import MAX_STEP_S
 from attennkf_ros.errors import LogError
 from attennkf_ros.estimator import Estimator
 from attennkf_ros.logs.log import Log
@@ -19,14 +23,15 @@ class NoEstimateError(LogError):
 
 
 class Replay:
-    def __init__(self, config: Config, name: str) -> None:
-        self.name, self.estimator = name, Estimator(config)
-        self.samples = self.estimates = 0
+    def __init__(self, config: Config, name: str, given: Mapping[str, Any] | None = None) -> None:
+        self.name, self.estimator, self.given = name, Estimator(config), given or {}
+        self.samples = self.estimates = self.gaps = 0
+        self._last_t = np.empty(0)
         self.flags: Counter[int] = Counter()
 
     @staticmethod
     def of(log: Log) -> "Replay":
-        return Replay(make_configs(log.settings)[0], str(log.path))
+        return Replay(make_configs(log.settings)[0], str(log.path), log.settings)
 
     def run(self, chunks: Iterable[Array]) -> Iterator[Array]:
         """Chunks of estimates. Ends with an error if there were none."""
@@ -34,6 +39,8 @@ class Replay:
             estimates = self.estimator.run(rows)
             self.samples, self.estimates = self.samples + len(rows), self.estimates + len(estimates)
             self.flags.update(estimates[:, output.FLAGS].astype(int).tolist())
+            t = np.r_[self._last_t, estimates[:, output.T]]
+            self.gaps, self._last_t = self.gaps + int((np.diff(t) > MAX_STEP_S).sum()), t[-1:]
             yield estimates
         if not self.samples:
             raise LogError(f"{self.name} holds no samples")
@@ -58,7 +65,7 @@ class Replay:
 
     def notes(self) -> list[str]:
         estimator = self.estimator
-        counts = {"gaps in the input": estimator.counts.gaps, "steps back of the clock": estimator.counts.clock_steps}
+        counts = {"gaps in the input": self.gaps, "steps back of the clock": estimator.counts.clock_steps}
         return [
             f"{self.estimates} estimates from {self.samples} samples; contact: {estimator.contact_source}",
             f"timing: {estimator.timing}",

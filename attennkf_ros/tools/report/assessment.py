@@ -23,6 +23,7 @@ class Options:
     segment_m: float = SEGMENT_M
     fit_mount: bool = False
     align: bool = False
+    reference_offset_s: float | None = None
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ def _scored(
 
 def assess(replay: Replay, chunks: Iterable[Array], written: Trajectory | None, options: Options) -> Assessment:
     """A reference that cannot be used becomes a finding, so that the rest is still reported."""
-    evidence, trouble = Evidence(record(replay, chunks), replay.estimator), ""
+    evidence, trouble = Evidence(record(replay, chunks), replay.estimator, replay.given), ""
     scores: dict[str, dict[str, float]] = {}
     if written and len(evidence.run.rows):
         try:
@@ -69,6 +70,8 @@ def assess(replay: Replay, chunks: Iterable[Array], written: Trajectory | None, 
     faults = sum(bool(each.severity) for each in findings)
     # A log that is itself broken is no ground for refusing a reference.
     refusal = "" if evidence.scored or faults else trouble
+    if trouble and faults and not evidence.scored:
+        trouble = "the log has a fault, so the reference could not be matched with it"
     if trouble:
         remedy = "Correct the reference, or leave it out." if refusal else "Mend the log first."
         if evidence.scored:

@@ -46,8 +46,8 @@ def _figure(name: str, **options: Any) -> Any:
     return plotting.figure(name=name, sizing_mode="stretch_width", tools="", toolbar_location=None, **options)
 
 
-def _key(name: str, colour: str, tag: str = "button") -> str:
-    return f'<{tag} class="key" data-name="{name}"><i style="background:{colour}"></i>{name} <b></b></{tag}>'
+def _key(name: str, colour: str) -> str:
+    return f'<button class="key" data-name="{name}"><i style="background:{colour}"></i>{name} <b></b></button>'
 
 
 def _chart(panel: Panel, base: _TimeBase) -> tuple[dict[str, Any], str]:
@@ -82,7 +82,8 @@ def _route(routes: dict[str, Array], base: _TimeBase) -> dict[str, Any]:
         figure.line(f"{name} x", f"{name} y", source=view, color=COLOURS[name], line_width=2)
     for name in routes:
         figure.scatter(f"{name} x", f"{name} y", source=marks, size=11, color=COLOURS[name], line_color="white")
-    return {"item": embed.json_item(figure), "key": "route", "base": base.name, "columns": columns}
+    curves = [{"name": name} for name in routes]
+    return {"item": embed.json_item(figure), "key": "route", "base": base.name, "columns": columns, "curves": curves}
 
 
 def _status(run: Recording) -> tuple[dict[str, Any], str]:
@@ -112,13 +113,16 @@ def charts(run: Recording, reference: Trajectory | None, first: list[str]) -> di
     """HTML for the slots of charts.html. The panels with the keys in `first` come first."""
     t, routes, panels = panels_of(run, reference)
     panels.sort(key=lambda panel: first.index(panel.key) if panel.key in first else len(first))
-    stamps = run.stamps_s - run.start_s
-    gaps = np.c_[stamps[:-1], stamps[1:]][np.diff(stamps) > MAX_STEP_S]
+    gaps = run.gaps - run.start_s
     gaps = gaps[np.sort(np.argsort(gaps[:, 0] - gaps[:, 1])[: SLOW_POINTS // 4])]  # the longest, if there are too many
     fast, slow = _TimeBase("fast", t, 1, gaps), _TimeBase("slow", t, len(t) // SLOW_POINTS + 1, gaps)
     drawn, legends = zip(*(_chart(panel, slow if panel.is_slow else fast) for panel in panels), strict=True)
     status, lanes = _status(run)
-    data = {"duration": stamps[-1], "times": {base.name: base.t for base in (fast, slow)}, "charts": drawn}
+    data = {
+        "duration": run.stamps_s[-1] - run.start_s,
+        "times": {base.name: base.t for base in (fast, slow)},
+        "charts": drawn,
+    }
     data |= {"route": _route(routes, slow), "status": status}
 
     explained: set[str] = set()
@@ -134,7 +138,7 @@ def charts(run: Recording, reference: Trajectory | None, first: list[str]) -> di
     return {
         "library": Resources(mode="inline", components=["bokeh"], log_level="error").render_js(),
         "data": json.dumps(data).replace("<", "\\u003c"),
-        "route": "".join(_key(name, COLOURS[name], "span") for name in routes),
+        "route": "".join(_key(name, COLOURS[name]) for name in routes),
         "lanes": lanes,
         "history": "\n".join(history),
     }

@@ -9,8 +9,8 @@ from functools import reduce
 from operator import or_
 
 from attennkf_ros.core import flags
-from attennkf_ros.tools.report import reference_checks, status_checks, yaw_checks
-from attennkf_ros.tools.report.finding import HARMFUL_DRIFT, TYPICAL_DRIFT, UNUSABLE_DRIFT, Evidence, Finding, Severity
+from attennkf_ros.tools.report import reference_checks, status_checks, timed_checks
+from attennkf_ros.tools.report.finding import HARMFUL_DRIFT, UNUSABLE_DRIFT, Evidence, Finding, Severity
 from attennkf_ros.tools.report.input_checks import input_findings
 
 UNUSABLE_SHARE = 1 / 3  # of the time INVALID, when a controller would have to stop
@@ -20,26 +20,34 @@ VERDICTS = {Severity.NOTE: "good", Severity.FAULT: "usable with a remedy", Sever
 
 
 def _causes(evidence: Evidence) -> list[Finding]:
-    is_unharmed = len(evidence.run.rows) and evidence.drift < TYPICAL_DRIFT[1] and not evidence.share(~flags.SETTLING)
-    if not is_unharmed and (found := input_findings(evidence)):
+    if found := timed_checks.accelerometer_findings(evidence):
         return found
     if not len(evidence.run.rows):
-        return [status_checks.no_estimate(evidence)]
+        return input_findings(evidence) or [status_checks.no_estimate(evidence)]
     statuses = status_checks.status_findings(evidence)
-    for bit, finding in statuses.items():
-        if bit & status_checks.BROKEN_SENSORS and finding.harm > status_checks.BROKEN_SHARE:
-            return [finding]
+    broken = [each for bit, each in statuses.items() if bit & status_checks.BROKEN_SENSORS and each.severity]
+    was_moved = evidence.share(flags.DISPLACED | flags.FALLEN) > status_checks.BROKEN_SHARE
+    timed = None if broken or was_moved else timed_checks.timed_finding(evidence)
+    # A trial tells a mounting or a gyro's range only roughly, but a wrong joint upsets every fit.
+    found = input_findings(evidence)
+    if found and not (timed and found[0].kind == timed.kind):
+        return found
+    if broken and broken[0].harm > status_checks.BROKEN_SHARE:
+        return broken[:1]
 
     found = list(status_checks.timing_findings(evidence))
-    was_moved = evidence.share(flags.DISPLACED | flags.FALLEN) > status_checks.BROKEN_SHARE
-    if evidence.aligned and not was_moved:
-        found += reference_checks.constant_findings(evidence, evidence.aligned)
-    elif not was_moved:
-        found += [*yaw_checks.from_the_filter(evidence), *reference_checks.suspected_delay(evidence)]
-    found.sort(key=lambda each: (-each.severity, -each.harm))
+    if timed or broken:  # no constant holds for the whole log
+        found = sorted([timed or broken[0], *found], key=lambda each: (-each.severity, each.first_s or 0.0))
+    else:
+        if not was_moved and evidence.aligned:
+            found += reference_checks.constant_findings(evidence, evidence.aligned)
+        elif not was_moved:
+            found += reference_checks.suspected_delay(evidence)
+        found.sort(key=lambda each: (-each.severity, -each.harm))
+        found = list(reference_checks.with_tried_settings(evidence, found))
     for bit, finding in statuses.items():
         explained = reduce(or_, (each.explains for each in found if each.severity >= finding.severity), 0)
-        if not bit & explained:
+        if not bit & explained and finding not in found:
             found.append(replace(finding, remedy=NOT_BORNE_OUT) if evidence.is_aligned and bit & FITTED else finding)
     if evidence.fitted and evidence.drift > HARMFUL_DRIFT and not any(each.severity for each in found):
         found.append(reference_checks.unexplained_drift(evidence, evidence.fitted))

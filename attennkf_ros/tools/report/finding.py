@@ -1,6 +1,7 @@
 """A finding, and the evidence from which findings are drawn."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
 from typing import Any
@@ -8,18 +9,22 @@ from typing import Any
 import numpy as np
 
 from attennkf_ros.config import Config
-from attennkf_ros.core import flags
+from attennkf_ros.core import flags, sample
 from attennkf_ros.core.arrays import Array
 from attennkf_ros.errors import LogError
 from attennkf_ros.estimator import Estimator
+from attennkf_ros.tools.calibration.holdout import estimate_of
 from attennkf_ros.tools.reference.conventions import Reading
 from attennkf_ros.tools.replay.recording import Recording
+from attennkf_ros.tools.report.quantities import by_the_legs
 from attennkf_ros.tools.scoring.metrics import SEGMENT_M, fit_marker, position_error
 from attennkf_ros.tools.trajectory import Trajectory, as_seen_by
 
 # Drift is RE_pos as a share of the segment's length.
 TYPICAL_DRIFT = 0.02, 0.04  # of the recorded Go1 and Go2 trots, uncalibrated
 HARMFUL_DRIFT, UNUSABLE_DRIFT = 0.05, 0.25  # beyond any healthy recording; ten times their usual
+# Nearly any fault raises these too.
+SYMPTOMS = flags.LEGS_DISAGREE | flags.UNCERTAIN | flags.REPEATING
 
 
 class Severity(IntEnum):
@@ -56,6 +61,10 @@ def to_set(settings: dict[str, Any]) -> str:
     return "Set " + " and ".join(f"`{name}: {value}`" for name, value in settings.items())
 
 
+def when(first_s: float, last_s: float | None) -> str:
+    return f"Between {first_s:.1f} and {last_s:.1f} s" if last_s else f"From {first_s:.1f} s"
+
+
 def drift_of(reference: Trajectory | None, estimate: Trajectory) -> float:
     """NaN if there is no reference, or it has no whole segment."""
     try:
@@ -76,9 +85,11 @@ def spans(t: Array, raised: Array) -> Array:
 class Evidence:
     run: Recording
     estimator: Estimator  # as the run left it
+    given: Mapping[str, Any]  # the settings that the user or the bag gave
     reading: Reading | None = None
     scored: Trajectory | None = None  # the reference, as the options ask for it in the metrics and the charts
     aligned: Trajectory | None = None  # with its delay, mount and lever arm removed, whatever the options
+    _trials: dict[str, Trajectory] = field(default_factory=dict)
 
     @property
     def config(self) -> Config:
@@ -102,6 +113,10 @@ class Evidence:
         return Trajectory.from_estimates(self.run.rows)
 
     @cached_property
+    def legs(self) -> Trajectory:
+        return by_the_legs(self.run.rows)
+
+    @cached_property
     def fitted(self) -> Trajectory | None:
         """The reference as `--align --fit-mount` would have it, if the errors are large enough for that to matter."""
         if self.aligned and drift_of(self.scored, self.odom) > TYPICAL_DRIFT[0]:
@@ -113,9 +128,25 @@ class Evidence:
         """The odometry's own: a marker's mount is not held against it."""
         return float(np.fmin(drift_of(self.scored, self.odom), drift_of(self.fitted, self.odom)))
 
+    def tried(self, settings: dict[str, Any]) -> Trajectory:
+        """/odom on the excerpt, with these settings."""
+        if (key := repr(settings)) not in self._trials:
+            rows = self.run.excerpt
+            is_replayed = not settings and rows[0, sample.T] == self.start_s
+            self._trials[key] = (
+                self.odom.between(*rows[[0, -1], sample.T])
+                if is_replayed
+                else estimate_of(rows, replace(self.config, **settings))
+            )
+        return self._trials[key]
+
+    def seconds(self, bits: int) -> float:
+        """For how long the estimate had any of these flags."""
+        return float(self.run.held_s[self.run.flags & bits > 0].sum())
+
     def share(self, bits: int) -> float:
-        """Of the estimates, those with any of these flags."""
-        return float((self.run.flags & bits > 0).mean()) if len(self.run.flags) else 0.0
+        """Of the time for which there was an estimate."""
+        return self.seconds(bits) / max(float(self.run.held_s.sum()), 1e-9)
 
     @property
     def invalid_share(self) -> float:

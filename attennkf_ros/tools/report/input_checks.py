@@ -1,144 +1,96 @@
-"""Faults that spoil a whole log: units, rates, the IMU's mounting, and the joints' signs and order.
+"""A driver's mistakes: units, rates, the IMU's axes, and the joints' signs and order.
 
 The estimator's own checks, which are the live node's, say that something is wrong. To say what, each usual mistake is
 undone in turn on a short stretch of the log. The cause is the one whose undoing makes the status OK and the stance feet
-still.
+still. If the log is sound without it on one side of a change, the mistake began in mid-log.
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from attennkf_ros import status
 from attennkf_ros.config import Config
 from attennkf_ros.core import flags, output, sample
 from attennkf_ros.core.arrays import Array
-from attennkf_ros.core.maths.rotations import matrix_from_rpy, rpy_from_matrix
+from attennkf_ros.core.intake.guard import MAX_STEP_S
 from attennkf_ros.estimator import Estimator
-from attennkf_ros.tools.report.finding import Evidence, Finding, Severity, to_set
+from attennkf_ros.tools.report.changes import find_changes
+from attennkf_ros.tools.report.finding import Evidence, Finding, Severity, to_set, when
+from attennkf_ros.tools.report.mistakes import (
+    ACCEL_IN_G,
+    GYRO_IN_DEGREES,
+    IN_WORLD_AXES,
+    JOINTS_IN_DEGREES,
+    OF_JOINTS,
+    SAME_SPEED,
+    Mistake,
+    gyro_ranges,
+    mountings,
+)
+from attennkf_ros.tools.report.quantities import STANCE_S, feet_odom
+from attennkf_ros.tools.trajectory import Trajectory
 
-TRIAL_S, MAX_TRIAL_SAMPLES = 15, 8000  # the estimator names a wrong mounting or sign within seconds
+TRIAL_S = 15  # the estimator names a wrong mounting or sign within seconds
+BRIEF_TRIAL_S = 5  # for a fault that fills only a part of that
+MAX_TRIAL_SAMPLES = 4000  # in case the clock stands still
 LEAST_JOINT_RATE_HZ = 35.0  # the estimator is made for 50 Hz and more, and a lossy link delivers less than is sent
-LEAST_TILT_RAD = np.radians(4)  # a walking trunk is level to within this, on average
 MAX_SPEED_M_S = 1.0  # of a stance foot; an estimate that is not OK counts as this
 CURED_OK_SHARE, SOUND_OK_SHARE = 0.8, 0.9  # of a trial's samples, of which 3 % go to starting
 CLEARLY = 0.8  # of the cost: healthy logs gave at least 0.92, and swapped legs on a Go2 at most 0.68
-SAME_SPEED = 1.1  # an undoing that moves the stance feet more than this only hides the fault from the status
+MOSTLY = 0.7  # of a whole log is OK once it is mended; the status takes seconds to recover from a fault
+SUSPECT_SIGMAS = 2.0  # a change need only be suspected, since trials on each side then decide
+TRIAL_RATE_HZ = 125  # faster logs are thinned to about this
+STILL_M_S = 0.02  # less motion of a foot is noise
+MARGIN_S = 1.0  # of doubt about the time of a change
+LEAST_SIDE_S = 2.0  # a trial needs a few strides
 MAX_WALKING_RAD_S = 5.0  # no trunk turns this fast for half of a walk
 MAX_FAULTS = 4  # three units and one more
 
 
-@dataclass(frozen=True)
-class Mistake:
-    kind: str
-    text: str
-    remedy: str
-    undo: Callable[[Array], Array] = np.asarray
-    settings: dict[str, Any] = field(default_factory=dict)
-
-
-def _scaled(columns: slice, factor: Any, rows: Array) -> Array:
-    rows = rows.copy()
-    rows[:, columns] *= factor
-    return rows
-
-
-def _wrong_unit(what: str, unit: str, needed: str, columns: slice, factor: float) -> Mistake:
-    remedy = f"Multiply by {factor:.5g}, in the driver or in the log."
-    return Mistake("units", f"{what} in {unit}, where {needed} is needed.", remedy, partial(_scaled, columns, factor))
-
-
-ACCEL_IN_G = _wrong_unit("The acceleration is", "g", "m/s²", sample.SLICES["accel"], 9.81)
-JOINTS_IN_DEGREES = _wrong_unit("The joint angles are", "degrees", "rad", slice(sample.Q, sample.TAU), np.pi / 180)
-GYRO_IN_DEGREES = _wrong_unit("The gyro is", "deg/s", "rad/s", sample.SLICES["gyro"], np.pi / 180)
-_SIGNS = {
-    "hip": [-1, 1, 1] * 4,
-    "thigh": [1, -1, 1] * 4,
-    "calf": [1, 1, -1] * 4,
-    "thigh and calf": [1, -1, -1] * 4,
-    "right hip": [-1, 1, 1, 1, 1, 1] * 2,
-    "left hip": [1, 1, 1, -1, 1, 1] * 2,
-}
-_ORDERS = {
-    "The left and right legs are swapped.": (1, 0, 3, 2),
-    "The front and rear legs are swapped.": (2, 3, 0, 1),
-    "The legs come in the order FL, RL, FR, RR.": (2, 0, 3, 1),
-}
-_TO_SIGNS = "Give the joint angles the signs and zeros of the robot's URDF."
-_TO_ORDER = "The leg order must be FR, FL, RR, RL: correct `joint_names`, or the log's columns."
-OF_JOINTS = (
-    *(
-        Mistake(
-            "joint_signs",
-            f"The {name} angles have the wrong sign.",
-            _TO_SIGNS,
-            partial(_scaled, sample.JOINT_VALUES, 3 * signs),
-        )
-        for name, signs in _SIGNS.items()
-    ),
-    *(Mistake("leg_order", text, _TO_ORDER, partial(sample.legs_reordered, order)) for text, order in _ORDERS.items()),
-)
-
-
-def _mountings(rows: Array, config: Config, with_tilt: bool) -> Iterator[Mistake]:
-    """Each quarter turn that puts gravity downwards. A smaller tilt is left to a reference, if there is one."""
-    accel = rows[:, sample.SLICES["accel"]]
-    accel = accel[np.isfinite(accel).all(axis=1)].sum(axis=0) @ matrix_from_rpy(*config.imu_rpy).T
-    quarters = Rotation.create_group("O")
-    ups = quarters.apply(accel / max(np.linalg.norm(accel), 1e-9))
-    for index in np.argsort(-ups[:, 2])[:4]:
-        turn, axis = quarters[int(index)], np.cross(ups[index], (0, 0, 1))
-        if np.linalg.norm(axis) > LEAST_TILT_RAD and (with_tilt or turn.magnitude() > 0):
-            turn = Rotation.from_rotvec(axis * np.arcsin(np.linalg.norm(axis)) / np.linalg.norm(axis)) * turn
-        if turn.magnitude() > 0:
-            yield Mistake("imu_rpy", mounting_text(turn), "", settings={"imu_rpy": _rpy(turn, config)})
-
-
-def _rpy(turn: Rotation, config: Config) -> list[float]:
-    """Not as_euler, which warns at a pitch of 90 degrees."""
-    rpy = rpy_from_matrix((turn.as_matrix() @ matrix_from_rpy(*config.imu_rpy)).round(9) + 0.0)
-    return (np.round(rpy, 4) + 0.0).tolist()
-
-
-def mounting_text(turn: Rotation) -> str:
-    if turn.apply([0, 0, 1])[2] < -0.5:
-        return "The IMU is mounted upside down, and `imu_rpy` does not say so."
-    angles_deg = np.degrees(np.abs(turn.as_rotvec()))
-    how = (
-        ("rolled", "pitched", "yawed")[angles_deg.argmax()]
-        if np.sort(angles_deg)[1] < angles_deg.max() / 2
-        else "turned"
-    )
-    return f"The IMU is {how} by {np.linalg.norm(angles_deg):.0f}° from what `imu_rpy` says."
-
-
-def _gyro_ranges(config: Config) -> Iterator[Mistake]:
-    for factor, how in ((2.0, "half"), (0.5, "twice")):
-        scale = np.clip(np.multiply(factor, config.gyro_scale), 0.5, 2).tolist()
-        text = f"The gyro reads about {how} the true rate, as when its range is set wrongly, unless the feet skid."
-        yield Mistake("gyro_scale", text, "", settings={"gyro_scale": scale})
-
-
 class _Trial(NamedTuple):
-    ok_share: float
-    speed_m_s: float  # of the stance feet, as the estimate has them: zero for a perfect robot
-    cost: float
+    """For each sample."""
+
+    ok: Array
+    speed_m_s: Array  # of the stance feet, as the estimate has them: zero for a perfect robot
+    strain_m_s: Array  # their speed against each other, in which the filter's past errors play no part
+
+    @property
+    def costs(self) -> Array:
+        return np.where(self.ok, self.speed_m_s, MAX_SPEED_M_S)
+
+    @property
+    def cost(self) -> float:
+        return float(self.costs[len(self.ok) // 8 :].mean())  # once the filter has started
+
+
+def _foot_speeds(estimates: Array) -> Array:
+    """Rows of a stamp, and the speed and strain of the feet that then stay down. Joint velocities are noisier."""
+    raw = Trajectory.from_estimates(estimates, output.RAW)
+    later = np.searchsorted(raw.t, raw.t + STANCE_S).clip(max=len(raw.t) - 1)
+    places, lifts = (
+        raw.position[:, None] + feet_odom(estimates, raw.rotation),
+        (estimates[:, output.CONTACTS] <= 0).cumsum(0),
+    )
+    stays = (lifts[later] == lifts) & (estimates[:, output.CONTACTS] > 0)
+    moved_m, count = (places[later] - places) * stays[..., None], stays.sum(axis=1, keepdims=True)
+    apart_m = (moved_m - moved_m.sum(axis=1, keepdims=True) / count[..., None].clip(min=1)) * stays[..., None]
+    speeds = np.linalg.norm([moved_m, apart_m], axis=3).sum(axis=2).T / count.clip(min=1) / STANCE_S
+    return np.c_[raw.t, speeds][count[:, 0] > 0]
 
 
 def _try(rows: Array, estimator: Estimator) -> _Trial:
     estimator.reset()
     estimates = estimator.run(rows)
-    ok = estimates[:, output.FLAGS].astype(int) & ~flags.SETTLING == 0
-    velocity, spin = (estimates[:, None, output.RAW + at :][..., :3] for at in (output.VELOCITY_BODY, output.ANGULAR))
-    feet, rates = (estimates[:, at : at + 12].reshape(-1, 4, 3) for at in (output.FOOT_POSITION, output.FOOT_VELOCITY))
-    speeds = np.linalg.norm(velocity + np.cross(spin, feet) + rates, axis=2)[estimates[:, output.CONTACTS] > 0]
-    speed_m_s = min(float(np.median(speeds)), MAX_SPEED_M_S) if len(speeds) else MAX_SPEED_M_S
-    ok_share = ok.sum() / max(len(rows) - estimator.counts.duplicates, 1)
-    return _Trial(ok_share, speed_m_s, ok_share * speed_m_s + (1 - ok_share) * MAX_SPEED_M_S)
+    t, speeds = estimates[:, output.T], _foot_speeds(estimates) if len(estimates) > 1 else np.empty((0, 2))
+    if not len(speeds):
+        return _Trial(np.zeros(len(rows), bool), *np.full((2, len(rows)), MAX_SPEED_M_S))
+    own = np.searchsorted(t, rows[:, sample.T]).clip(max=len(t) - 1)
+    ok = (np.abs(t[own] - rows[:, sample.T]) < MAX_STEP_S) & (
+        estimates[own, output.FLAGS].astype(int) & ~flags.SETTLING == 0
+    )
+    return _Trial(ok, *(np.interp(t[own], speeds[:, 0], each).clip(max=MAX_SPEED_M_S) for each in speeds.T[1:]))
 
 
 def _joint_changes(rows: Array) -> tuple[Array, Array]:
@@ -152,11 +104,12 @@ def _joint_changes(rows: Array) -> tuple[Array, Array]:
     return seconds, moved
 
 
-def _busiest(rows: Array) -> Array:
+def _busiest(rows: Array, length_s: int, weights: Array | float = 1.0) -> Array:
+    """The indices of the stretch in which the joints move most."""
     seconds, moved = _joint_changes(rows)
-    totals = np.bincount(seconds, moved)
-    start = np.convolve(totals, np.ones(min(TRIAL_S, len(totals))), "valid").argmax()
-    return rows[(seconds >= start) & (seconds < start + TRIAL_S)][:MAX_TRIAL_SAMPLES]
+    totals = np.bincount(seconds, moved * weights)
+    start = np.convolve(totals, np.ones(min(length_s, len(totals))), "valid").argmax()
+    return np.flatnonzero((seconds >= start) & (seconds < start + length_s))[:MAX_TRIAL_SAMPLES]
 
 
 def _slow_joints(rows: Array) -> Finding | None:
@@ -175,48 +128,107 @@ def _named_by_the_estimator(estimator: Estimator, samples: int) -> Mistake | Non
     return ACCEL_IN_G if status.REASONS[flags.ACCEL_IN_G] in estimator.problem else None
 
 
-def _cause(rows: Array, config: Config, has_reference: bool) -> tuple[Mistake, bool] | None:
-    """The next mistake, and whether the trial showed that it is the last."""
-    estimator = Estimator(config)
-    before = _try(rows, estimator)
-    if named := _named_by_the_estimator(estimator, len(rows)):
-        return named, False
-    mistakes = [GYRO_IN_DEGREES, *OF_JOINTS]
-    if before.ok_share < SOUND_OK_SHARE:  # these can slow sliding feet by chance, so the status must suspect something
-        mistakes += [*_mountings(rows, config, not has_reference), *_gyro_ranges(config)]
+class _Cause(NamedTuple):
+    mistake: Mistake
+    cost: float = np.inf  # that is left once it is undone; infinite if other mistakes may remain
+    start_s: float | None = None  # None if it fills the log
+    stop_s: float | None = None
+
+
+def _best_undoing(rows: Array, stretch: Array, estimator: Estimator, has_reference: bool) -> Mistake | None:
+    config, before, mistakes = estimator.config, _try(rows[stretch], estimator), [GYRO_IN_DEGREES, *OF_JOINTS]
+    if before.ok.mean() < SOUND_OK_SHARE:  # these can slow sliding feet by chance, so the status must suspect something
+        mistakes += [*mountings(rows[stretch], config, not has_reference), *gyro_ranges(config), *IN_WORLD_AXES]
     trials = [
-        _try(each.undo(rows), Estimator(replace(config, **each.settings)) if each.settings else estimator)
+        _try(each.undo(rows)[stretch], Estimator(replace(config, **each.settings)) if each.settings else estimator)
         for each in mistakes
     ]
     after, mistake = min(zip(trials, mistakes, strict=True), key=lambda pair: pair[0].cost)
-    is_better = after.cost < CLEARLY * before.cost and after.speed_m_s < SAME_SPEED * before.speed_m_s
-    if is_better and after.ok_share > CURED_OK_SHARE:
-        return None if has_reference and mistake.kind == "gyro_scale" else (mistake, True)  # a reference measures it
-    if (
-        before.ok_share < CURED_OK_SHARE
-        and np.nanmedian(np.abs(rows[:, sample.SLICES["gyro"]]).max(axis=1)) > MAX_WALKING_RAD_S
-    ):
-        return GYRO_IN_DEGREES, False
-    return None
+    is_slower = after.speed_m_s.mean() < mistake.speed_ratio * before.speed_m_s.mean()
+    return mistake if is_slower and after.cost < CLEARLY * before.cost and after.ok.mean() > CURED_OK_SHARE else None
+
+
+def _is_cured(before: _Trial, after: _Trial) -> bool:
+    return after.cost < CLEARLY * before.cost and after.ok.mean() > MOSTLY
+
+
+def _gain(before_m_s: Array, after_m_s: Array) -> Array:
+    """From -1 to 1, so that a sharp turn weighs no more than a straight."""
+    return (before_m_s - after_m_s) / (before_m_s + after_m_s + STILL_M_S)
+
+
+def _confirmed(rows: Array, config: Config, mistake: Mistake, before: _Trial) -> _Cause | None:
+    """Undoing it must cure all the rows, or else cure one side of a change while the other is better as it is."""
+    undone, as_is, mended = mistake.undo(rows), Estimator(config), Estimator(replace(config, **mistake.settings))
+    after, t = _try(undone, mended), np.fmax.accumulate(np.nan_to_num(rows[:, sample.T]))
+    # The status takes seconds to notice a fault, so it is the second choice of clock.
+    for costs in (_gain(before.strain_m_s, after.strain_m_s), before.costs, _gain(before.speed_m_s, after.speed_m_s)):
+        for change in find_changes(t, np.ones((len(t), 1, 1)), costs[:, None], 1, sigmas=SUSPECT_SIGMAS):
+            sides = [t < change.start_s - MARGIN_S, (t > change.start_s + MARGIN_S) & (t < (change.stop_s or np.inf))]
+            if min(np.ptp(t[side]) if side.any() else 0.0 for side in sides) < LEAST_SIDE_S:
+                continue
+            (first, first_undone), (second, second_undone) = (
+                (_try(rows[side], as_is), _try(undone[side], mended)) for side in sides
+            )
+            if (
+                _is_cured(second, second_undone)
+                and first.cost < first_undone.cost / SAME_SPEED
+                and first.ok.mean() > MOSTLY
+            ):
+                return _Cause(mistake, (first.cost + second_undone.cost) / 2, change.start_s, change.stop_s)
+            if _is_cured(first, first_undone) and _is_cured(second_undone, second):
+                return _Cause(mistake, (first_undone.cost + second.cost) / 2, t[0], change.start_s)
+    return _Cause(mistake, after.cost) if _is_cured(before, after) else None
+
+
+def _cause(rows: Array, config: Config, has_reference: bool) -> _Cause | None:
+    estimator = Estimator(config)
+    before = _try(rows, estimator)
+    if named := _named_by_the_estimator(estimator, len(rows)):
+        return (_confirmed(rows, config, named, before) if before.ok.any() else None) or _Cause(named)
+    # The last two are where it is worst, and where the walk ends.
+    stretches = [_busiest(rows, TRIAL_S)]
+    stretches += [
+        _busiest(rows, BRIEF_TRIAL_S, weights) for weights in (before.costs, np.linspace(0, 1, len(rows)) ** 2)
+    ]
+    suspects: list[Mistake] = []
+    for stretch in stretches:
+        if (mistake := _best_undoing(rows, stretch, estimator, has_reference)) and mistake not in suspects:
+            suspects.append(mistake)
+    if causes := [cause for mistake in suspects if (cause := _confirmed(rows, config, mistake, before))]:
+        cause = min(causes, key=lambda each: each.cost)
+        return None if has_reference and cause.mistake.kind == "gyro_scale" else cause  # a reference measures it
+    is_fast = np.nanmedian(np.abs(rows[stretches[0], sample.SLICES["gyro"]]).max(axis=1)) > MAX_WALKING_RAD_S
+    return _Cause(GYRO_IN_DEGREES) if is_fast and before.ok.mean() < CURED_OK_SHARE else None
+
+
+def _finding(cause: _Cause, start_s: float) -> Finding:
+    mistake = cause.mistake
+    charts = {"imu_rpy": ("pitch", "roll"), "gyro_scale": ("yaw",)}.get(mistake.kind, ("feet",))
+    if cause.start_s is None:
+        remedy = f"{to_set(mistake.settings)}." if mistake.settings else mistake.remedy
+        return Finding(mistake.kind, Severity.FAULT, mistake.text, remedy, 0, 0.0, None, charts, mistake.settings)
+    first_s, last_s = float(cause.start_s - start_s), cause.stop_s and cause.stop_s - start_s
+    text = f"{when(first_s, last_s)}, {mistake.text[0].lower()}{mistake.text[1:]}"
+    remedy = "No setting fits the whole log. Find what changed in the driver or on the robot."
+    return Finding(mistake.kind, Severity.FAULT, text, remedy, 0, first_s, last_s, charts)
 
 
 def input_findings(evidence: Evidence) -> list[Finding]:
     """All of them, since mending one often uncovers the next."""
-    if len(evidence.run.excerpt) < 2:
+    if len(rows := evidence.run.excerpt) < 2:
         return []
-    # The network is left out: it costs time, and these faults are the filter's.
-    rows, config = _busiest(evidence.run.excerpt), replace(evidence.config, compensate=False, level_floor=False)
-    if slow := _slow_joints(rows):
+    if slow := _slow_joints(rows[_busiest(rows, TRIAL_S)]):
         return [slow]
-    found: list[Finding] = []
+    rows = rows[:: max(int(len(rows) / (_joint_changes(rows)[0][-1] + 1) / TRIAL_RATE_HZ), 1)]
+    # The network is left out: it costs time, and these faults are the filter's.
+    config, found = replace(evidence.config, compensate=False, level_floor=False), list[Finding]()
     while len(found) < MAX_FAULTS and (cause := _cause(rows, config, evidence.is_aligned)):
-        mistake, is_cured = cause
-        remedy = f"{to_set(mistake.settings)}. {mistake.remedy}".strip() if mistake.settings else mistake.remedy
-        charts = {"imu_rpy": ("pitch", "roll"), "gyro_scale": ("yaw",)}.get(mistake.kind, ("feet",))
-        found.append(
-            Finding(mistake.kind, Severity.FAULT, mistake.text, remedy, 0, 0.0, None, charts, mistake.settings)
-        )
-        if is_cured:
+        later = evidence.run.flags[evidence.run.stamps_s > rows[-1, sample.T] + TRIAL_S]
+        if cause.start_s is None and cause.mistake.settings and len(later) and (later == 0).mean() > SOUND_OK_SHARE:
+            return found  # it ended after the excerpt, and the status's own findings say when
+        found.append(_finding(cause, evidence.start_s))
+        if np.isfinite(cause.cost):
             break
-        rows, config = mistake.undo(rows), replace(config, **mistake.settings)
+        rows, config = cause.mistake.undo(rows), replace(config, **cause.mistake.settings)
     return found

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from attennkf_ros.core.intake.guard import MAX_STEP_S
 from attennkf_ros.logs.log import Log
 from attennkf_ros.support.files import write_text
 from attennkf_ros.support.version import version
@@ -34,10 +35,11 @@ def _results(log: Log, replay: Replay, assessment: Assessment, options: Options)
     results |= {"health": replay.notes(), "version": version(), "settings": log.settings, "alignment": None}
     if len(evidence.run.rows):
         odom, stamps_s = evidence.odom, evidence.run.stamps_s
-        rate_hz = len(stamps_s) / np.ptp(stamps_s)
+        rate_hz = len(stamps_s) / max(evidence.run.held_s.sum(), MAX_STEP_S)
         fresh_hz = rate_hz * counts.fresh / counts.accepted
         results["health"].insert(0, f"input at {rate_hz:.0f} Hz, of which {fresh_hz:.0f} Hz is fresh")
-        results["duration_s"], results["ok_share"] = float(np.ptp(stamps_s)), 1 - evidence.share(~0)
+        results["duration_s"] = float(np.ptp(stamps_s))
+        results["ok_share"] = float(evidence.run.held_s[evidence.run.flags == 0].sum() / np.ptp(stamps_s))
         results["distance_m"] = float(distance_along(odom.at(np.arange(odom.t[0], odom.t[-1], GRID_S)))[-1])
     if evidence.reading and evidence.scored:
         results["alignment"] = {"align": options.align, "fit_mount": options.fit_mount} | evidence.reading.as_json()
@@ -53,7 +55,7 @@ def write_report(
     log: Log, source: str, folder: Path, options: Options, progress: Callable[[float], None] = lambda share: None
 ) -> tuple[dict[str, Any], str]:
     """Write PAGE and METRICS. Returns the latter's content, and why the reference was refused, if it was."""
-    reference, replay = load_reference(source, log) if source else None, Replay.of(log)
+    reference, replay = load_reference(source, log, options.reference_offset_s) if source else None, Replay.of(log)
     assessment = assess(replay, log.chunks(progress), reference, options)
     evidence, results, drawn = assessment.evidence, _results(log, replay, assessment, options), ""
     if len(evidence.run.rows):

@@ -41,12 +41,14 @@ def _errors(rows: Array, shown: Trajectory | None, known: Array) -> list[Panel]:
     bounds[rows[:, output.FLAGS].astype(int) & flags.SETTLING > 0, 4:] = np.nan
     if shown:
         errors[known] = errors_and_variances(rows[known], shown)[0]
-    meaning = "The band is three published sigmas: while the status is OK, the error should stay inside it."
+    meaning = "The band is three published sigmas: while the status is OK, the error should stay inside it. "
+    meaning += "A band far above the error is cut off." if shown else "With no reference, the error itself is unknown."
 
     def panel(name: str, unit: str, columns: slice, scale: float = 1.0) -> Panel:
         error, bound = (scale * np.linalg.norm(each[:, columns], axis=1) for each in (errors, bounds))
         curves = {BOUND: bound} | ({"error": error} if shown else {})
-        return Panel(f"{name}_error", f"{name.title()} error", unit, meaning, curves, is_slow=name != "velocity")
+        title = f"{name.title()} {'error' if shown else 'uncertainty'}"
+        return Panel(f"{name}_error", title, unit, meaning, curves, is_slow=name != "velocity")
 
     return [
         panel("horizontal", "m", slice(0, 2)),
@@ -66,7 +68,10 @@ def _intervals(stamps_s: Array, t: Array) -> Panel:
 
 def _feet(run: Recording, rows: Array) -> list[Panel]:
     slip = np.where(rows[:, output.CONTACTS] > 0, rows[:, output.SLIPS], np.nan)
-    meaning = "A bar is a foot on the ground (front or rear, right or left). Its height is the slip level, from 0 to 1."
+    meaning = (
+        "A bar is a foot on the ground (front or rear, right or left). Its height is the slip level, from 0 to 1, "
+        "which is averaged where the steps are too many to draw."
+    )
     panels = [Panel("feet", "Contact and slip", "", meaning, dict(zip(LEGS, slip.T, strict=True)), has_lanes=True)]
     if len(run.attention) > 1:
         t, weights = run.attention[:, 0], run.attention[:, 1:].T

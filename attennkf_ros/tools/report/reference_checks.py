@@ -10,16 +10,15 @@ from scipy.ndimage import uniform_filter1d
 from scipy.spatial.transform import Rotation
 
 from attennkf_ros.core import flags, output
+from attennkf_ros.core.arrays import Array
 from attennkf_ros.errors import LogError
-from attennkf_ros.tools.calibration.holdout import estimate_of
-from attennkf_ros.tools.calibration.parameters import MAX_JOINT_DELAY_S, Correction
-from attennkf_ros.tools.calibration.scales import fit_scales
+from attennkf_ros.tools.calibration.parameters import LIMITS, MAX_STRIDE_ERROR, Correction, robot_in_doubt
+from attennkf_ros.tools.calibration.spans import SPAN_S, Spans, fit_gyro, fit_stride, spans_of
 from attennkf_ros.tools.calibration.stances import fit_stances
-from attennkf_ros.tools.calibration.tape import MAX_STRIDE_ERROR
 from attennkf_ros.tools.replay.trace import retimed
-from attennkf_ros.tools.report import yaw_checks
 from attennkf_ros.tools.report.finding import (
     HARMFUL_DRIFT,
+    SYMPTOMS,
     TYPICAL_DRIFT,
     Evidence,
     Finding,
@@ -29,24 +28,27 @@ from attennkf_ros.tools.report.finding import (
     spans,
     to_set,
 )
-from attennkf_ros.tools.report.input_checks import mounting_text
-from attennkf_ros.tools.report.status_checks import FAULT_SHARE, FINE_TUNE, SYMPTOMS
+from attennkf_ros.tools.report.mistakes import mounting_text
+from attennkf_ros.tools.report.status_checks import FAULT_SHARE, FINE_TUNE
+from attennkf_ros.tools.report.timed_checks import LEAST_YAW_LOST_RAD, OF_GYRO, OF_MOUNTING
 from attennkf_ros.tools.scoring.consistency import GRID_S, compared
-from attennkf_ros.tools.scoring.metrics import SEGMENT_M, differentiated, fit_marker, segments
-from attennkf_ros.tools.trajectory import Trajectory
+from attennkf_ros.tools.scoring.metrics import SEGMENT_M, differentiated, fit_marker, segment_errors, segments
+from attennkf_ros.tools.trajectory import Trajectory, as_seen_by
 
 # A correction is worth a note from the first size. From the second it is a fault: about twice the most
 # that the recorded robots show.
 SIZES = {
     "gyro_scale": (0.01, 0.03),
+    "gyro_yaw_bias": (0.002, 0.015),
     "stride_scale": (0.015, 0.056),
     "imu_rpy": (0.025, 0.08),
     "joint_delay": (0.003, 0.01),
 }
 LEAST_GAIN = 0.1  # of the drift, in a trial. Legs that flex mimic a delay, and declaring that does harm.
 FAULT_GAIN = 0.02  # of the distance: as much as the whole error of a healthy robot
+TOLERANCE = 1.002  # an error that a trial changes by less is unchanged
 EXCURSION_S = 1.0  # the error must be beyond its bound for most of this, since a reference has noise of its own
-_CALIBRATE = "or run `attennkf calibrate`"
+_CALIBRATE = "run `attennkf calibrate`, which fits all the constants together"
 
 
 def _size(correction: Correction) -> float:
@@ -64,7 +66,7 @@ def _severity(correction: Correction) -> Severity:
 
 
 def _of_stances(evidence: Evidence, reference: Trajectory) -> Iterator[Finding]:
-    """Each remedy is tried before it is given."""
+    """Each counts only if it explains some of the drift."""
     config, rows = evidence.config, evidence.run.excerpt
     try:
         tilt, delay, to_base = fit_stances(retimed(rows, config), config, reference, vary_stances=False)
@@ -75,7 +77,7 @@ def _of_stances(evidence: Evidence, reference: Trajectory) -> Iterator[Finding]:
     base = to_base.applied_to(reference)
 
     def drift_with(settings: dict[str, Any]) -> float:
-        estimate = estimate_of(rows, replace(config, **settings))
+        estimate = evidence.tried(settings)
         if np.isnan(drift := drift_of(evidence.scored, estimate)):
             return drift
         return min(drift, drift_of(fit_marker(base, estimate, SEGMENT_M), estimate))
@@ -86,15 +88,13 @@ def _of_stances(evidence: Evidence, reference: Trajectory) -> Iterator[Finding]:
         after = drift_with(settings)
         helps = after < (1 - LEAST_GAIN) * before
         # No trial can show a roll, which hardly changes RE_pos, or a delay that is too long to declare.
-        is_too_long = correction is delay and abs(config.joint_delay + delay.value) > MAX_JOINT_DELAY_S
+        is_too_long = correction is delay and abs(config.joint_delay + delay.value) > LIMITS["joint_delay"][1]
         if not (helps or is_too_long or severity and correction is tilt and evidence.share(flags.IMU_TILTED)):
             continue
-        remedy = f"{to_set(settings)}, {_CALIBRATE}."
-        if helps:
-            remedy += f" In a trial it took RE_pos from {SEGMENT_M * before:.3f} to {SEGMENT_M * after:.3f} m."
+        remedy = ""
         if correction is tilt:
             text, charts = mounting_text(Rotation.from_rotvec(tilt.value)), ("pitch", "roll", "height")
-            explains = SYMPTOMS | flags.IMU_TILTED | flags.IMU_TURNED
+            explains = SYMPTOMS | OF_MOUNTING
         else:
             text = (
                 f"The joint angles {'lag' if delay.value > 0 else 'lead'} the IMU by {1000 * abs(delay.value):.0f} ms."
@@ -102,7 +102,9 @@ def _of_stances(evidence: Evidence, reference: Trajectory) -> Iterator[Finding]:
             charts, explains = ("velocity_error", "horizontal_error", "height"), SYMPTOMS
             severity = fault_if(is_too_long or before - after > (FAULT_GAIN / 2 if severity else FAULT_GAIN))
             if is_too_long:
-                remedy += " That is the most that can be declared, so also correct the joints' stamps."
+                remedy = "That is more than can be declared, so correct the joints' stamps."
+            elif delay.value < -SIZES["joint_delay"][1]:
+                remedy = "Commanded angles lead like this, and measured ones are needed."
         yield Finding(correction.setting, severity, text, remedy, before - after, 0.0, None, charts, settings, explains)
 
 
@@ -117,36 +119,90 @@ def suspected_delay(evidence: Evidence) -> Iterator[Finding]:
             yield Finding("joint_delay", Severity.NOTE, text, remedy, delay_s)
 
 
-def _of_scale(correction: Correction, evidence: Evidence) -> Finding:
-    error, settings = 1 / (1 + correction.value) - 1, correction.applied_to(evidence.config)
-    reads = f"{100 * abs(error):.1f} % {'long' if error > 0 else 'short'}"
-    finding = Finding(correction.setting, _severity(correction), "", "", abs(error), 0.0, settings=settings)
-    if correction.setting == "gyro_scale":
-        text, remedy = f"The gyro reads turns {reads}.", f"{to_set(settings)}, {_CALIBRATE}."
-        explains = SYMPTOMS | flags.GYRO_SCALE | flags.TURNS_CONTRADICT | flags.GYRO_BIAS
-        return replace(finding, text=text, remedy=remedy, charts=("yaw_error", "yaw"), explains=explains)
-    remedy = f"If the ground was firm: {to_set(settings).lower()}, {_CALIBRATE}. {FINE_TUNE}"
-    if abs(error) > MAX_STRIDE_ERROR:
-        remedy = f"That is too much for calibration: check `robot`, which gives the legs' geometry. {FINE_TUNE}"
-        finding = replace(finding, settings=None)
-    return replace(finding, text=f"Distance reads {reads}.", remedy=remedy, charts=("horizontal_error", "forward"))
+def _reads(correction: Correction) -> tuple[float, str]:
+    error = 1 / (1 + correction.value) - 1
+    return abs(error), f"{100 * abs(error):.1f} % {'long' if error > 0 else 'short'}"
+
+
+def _of_gyro(evidence: Evidence, walked: Spans) -> Iterator[Finding]:
+    """Both settings go with either finding, since the two errors may have cancelled each other."""
+    config, charts = evidence.config, ("yaw_error", "yaw", "gyro_bias")
+    scale, bias = fit_gyro([walked], config)
+    settings, explains = scale.applied_to(config) | bias.applied_to(config), SYMPTOMS | OF_GYRO
+    if _is_worth_a_note(scale):
+        harm, reads = _reads(scale)
+        text = f"The gyro reads turns {reads}."
+        yield Finding("gyro_scale", _severity(scale), text, "", harm, 0.0, None, charts, settings, explains)
+    if not bias.observed.any() or _severity(scale):  # a wrong scale upsets the filter's bias
+        return
+    true_rad_s, believed_rad_s = config.gyro_yaw_bias + bias.value, walked.removed_rad.mean() / SPAN_S
+    missed = replace(bias, value=true_rad_s - believed_rad_s)
+    if _is_worth_a_note(missed):
+        lost_rad = abs(missed.value) * np.ptp(walked.t)
+        text = (
+            f"The gyro has a yaw bias of {round(true_rad_s, 3) + 0:.3f} rad/s, where the filter had "
+            f"{round(believed_rad_s, 3) + 0:.3f} on average. That cost {np.degrees(lost_rad):.0f}° of yaw."
+        )
+        remedy = "Let the robot stand for a few seconds at the start, on ground that does not move."
+        severity = min(_severity(missed), fault_if(lost_rad > LEAST_YAW_LOST_RAD))
+        advised = settings if abs(true_rad_s) > abs(believed_rad_s) else None  # or else a turn was taken for bias
+        # An error of yaw turns all later travel, so its harm is the angle itself.
+        yield Finding("gyro_bias", severity, text, remedy, lost_rad / 2, 0.0, None, charts, advised, explains)
+
+
+def _of_stride(evidence: Evidence, correction: Correction) -> Finding:
+    (harm, reads), settings = _reads(correction), correction.applied_to(evidence.config)
+    remedy = robot_in_doubt(evidence.given, evidence.config.stride_scale * (1 + correction.value))
+    if harm > MAX_STRIDE_ERROR and not remedy:
+        remedy = "That is too much for calibration: check `robot`, which gives the legs' geometry."
+    advised, charts = None if remedy else settings, ("horizontal_error", "forward")
+    remedy = f"{remedy or 'A setting suits firm ground only.'} {FINE_TUNE}"
+    return Finding(
+        "stride_scale", _severity(correction), f"Distance reads {reads}.", remedy, harm, 0.0, None, charts, advised
+    )
 
 
 def constant_findings(evidence: Evidence, reference: Trajectory) -> list[Finding]:
-    """A wrong tilt or delay changes the stride, and a wrong gyro scale upsets the bias, so those are left out."""
-    gyro, stride = fit_scales(evidence.run.rows, reference)
-    found = [_of_scale(gyro, evidence)] if _is_worth_a_note(gyro) else []
-    if found and found[0].severity:
-        if abs(gyro.value) > HARMFUL_DRIFT * 2:
-            return found
-    else:
-        found += yaw_checks.against_reference(evidence, reference, gyro.value if found else 0.0)
-    is_suspect = evidence.drift > TYPICAL_DRIFT[0] / 2 or evidence.share(flags.IMU_TILTED | flags.IMU_TURNED)
-    if is_suspect and evidence.is_aligned:
+    """A wrong tilt or delay changes the stride, and a wrong gyro everything, so those are then left out."""
+    walked = spans_of(evidence.run.rows, reference)
+    found = list(_of_gyro(evidence, walked))
+    if found and found[0].kind == "gyro_scale" and found[0].severity and found[0].harm > 2 * HARMFUL_DRIFT:
+        return found
+    if evidence.is_aligned and (evidence.drift > TYPICAL_DRIFT[0] / 2 or evidence.share(OF_MOUNTING)):
         found += _of_stances(evidence, reference)
+    stride = fit_stride([walked])
     if _is_worth_a_note(stride) and not any(each.severity or each.kind == "joint_delay" for each in found):
-        found.append(_of_scale(stride, evidence))
+        found.append(_of_stride(evidence, stride))
     return found
+
+
+def with_tried_settings(evidence: Evidence, found: list[Finding]) -> Iterator[Finding]:
+    """A fitted setting is advised only if, alone and with those before it, it raises neither error that is shown."""
+
+    def errors(settings: dict[str, Any]) -> Array:
+        assert evidence.scored
+        try:
+            estimate = as_seen_by(evidence.tried(settings), evidence.scored)
+            position_m, angle_rad = segment_errors(evidence.scored, estimate, SEGMENT_M)
+        except LogError:
+            return np.full(2, np.nan)
+        return np.array([np.linalg.norm(position_m, axis=1).mean(), np.degrees(angle_rad.mean())])
+
+    advised, before = dict[str, Any](), errors({}) if any(each.settings for each in found) else np.empty(0)
+    for finding in found:
+        if settings := finding.settings:
+            after = errors(settings)
+            together = errors(advised | settings) if advised.keys() - settings.keys() else after
+            if (np.maximum(after, together) <= TOLERANCE * before).all():
+                advised |= settings
+                advice = (
+                    f"{to_set(settings)}, or {_CALIBRATE}. In a trial that took RE_pos from {before[0]:.3f} to "
+                    f"{after[0]:.3f} m, and RE_rot from {before[1]:.1f} to {after[1]:.1f}°."
+                )
+            else:
+                settings, advice = None, f"Correcting only this did not help in a trial, so {_CALIBRATE}."
+            finding = replace(finding, remedy=f"{advice} {finding.remedy}".strip(), settings=settings)
+        yield finding
 
 
 def unexplained_drift(evidence: Evidence, reference: Trajectory) -> Finding:
@@ -186,7 +242,7 @@ def bound_findings(evidence: Evidence, scored: Trajectory, fitted: Trajectory) -
         yield Finding(
             "bound",
             fault_if(min(share, _excursions(evidence, fitted)[0]) > 2 * FAULT_SHARE),
-            f"The error is beyond its three-sigma bound for {100 * share:.0f} % of the time while the status is OK. "
+            f"The error is beyond its three-sigma bound for {100 * share:.1f} % of the time while the status is OK. "
             f"The {what} error is the first, at {first_s:.1f} s.",
             "Do not rely on the covariance there. If nothing above explains it, look for slip or moving ground.",
             0.0,

@@ -3,10 +3,13 @@ const BINS = 700
 const ROUTE_POINTS = 3000
 const LEAST_SPAN_S = 0.05
 const LEAST_DRAG_PX = 6
+const BOUND = "3 sigma"
+const BOUND_ROOM = 1.5  // times the largest error in view: a wider band is cut off, so that the error stays legible
 const byId = (id) => document.getElementById(id)
 const {duration, times, charts, route, status} = JSON.parse(byId("data").textContent)
 let time = {start: 0, end: duration}
 let cursor = null
+let pinned = false
 
 function unpacked(base64, Type = Float32Array) {
   const text = atob(base64), bytes = new Uint8Array(text.length)
@@ -37,20 +40,23 @@ function nearest(t, value) {
 
 const inView = (t) => [indexAt(t, time.start), Math.min(indexAt(t, time.end) + 2, t.length)]
 
-// The points in view. If they are many, each bin's least and greatest, so that no spike is lost.
-function thinned(t, values, greatestOnly) {
+// The points in view. If they are many, each bin's least and greatest, so that no spike is lost. For an area it is the
+// bin's mean, since nearly every step has an instant of slip, and the greatest would fill the lane.
+function thinned(t, values, isArea) {
   const [first, last] = inView(t)
   if (last - first <= 3 * BINS) return [Array.from(t.subarray(first, last)), Array.from(values.subarray(first, last))]
   const width = (time.end - time.start) / BINS, x = [], y = []
   for (let bin = 1, i = first; bin <= BINS; bin++) {
-    let low = NaN, high = NaN
+    let low = NaN, high = NaN, sum = 0, count = 0
     for (; i < last && t[i] <= time.start + bin * width; i++) {
       if (Number.isNaN(values[i])) continue
       if (!(values[i] >= low)) low = values[i]
       if (!(values[i] <= high)) high = values[i]
+      sum += values[i]
+      count++
     }
     x.push(time.start + (bin - 1) * width, time.start + (bin - 0.01) * width)
-    y.push(greatestOnly ? high : low, high)
+    y.push(isArea ? sum / count : low, isArea ? sum / count : high)
   }
   return [x, y]
 }
@@ -58,7 +64,7 @@ function thinned(t, values, greatestOnly) {
 function drawChart({key, base, curves, figure, lanes}) {
   if (!figure) return
   const data = {}
-  let low = Infinity, high = -Infinity
+  let low = Infinity, high = -Infinity, bound = -Infinity
   for (const [k, {name, values: whole, hidden, floor}] of curves.entries()) {
     const [t, values] = thinned(times[base], whole, floor !== null)
     // An area has no height where it is unknown. A foot that is down has some, even with no slip.
@@ -68,8 +74,10 @@ function drawChart({key, base, curves, figure, lanes}) {
     figure.renderers[k].visible = !hidden
     const shown = hidden ? [] : data[name].filter(Number.isFinite)
     low = Math.min(low, hidden ? Infinity : floor ?? Infinity, ...shown)
-    high = Math.max(high, ...shown)
+    if (name == BOUND) bound = Math.max(...shown)
+    else high = Math.max(high, ...shown)
   }
+  high = high > 0 ? Math.max(high, Math.min(bound, BOUND_ROOM * high)) : Math.max(high, bound)
   figure.renderers[0].data_source.data = data
   figure.x_range.setv(time)
   if (lanes || low > high) return
@@ -85,6 +93,8 @@ function drawRoute() {
   const isGap = (i) => Number.isNaN(route.columns["/odom x"][i])
   const kept = (values) => values.slice(first, last).filter((_, i) => i % step == 0 || isGap(first + i))
   route.figure.renderers[0].data_source.data = routeColumns(kept)
+  // Each path has a line, and after all the lines a mark for the cursor.
+  route.figure.renderers.forEach((renderer, k) => (renderer.visible = !route.curves[k % route.curves.length].hidden))
 }
 
 function drawLane(lane) {
@@ -111,8 +121,8 @@ function showCursor(at) {
   const shown = at !== null && at >= time.start && at <= time.end
   const text = shown ? status.texts[status.kinds[indexAt(status.t, at)]] : ""
   const known = shown && text != "no estimate"
-  byId("cursor-time").textContent = shown ? `${at.toFixed(2)} s` : ""
-  byId("cursor-status").textContent = text || "Point at a chart, or tap it, to read its values."
+  byId("cursor-time").textContent = shown ? `${at.toFixed(2)} s${pinned ? ", pinned" : ""}` : ""
+  byId("cursor-status").textContent = text || "Point at a chart to read its values. A click or a tap pins them."
   for (const line of document.querySelectorAll(".cursor")) {
     line.hidden = !shown
     line.style.left = percent(at)
@@ -138,7 +148,12 @@ function show(middle, span) {
   byId("shown").textContent = `${time.start.toFixed(2)} to ${time.end.toFixed(2)} s`
 }
 
-// A finger moves the cursor, and leaves vertical swipes to the page. A mouse also zooms to what it drags across.
+function pin(at) {
+  pinned = at !== null
+  showCursor(at)
+}
+
+// A finger moves the pin, and leaves vertical swipes to the page. A mouse also zooms to what it drags across.
 for (const plot of document.querySelectorAll(".plot")) {
   plot.insertAdjacentHTML("beforeend", '<div class="frame"><div class="cursor" hidden></div><div class="drag"></div></div>')
   const frame = plot.lastElementChild, drag = frame.lastElementChild
@@ -148,35 +163,42 @@ for (const plot of document.querySelectorAll(".plot")) {
     return time.start + Math.min(Math.max((clientX - left) / width, 0), 1) * (time.end - time.start)
   }
   frame.onpointerdown = (event) => {
-    showCursor(timeOf(event))
-    if (event.pointerType == "touch" || event.button) return
+    if (event.pointerType == "touch") return pin(timeOf(event))
+    if (event.button) return
     from = event
     frame.setPointerCapture(event.pointerId)
   }
   frame.onpointermove = (event) => {
-    showCursor(timeOf(event))
+    if (!pinned || event.pointerType == "touch") showCursor(timeOf(event))
     if (!from) return
-    const [start, stop] = [timeOf(from), cursor].sort((a, b) => a - b)
+    const [start, stop] = [timeOf(from), timeOf(event)].sort((a, b) => a - b)
     drag.style.cssText = `left: ${percent(start)}; width: ${percent(time.start + stop - start)}`
   }
+  frame.onpointerleave = () => pinned || showCursor(null)
   frame.onpointerup = frame.onpointercancel = (event) => {
-    if (from && event.type == "pointerup" && Math.abs(event.clientX - from.clientX) > LEAST_DRAG_PX) {
-      show((timeOf(from) + timeOf(event)) / 2, Math.abs(timeOf(from) - timeOf(event)))
+    const at = timeOf(event), near = (LEAST_DRAG_PX / frame.clientWidth) * (time.end - time.start)
+    if (from && event.type == "pointerup") {
+      const first = timeOf(from), isDrag = Math.abs(at - first) > near
+      pin(isDrag || (pinned && Math.abs(at - cursor) < near) ? null : at)
+      if (isDrag) show((first + at) / 2, Math.abs(first - at))
     }
     from = null
     drag.style.cssText = ""
   }
   frame.ondblclick = () => show(0, duration)
 }
+addEventListener("keydown", ({key}) => key == "Escape" && pin(null))
 
-for (const chart of charts) {
+const draw = (chart) => (chart == route ? drawRoute() : drawChart(chart))
+
+for (const chart of [route, ...charts]) {
   byId(chart.key).querySelectorAll(".key").forEach((button, k) => {
     const curve = chart.curves[k]
     button.ariaPressed = true
     button.onclick = () => {
       curve.hidden = !curve.hidden
       button.ariaPressed = !curve.hidden
-      drawChart(chart)
+      draw(chart)
     }
   })
 }
@@ -184,15 +206,15 @@ for (const chart of charts) {
 for (const button of document.querySelectorAll("nav button")) {
   const {move = 0, scale = 1} = button.dataset
   button.onclick = () => {
-    const span = time.end - time.start, onCursor = scale < 1 && cursor > time.start && cursor < time.end
-    show(onCursor ? cursor : time.start + span * (0.5 + Number(move)), span * scale)
+    const span = time.end - time.start, onPin = pinned && !move && cursor > time.start && cursor < time.end
+    show(onPin ? cursor : time.start + span * (0.5 + Number(move)), span * scale)
   }
 }
 
 for (const button of document.querySelectorAll("#findings button")) {
   const start = Number(button.dataset.start), stop = Number(button.dataset.stop)
   button.onclick = () => {
-    cursor = start
+    pin(start)
     show((start + stop) / 2, 1.2 * (stop - start) + 4)
     ;(byId(button.dataset.chart) ?? byId("charts")).scrollIntoView({block: "center"})
   }
@@ -205,7 +227,7 @@ show(0, duration)
 for (const chart of [route, ...charts]) {
   await Bokeh.embed.embed_item(chart.item, `${chart.key}-figure`)
   chart.figure = Bokeh.documents.at(-1).roots()[0]
-  chart == route ? drawRoute() : drawChart(chart)
+  draw(chart)
   await new Promise((resolve) => setTimeout(resolve))
 }
 byId("charts").classList.add("drawn")

@@ -7,7 +7,7 @@ import numpy as np
 from attennkf_ros.core import flags, sample
 from attennkf_ros.core.maths.kinematics import JOINTS
 from attennkf_ros.status import REASONS, status_of
-from attennkf_ros.tools.report.finding import HARMFUL_DRIFT, Evidence, Finding, Severity, fault_if, spans
+from attennkf_ros.tools.report.finding import HARMFUL_DRIFT, SYMPTOMS, Evidence, Finding, Severity, fault_if, spans
 
 FAULT_SHARE = 0.05  # of the time: healthy walks are OK for 95 %
 BROKEN_SHARE = 0.25  # a sensor that is wrong for this long spoils whatever else could be measured
@@ -17,8 +17,6 @@ UNEVEN = 0.5  # the spread of the steps between stamps, over their mean
 LINK = "Record on the robot or by cable, and stamp each sample when it is measured."
 FINE_TUNE = "If the ground was slippery or soft, `attennkf train --fine-tune` can learn it."
 _SENSOR = "Check that sensor and its driver."
-# Nearly any fault raises these too.
-SYMPTOMS = flags.LEGS_DISAGREE | flags.UNCERTAIN | flags.REPEATING
 BROKEN_SENSORS = flags.JOINT_STUCK | flags.IMU_STUCK | flags.FROZEN | flags.NO_JOINTS | flags.NO_SAMPLES
 BROKEN_SENSORS |= flags.BAD_SAMPLES | flags.LEGS_MISPLACED | flags.ODD_LEGS
 _REMEDIES = {
@@ -69,7 +67,7 @@ def status_findings(evidence: Evidence) -> dict[int, Finding]:
         found[bit] = Finding(
             "status",
             fault_if(share > FAULT_SHARE or is_lost),
-            f"{status_of(bit).name} for {100 * share:.1f} % of the time, from {first_s:.1f} s: "
+            f"{status_of(bit).name} for {evidence.seconds(bit):.1f} s in all, from {first_s:.1f} s: "
             f"{reason}{_detail(bit, evidence)}.",
             next((remedy for bits, remedy in _REMEDIES.items() if bits & bit), _SENSOR),
             share,
@@ -84,23 +82,21 @@ def status_findings(evidence: Evidence) -> dict[int, Finding]:
 
 
 def _gaps(evidence: Evidence) -> Iterator[Finding]:
-    """The estimator settles again after each, so a gap is the longest step just before it does."""
-    t, steps_s = evidence.run.stamps_s - evidence.start_s, np.diff(evidence.run.stamps_s)
-    resumed = np.flatnonzero(np.diff((evidence.run.flags & flags.SETTLING).astype(int)) > 0)
-    starts = np.searchsorted(t, t[resumed] - LONG_GAP_S)
-    gaps = {start + steps_s[start : end + 1].argmax() for start, end in zip(starts, resumed, strict=True)}
-    gaps = {gap for gap in gaps if steps_s[gap] > 4 * steps_s.mean()} | {*np.flatnonzero(steps_s > LONG_GAP_S)}
-    if gaps and evidence.estimator.counts.gaps:
-        longest, share = max(gaps, key=steps_s.__getitem__), steps_s[list(gaps)].sum() / evidence.duration_s
+    if len(gaps := evidence.run.gaps - evidence.start_s):
+        lengths_s = np.diff(gaps)[:, 0]
+        first_s, last_s = gaps[lengths_s.argmax()].tolist()
+        share, has_lost = float(lengths_s.sum() / evidence.duration_s), evidence.estimator.counts.gaps
+        is_harmful = evidence.drift > HARMFUL_DRIFT or share > FAULT_SHARE and has_lost > len(gaps) / 2
         which = "a gap of" if len(gaps) == 1 else f"{len(gaps)} gaps, the longest of"
         yield Finding(
             "gaps",
-            fault_if(steps_s[longest] > LONG_GAP_S or share > FAULT_SHARE or evidence.drift > HARMFUL_DRIFT),
-            f"The input has {which} {steps_s[longest]:.1f} s at {t[longest]:.1f} s. Motion in a gap is lost.",
+            fault_if(has_lost and (last_s - first_s > LONG_GAP_S or is_harmful)),
+            f"The input has {which} {last_s - first_s:.1f} s at {first_s:.1f} s. "
+            + ("Motion in a gap is lost." if has_lost else "The samples came late, but few were lost."),
             LINK,
-            float(share),
-            float(t[longest]),
-            float(t[longest + 1]),
+            share if has_lost else 0.0,
+            first_s,
+            last_s,
             ("intervals", "horizontal_error"),
             explains=SYMPTOMS,
         )

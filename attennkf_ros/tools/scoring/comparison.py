@@ -32,7 +32,9 @@ COLUMNS = {
     "Drift mean ± SD, %": "{drift_mean_percent:.2f} ± {drift_std_percent:.2f}",
     "RE_pos, m": "{re_pos_m:.3f}",
     "RE_rot, deg": "{re_rot_deg:.2f}",
-    "Velocity error, m/s": "{smoothed_vel_m_s:.3f}",
+    "Yaw drift, deg/min": "{yaw_drift_deg_min:.1f}",
+    "Velocity error, m/s": "{re_vel_m_s:.3f}",
+    "The same over 80 ms": "{smoothed_vel_m_s:.3f}",
 }
 Rival = Config | Trajectory | Callable[[Array, Config], Trajectory]  # other settings, poses, or a filter to run
 
@@ -41,13 +43,15 @@ class Score(NamedTuple):
     log: str
     estimator: str
     metrics: dict[str, float]
+    path: Trajectory  # on the log's clock, in its own frame
+    reference: Trajectory  # as it was scored
 
 
 def _score(walk: Walk, name: str, estimate: Trajectory, segment_m: float) -> Score:
     try:
         reference = fit_marker(walk.reference, estimate, segment_m) if walk.fit_mount else walk.reference
         velocity = {"smoothed_vel_m_s": smoothed_velocity_error(reference, estimate)}
-        return Score(walk.name, name, summarise(reference, estimate, segment_m) | velocity)
+        return Score(walk.name, name, summarise(reference, estimate, segment_m) | velocity, estimate, reference)
     except LogError as error:
         raise LogError(f"{name} on {walk.name}: {error}") from None
 
@@ -75,22 +79,21 @@ def compare(walks: list[Walk], rivals: list[dict[str, Rival]], segment_m: float)
     return scores
 
 
-def _means(scores: list[Score]) -> list[Score]:
-    """Each estimator's, over the logs; none if there is one log."""
+def mean_metrics(scores: list[Score]) -> dict[str, dict[str, float]]:
+    """Each estimator's, over the logs."""
     groups: dict[str, list[dict[str, float]]] = {}
     for score in scores:
         groups.setdefault(score.estimator, []).append(score.metrics)
-    return [
-        Score(f"mean of {len(group)}", name, {key: float(np.mean([each[key] for each in group])) for key in group[0]})
-        for name, group in groups.items()
-        if len(group) > 1
-    ]
+    return {name: {key: float(np.mean([x[key] for x in group])) for key in group[0]} for name, group in groups.items()}
 
 
 def markdown(scores: list[Score], segment_m: float, fit_mount: bool) -> str:
+    lines, means = [score[:3] for score in scores], mean_metrics(scores)
+    if len(scores) > len(means):
+        lines += [(f"mean of {len(scores) // len(means)}", *each) for each in means.items()]
     rows = [
         [as_markdown(name), as_markdown(estimator), *(cell.format(**metrics) for cell in COLUMNS.values())]
-        for name, estimator, metrics in scores + _means(scores)
+        for name, estimator, metrics in lines
     ]
     caption = (
         f"ATE is after a rigid alignment. Drift and RE are over segments of {segment_m:g} m. "
@@ -107,7 +110,7 @@ def _as_cell(name: str) -> str:
 def csv_text(scores: list[Score], segment_m: float, fit_mount: bool) -> str:
     writer = csv.writer(text := io.StringIO())
     writer.writerow(["log", "estimator", *scores[0].metrics, "segment_m", "fit_mount", "version"])
-    for name, estimator, metrics in scores:
+    for name, estimator, metrics, *_ in scores:
         numbers = (round(value, 6) for value in metrics.values())
         writer.writerow([_as_cell(name), _as_cell(estimator), *numbers, segment_m, fit_mount, version()])
     return text.getvalue()

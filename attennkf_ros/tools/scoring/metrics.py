@@ -100,7 +100,7 @@ def smoothed_velocity_error(reference: Trajectory, estimate: Trajectory) -> floa
         reference.smoothed(VELOCITY_SPAN_S), replace(estimate, position=summed).smoothed(VELOCITY_SPAN_S)
     )
     known = reference.covers(estimate.t - VELOCITY_SPAN_S / 2, estimate.t + VELOCITY_SPAN_S / 2)
-    return float(np.linalg.norm(errors[known], axis=1).mean())
+    return float(np.linalg.norm(errors[known], axis=1).mean()) if known.any() else np.nan
 
 
 def share_within_95(errors: Array, covariances: Array) -> float:
@@ -128,6 +128,8 @@ def summarise(reference: Trajectory, estimate: Trajectory, segment_m: float) -> 
     position, angle = segment_errors(reference, estimate, segment_m)
     velocity = velocity_errors(reference, estimate)[reference.covers(estimate.t, estimate.t)]
     absolute = absolute_errors(reference, estimate)
+    if not len(velocity):
+        raise LogError("the log has a gap wherever the reference has poses")
     reference, estimate = _on_grid(reference, estimate)
     known = ~reference.has_hole(reference.t, reference.t)
     # Unwrapped after the holes are dropped, since the robot may turn any amount within one.

@@ -17,11 +17,13 @@ from attennkf_ros.errors import LogError
 from attennkf_ros.logs.csv_log import write_csv
 from attennkf_ros.logs.log import Log
 from attennkf_ros.logs.tum import read_tum, tum_text
+from attennkf_ros.sim.faults import FAULTS, gyro_scaled
 from attennkf_ros.tools.calibration.fit import calibrate
 from attennkf_ros.tools.calibration.holdout import check_held_out
-from attennkf_ros.tools.calibration.scales import fit_scales
+from attennkf_ros.tools.calibration.spans import fit_gyro, spans_of
 from attennkf_ros.tools.reference import rate_matching
 from attennkf_ros.tools.reference.check import at_base, check_reference
+from attennkf_ros.tools.reference.conventions import Written
 from attennkf_ros.tools.reference.loading import load_reference
 from attennkf_ros.tools.reference.rate_matching import match_rates
 from attennkf_ros.tools.replay.trace import trace
@@ -167,7 +169,7 @@ def test_a_spin_of_over_half_a_turn_a_second_is_matched_and_gives_the_gyros_scal
         estimates[:, np.r_[output.T, block : block + 7]] = np.c_[t, read.position, read.xyzw]
     reference = Trajectory.from_poses(t, read.position, spinning(1).xyzw)
     assert match_rates(reference, read, 0.04).residual.min() < 0.05
-    assert fit_scales(estimates, reference)[0].value == pytest.approx(1 / 1.15 - 1, abs=0.005)
+    assert fit_gyro([spans_of(estimates, reference)], Config())[0].value == pytest.approx(1 / 1.15 - 1, abs=0.005)
 
 
 def test_a_long_walk_that_repeats_itself_is_taken_on_time(monkeypatch):
@@ -180,6 +182,29 @@ def test_a_long_walk_that_repeats_itself_is_taken_on_time(monkeypatch):
     )
     estimates[:, np.r_[output.T, output.RAW : output.RAW + 7]] = np.c_[t, walk.position, walk.xyzw]
     assert not check_reference(walk.between(0.035, 99), estimates)[1].notes
+
+
+@pytest.mark.parametrize("period_s", [0.5, 1, 2, 3])
+def test_keyframes_are_moved_only_if_they_are_late(square, period_s):
+    truth, estimates = square[1], run(square[0])[2]
+    for phase_s in (0.1, 0.45, 0.8):
+        keyframes = changed(truth.at(t := np.arange(truth.t[0] + phase_s * period_s, truth.t[-1], period_s)), t=t)
+        np.testing.assert_array_equal(check_reference(keyframes, estimates)[0].t, t)
+    if period_s <= 1:
+        np.testing.assert_allclose(check_reference(changed(keyframes, t=t + 0.6), estimates)[0].t, t, atol=0.04)
+
+
+@pytest.mark.parametrize(("late_s", "stated_s"), [(100.0, -100.0), (0.1, 0.0), (100.0, -99.9)])
+def test_an_offset_that_is_stated_is_not_searched_for(truth, estimates, late_s, stated_s):
+    written = Written(**vars(changed(truth, t=truth.t + late_s)), offset_s=stated_s)
+    np.testing.assert_allclose(check_reference(written, estimates)[0].t, written.t + stated_s, atol=1e-9)
+
+
+def test_a_log_that_is_not_ok_is_blamed_before_its_reference(simulated_square, tmp_path):
+    rows, truth = simulated_square
+    write_csv(tmp_path / "walk.csv", FAULTS["IMU yawed by 90 degrees"](gyro_scaled(0.3, rows)))
+    (tmp_path / "walk.tum").write_text(tum_text(np.c_[truth.t, truth.position, truth.xyzw]))
+    assert cli("calibrate", tmp_path / "walk.csv", "--out", tmp_path).startswith("error: the log is not OK")
 
 
 def test_a_slow_reference_does_not_judge_velocity(truth, estimates):
@@ -196,8 +221,9 @@ def test_calibration_and_fine_tuning_learn_nothing_from_a_held_pose(simulated_sq
 
     rows, truth = simulated_square
     whole, holed = (calibrate(rows, reference, Config()) for reference in (truth, held(truth)))
-    assert holed.settings["stride_scale"] == pytest.approx(whole.settings["stride_scale"], abs=0.004)
-    assert holed.settings["gyro_scale"] == pytest.approx(whole.settings["gyro_scale"], abs=0.002)
+    found, expected = ({each.setting: each.value for each in fit.corrections} for fit in (holed, whole))
+    assert found["stride_scale"] == pytest.approx(expected["stride_scale"], abs=0.004)
+    assert found["gyro_scale"] == pytest.approx(expected["gyro_scale"], abs=0.002)
     traced = trace(rows, Config())
     t, spans_s = traced.raw.t[traced.frame_ticks[1:-1]], label(traced, holed.base, 1.0)[:, SPAN]
     assert not spans_s[(t > 10) & (t < 13)].any() and spans_s[(t > 14) & (t < 20)].all()

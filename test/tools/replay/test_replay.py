@@ -7,7 +7,7 @@ import pytest
 from helpers import cli, run
 from references import all_wrong, changed
 
-from attennkf_ros import Config, Estimate
+from attennkf_ros import Config, Estimate, Estimator
 from attennkf_ros.core import output
 from attennkf_ros.errors import LogError
 from attennkf_ros.logs.csv_log import write_csv
@@ -70,6 +70,22 @@ def test_poses_in_other_conventions_are_fused_alike(simulated_square, tmp_path):
         fused = np.loadtxt(tmp_path / name / "odom_map.tum")
         fused = fused[fused[:, 0] < truth.t[-1]]
         assert np.linalg.norm(fused[:, 1:4] - truth.at(fused[:, 0]).position, axis=1).mean() < 0.03
+
+
+@pytest.mark.parametrize(("period_s", "offset_s"), [(1, 0), (2, 0), (3, 0), (1, 50)])
+def test_true_keyframes_are_fused_as_add_pose_fuses_them(square, tmp_path, period_s, offset_s):
+    rows, truth = square
+    poses, estimator, expected = truth.at(np.arange(truth.t[0], truth.t[-1], period_s)), Estimator(), []
+    for k, chunk in enumerate(np.split(rows, np.searchsorted(rows[:, 0], poses.t) + 1)):
+        expected.append(estimator.run(chunk))
+        if k < len(poses.t):
+            estimator.add_pose(poses.t[k], poses.position[k], poses.xyzw[k])
+    write_csv(tmp_path / "log.csv", rows)
+    (tmp_path / "poses.tum").write_text(tum_text(np.c_[poses.t - offset_s, poses.position, poses.xyzw]))
+    stated = ["--set", f"pose_time_offset={offset_s}"] * bool(offset_s)
+    assert cli("replay", tmp_path / "log.csv", "--poses", tmp_path / "poses.tum", *stated, "--out", tmp_path) is None
+    fused = np.loadtxt(tmp_path / "odom_map.tum")[-5000:, 1:4]
+    np.testing.assert_allclose(fused, np.concatenate(expected)[-5000:, output.MAP :][:, :3], atol=0.01)
 
 
 @pytest.mark.parametrize(("noise_m", "is_oriented"), [(0.02, True), (0.02, False), (3.0, False)])

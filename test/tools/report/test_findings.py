@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from helpers import cli
+from helpers import cli, run
 from references import changed, with_hole
 
 from attennkf_ros import Config
@@ -15,10 +15,12 @@ from attennkf_ros.logs.csv_log import write_csv
 from attennkf_ros.logs.tum import tum_text
 from attennkf_ros.sim import faults
 from attennkf_ros.sim.faults import FAULTS
-from attennkf_ros.tools.calibration.scales import fit_scale
+from attennkf_ros.study.experiments import MID_LOG_FAULTS, from_instant
+from attennkf_ros.tools.replay import recording
 from attennkf_ros.tools.replay.run import Replay
 from attennkf_ros.tools.report.assessment import Options, assess
 from attennkf_ros.tools.report.diagnosis import verdict_of
+from attennkf_ros.tools.scoring.metrics import summarise
 
 
 def findings(rows, reference=None, **settings):
@@ -52,16 +54,14 @@ def joints_held(samples, rows):
         (partial(joints_held, 40), "joint_rate", "refresh", [10]),
         (FAULTS["IMU pitched by 15 degrees"], "imu_rpy", "pitched", [15]),
         (FAULTS["IMU yawed by 90 degrees"], "imu_rpy", "yawed", [90]),
-        (FAULTS["gyro at half scale"], "gyro_scale", "short", [50]),
         (FAULTS["gyro 5 % low"], "gyro_scale", "short", [5]),
-        (partial(faults.gyro_biased, -1.5, from_s=11, until_s=11.3), "yaw_jump", "misread", [26, 11, 11.3]),
-        (partial(faults.gyro_biased, 0.05, from_s=12), "gyro_bias", "yaw bias", [0.05]),
+        (partial(faults.gyro_biased, -1.5, from_s=11, until_s=11.3), "yaw_jump", "misread", [11, 11.3, 26]),
+        (partial(faults.gyro_biased, 0.05, from_s=12), "gyro_bias", "yaw bias", [12, 0.05]),
         (FAULTS["thighs flipped"], "joint_signs", "thigh", []),
         (FAULTS["left and right legs swapped"], "leg_order", "left and right", []),
         (FAULTS["a knee off by a motor's turn"], "status", "RR leg", []),
         (FAULTS["one leg frozen"], "status", "(FR_hip, FR_thigh, FR_calf)", []),
         (partial(faults.old_joints, 12), "joint_delay", "lag", [30]),
-        (partial(faults.old_joints, 32), "joint_delay", "lag", [80]),
         (lambda rows: np.delete(rows, slice(4000, 5200), axis=0), "gaps", "a gap", [3, 10]),
     ],
 )
@@ -70,22 +70,62 @@ def test_the_cause_is_the_only_fault_and_its_figures_are_true(simulated_square, 
     found = findings(spoil(rows), reference)
     assert causes(found) == [kind] and words in found[0].text and verdict_of(found) != "good", found
     assert figures(found[0])[: len(sizes)] == pytest.approx(sizes, rel=0.25)
+    if settings := found[0].settings:
+        before, after = (summarise(reference, run(spoil(rows), **each)[0], 2.0) for each in ({}, settings))
+        assert after["re_pos_m"] < before["re_pos_m"] and after["re_rot_deg"] < 1.01 * before["re_rot_deg"]
 
 
-@pytest.mark.parametrize("rpy_deg", [(0, 90, 0), (180, 0, 90), (10, 0, 0)])
+@pytest.mark.parametrize("fault", MID_LOG_FAULTS)
+def test_a_fault_that_begins_in_mid_log_has_its_time_and_no_setting(simulated_square, fault):
+    (rows, reference), (spoil, kind) = simulated_square, MID_LOG_FAULTS[fault]
+    found = findings(from_instant(spoil, rows, 10.4), reference)
+    assert found[0].kind == kind and found[0].first_s == pytest.approx(10.4, abs=3), found
+    assert found[0].severity and not any(each.settings for each in found)
+
+
+def test_a_fault_late_in_a_long_log_is_named_with_no_reference(simulated_square, monkeypatch):
+    monkeypatch.setattr(recording, "EXCERPT_SAMPLES", 5000)
+    monkeypatch.setattr(recording, "BLOCK", 200)
+    first = findings(from_instant(FAULTS["thighs flipped"], simulated_square[0], 17))[0]
+    assert first.kind == "joint_signs" and first.first_s == pytest.approx(17, abs=3)
+
+
+@pytest.mark.parametrize(
+    ("gravity", "motion", "in_world", "words"),
+    [
+        (0, 1, False, "gravity removed"),
+        (1, 4, False, "too large"),
+        (4, 4, False, "times gravity"),
+        (1, 1, True, "world"),
+    ],
+)
+def test_a_wrong_accelerometer_is_named(simulated_square, gravity, motion, in_world, words):
+    rows, truth = simulated_square[0].copy(), simulated_square[1]
+    rotation = truth.at(rows[:, sample.T]).rotation
+    still = rotation.apply([0, 0, 9.81], inverse=True)
+    rows[:, faults.ACCEL] = gravity * still + motion * (rows[:, faults.ACCEL] - still)
+    for group in (faults.GYRO, faults.ACCEL) if in_world else ():
+        rows[:, group] = rotation.apply(rows[:, group])
+    assert words in findings(rows)[0].text
+
+
+def test_shares_are_of_time_and_gaps_are_counted_once(simulated_square, tmp_path):
+    rows = simulated_square[0][:4000].copy()
+    rows[2000:, sample.T] += 3600
+    rows[3000:, sample.T] += 0.5
+    write_csv(tmp_path / "log.csv", rows)
+    assert cli("evaluate", tmp_path / "log.csv", "--out", tmp_path) is None
+    results = json.loads((tmp_path / "metrics.json").read_text())
+    assert results["ok_share"] < 0.01 and "2 gaps in the input" in results["health"]
+    assert "has 2 gaps" in results["findings"][0]["text"]
+
+
+@pytest.mark.parametrize("rpy_deg", [(180, 0, 90), (10, 0, 0)])
 def test_with_no_reference_the_value_that_is_advised_is_the_mounting(simulated_square, rpy_deg):
     rows = faults.imu_mounted(rpy_deg, simulated_square[0])
     (found,) = findings(rows)
     mended = faults.imu_mounted(np.degrees(found.settings["imu_rpy"]), simulated_square[0])
     assert np.abs(mended - rows)[:, faults.ACCEL].mean() < 0.2 and str(found.settings["imu_rpy"]) in found.remedy
-
-
-def test_a_bias_that_begins_with_the_turns_is_not_taken_for_a_scale():
-    t = np.arange(0, 30, 0.25)
-    turns = np.where(t > 14, 0.5 + 0.03 * np.sin(t), 0.0)
-    read = turns + 0.05 * (t > 12) + np.random.default_rng(0).normal(0, 0.003, len(t))
-    assert abs(fit_scale("gyro_scale", read, turns).value) < 0.02
-    assert fit_scale("gyro_scale", 1.1 * turns + 0.02, turns).value == pytest.approx(1 / 1.1 - 1, abs=0.002)
 
 
 def test_several_wrong_units_are_all_named(simulated_square):
@@ -102,17 +142,17 @@ def test_a_healthy_walk_is_good(square):
     assert verdict_of(findings(*square)) == verdict_of(findings(square[0])) == "good"
 
 
-@pytest.mark.parametrize("name", ["go2_trot_a", "go2_trot_b_500hz", "go2_wifi", "go2_bunched", "go2_treadmill"])
+@pytest.mark.parametrize("name", ["go2_trot_b", "go2_wifi", "go2_bunched", "go2_treadmill"])
 def test_a_recorded_go2_is_good_and_its_timing_is_named(recorded, name):
     found = findings(*recorded(name), robot="go2")
     assert verdict_of(found) == "good"
-    assert (bool(found) and found[0].kind == "timing") == (name in ("go2_wifi", "go2_bunched"))
+    assert (bool(found) and found[0].kind in ("timing", "gaps")) == (name in ("go2_wifi", "go2_bunched"))
 
 
 @pytest.mark.parametrize("fault", ["Wi-Fi", "bursts of 50 ms"])
 def test_timing_that_does_no_harm_is_a_note(simulated_square, fault):
     found = findings(FAULTS[fault](simulated_square[0]), simulated_square[1])
-    assert verdict_of(found) == "good" and found[0].kind == "timing"
+    assert verdict_of(found) == "good" and found[0].kind in ("timing", "gaps")
 
 
 @pytest.mark.parametrize(

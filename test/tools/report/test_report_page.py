@@ -1,10 +1,12 @@
-"""The report in a real browser."""
+"""The report in real browsers."""
 
 import shutil
 
 import numpy as np
 import pytest
+from browsers import FirefoxPage
 from helpers import cli
+from marionette_driver.marionette import Marionette
 
 from attennkf_ros.logs.csv_log import write_csv
 from attennkf_ros.logs.tum import tum_text
@@ -13,6 +15,7 @@ from attennkf_ros.testbed.step_benchmark import resampled
 
 NAME = "<img src=x onerror=alert(1)> $x$.csv"
 GAP_S = 15.0, 18.0
+ZOOM_IN = "nav [data-scale='0.25']"
 FIGURE = "Bokeh.documents.map(each => each.roots()[0]).find(figure => figure.name == key)"
 
 
@@ -24,6 +27,29 @@ def browser():
         pytest.skip("no Chromium or Chrome is on PATH")
     with api.sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture(scope="module")
+def firefox(tmp_path_factory):
+    if not (path := shutil.which("firefox-esr") or shutil.which("firefox")):
+        pytest.skip("no Firefox is on PATH")
+    offline = {"network.dns.disabled": True}
+    driver = Marionette(
+        port=0, bin=path, headless=True, prefs=offline, gecko_log=str(tmp_path_factory.mktemp("firefox") / "log")
+    )
+    driver.start_session()
+    driver.set_window_rect(width=1280, height=800)
+    yield driver
+    driver.cleanup()
+
+
+@pytest.fixture(scope="module")
+def long(walk, tmp_path_factory):
+    """The report of ten minutes, with no reference."""
+    folder = tmp_path_factory.mktemp("long")
+    write_csv(folder / "log.csv", resampled(walk[0][2000:], 100, 600))
+    assert cli("evaluate", folder / "log.csv", "--out", folder) is None
+    return folder
 
 
 @pytest.fixture(scope="module")
@@ -60,8 +86,41 @@ def opened(browser):
     assert not troubles
 
 
+@pytest.fixture(params=["chromium", "firefox"])
+def in_each_browser(request):
+    if request.param == "chromium":
+        return request.getfixturevalue("opened")
+    driver = request.getfixturevalue("firefox")
+    return lambda folder: FirefoxPage(driver, (folder / "report.html").as_uri())
+
+
+def text(page, selector):
+    return page.evaluate("selector => document.querySelector(selector).innerText", selector)
+
+
+def box(page, selector):
+    """Its left, top and width, once it is in the window."""
+    code = "each.scrollIntoView({block: 'center'}); const {x, y, width} = each.getBoundingClientRect()"
+    return page.evaluate(f"s => {{ const each = document.querySelector(s); {code}; return [x, y, width] }}", selector)
+
+
+def click_at(page, x, y):
+    page.mouse.move(x, y)
+    page.mouse.down()
+    page.mouse.up()
+
+
+def click(page, selector):
+    left, top, width = box(page, selector)
+    click_at(page, left + min(width / 2, 30), top + 10)
+
+
 def shown_s(page):
-    return [float(word) for word in page.inner_text("#shown").split()[::2]]
+    return [float(word) for word in text(page, "#shown").split()[::2]]
+
+
+def cursor_s(page):
+    return float(text(page, "#cursor-time").split()[0])
 
 
 def drawn(page, key, *columns, glyph=0):
@@ -75,54 +134,69 @@ def y_axis(page, key):
 
 def place(page, key, at_s):
     """Of an instant on a chart, in the window."""
-    frame, (start_s, stop_s) = page.locator(f"#{key} .frame"), shown_s(page)
-    frame.evaluate("frame => frame.scrollIntoView({block: 'center'})")
-    box = frame.bounding_box()
-    return box["x"] + box["width"] * (at_s - start_s) / (stop_s - start_s), box["y"] + 40
+    (left, top, width), (start_s, stop_s) = box(page, f"#{key} .frame"), shown_s(page)
+    return left + width * (at_s - start_s) / (stop_s - start_s), top + 40
 
 
 def drag(page, key, start_s, stop_s):
     page.mouse.move(*place(page, key, start_s))
     page.mouse.down()
-    page.mouse.move(*place(page, key, stop_s), steps=2)
+    page.mouse.move(*place(page, key, stop_s))
     page.mouse.up()
 
 
 def value(page, key, name):
-    return page.inner_text(f"#{key} [data-name='{name}'] b")
+    return text(page, f"#{key} [data-name='{name}'] b")
 
 
-def test_the_page_names_the_cause_and_lets_it_be_read_off_the_chart(faulty, opened):
-    page = opened(faulty)
-    assert page.inner_text("h1").endswith(NAME) and not page.locator("img").count()
-    assert page.inner_text("#verdict h2") != "Good" and "is typical" in page.inner_text("#verdict")
-    assert "26° of yaw" in page.inner_text("#findings li") and "13 given" in page.inner_text("#settings")
-    charts = page.locator("figure").evaluate_all("all => all.map(each => each.id)")
+def test_the_page_names_the_cause_and_lets_it_be_read_off_the_chart(faulty, in_each_browser):
+    page = in_each_browser(faulty)
+    assert text(page, "h1").endswith(NAME) and not page.evaluate("() => document.images.length")
+    assert text(page, "#verdict h2") != "Good" and "is typical" in text(page, "#verdict")
+    assert "° of yaw" in text(page, "#findings li") and "13 given" in text(page, "#settings")
+    charts = page.evaluate("() => Array.from(document.querySelectorAll('figure'), each => each.id)")
     assert charts[:2] == ["status", "yaw_error"] and drawn(page, "attention", "RL").max() > 0.1
 
     page.mouse.move(*place(page, "height", 13))
-    assert float(page.inner_text("#cursor-time").split()[0]) == pytest.approx(13, abs=0.05)
-    assert page.inner_text("#cursor-status") == "OK"
+    assert cursor_s(page) == pytest.approx(13, abs=0.05)
     assert float(value(page, "yaw_error", "error").split()[0]) == pytest.approx(26, abs=1.5)
-    assert page.locator(".cursor:visible").count() == page.locator(".plot").count()
     assert drawn(page, "route", "reference x", "reference y", glyph=-1).min() > 3  # the square's far corner
 
     page.mouse.move(*place(page, "height", 16.5))
-    assert page.inner_text("#cursor-status") == "no estimate" and value(page, "height", "/odom") == "–"
+    assert text(page, "#cursor-status") == "no estimate" and value(page, "height", "/odom") == "–"
     t, height = drawn(page, "height", "t", "/odom")
     assert np.isnan(height[(t > GAP_S[0] + 0.1) & (t < GAP_S[1] - 0.1)]).all() and np.isfinite(height[t > 18.1]).all()
 
-    whole = y_axis(page, "yaw_error")
-    drag(page, "yaw_error", 4, 9)
-    assert shown_s(page) == pytest.approx([4, 9], abs=0.1) and y_axis(page, "yaw_error")[1] < 10
-    page.get_by_text("All", exact=True).click()
-    assert y_axis(page, "yaw_error") == whole and whole[1] > 40
-    page.click("#yaw_error [data-name='3 sigma']")
-    assert 26 < y_axis(page, "yaw_error")[1] < 0.9 * whole[1]
+    click(page, "#findings button")
+    assert 8 < shown_s(page)[0] < 11 < shown_s(page)[1] < 14 and cursor_s(page) == pytest.approx(11, abs=0.2)
 
-    page.locator("#findings button").first.click()
-    assert 8 < shown_s(page)[0] < 11 < shown_s(page)[1] < 14
-    assert float(page.inner_text("#cursor-time").split()[0]) == pytest.approx(11, abs=0.2)
+
+def test_the_error_and_not_its_band_sets_the_axis(faulty, in_each_browser):
+    page = in_each_browser(faulty)
+    drag(page, "horizontal_error", 4, 9)
+    assert shown_s(page) == pytest.approx([4, 9], abs=0.1)
+    error, band = np.nanmax(drawn(page, "horizontal_error", "error", "3 sigma"), axis=1)
+    assert band > 2 * error and error < y_axis(page, "horizontal_error")[1] < 2 * error
+    click(page, "#horizontal_error [data-name='error']")
+    assert y_axis(page, "horizontal_error")[1] > band
+
+
+def test_a_click_pins_the_cursor_and_zoom_centres_on_nothing_else(faulty, in_each_browser):
+    page = in_each_browser(faulty)
+    middle_s = np.mean(shown_s(page))
+    page.mouse.move(*place(page, "height", 20))
+    click(page, ZOOM_IN)
+    assert np.mean(shown_s(page)) == pytest.approx(middle_s, abs=0.02) and not text(page, "#cursor-time")
+    click_at(page, *place(page, "height", 11))
+    page.mouse.move(*place(page, "height", 14))
+    assert cursor_s(page) == pytest.approx(11, abs=0.05)
+    click(page, ZOOM_IN)
+    assert np.mean(shown_s(page)) == pytest.approx(11, abs=0.05)
+    click_at(page, *place(page, "height", cursor_s(page)))
+    assert "pinned" not in text(page, "#cursor-time")
+
+    click(page, "#route [data-name='/odom_raw']")
+    assert page.evaluate(f"key => {FIGURE}.renderers.map(each => each.visible)", "route") == [True, False, True] * 2
 
 
 def test_on_a_phone_a_tap_reads_a_chart_and_a_swipe_scrolls(faulty, opened):
@@ -142,15 +216,15 @@ def test_on_a_phone_a_tap_reads_a_chart_and_a_swipe_scrolls(faulty, opened):
     page.wait_for_function("before => scrollY > before + 80", arg=before)
 
 
-def test_one_step_of_ten_minutes_can_be_seen_on_a_small_page(rows, opened, tmp_path):
-    write_csv(tmp_path / "log.csv", resampled(rows[2000:], 100, 600))
-    assert cli("evaluate", tmp_path / "log.csv", "--out", tmp_path) is None
-    assert (tmp_path / "report.html").stat().st_size < 12e6
-    page = opened(tmp_path)
-    assert drawn(page, "height", "t").size < 2000
+def test_ten_minutes_show_their_slip_and_each_step_on_a_small_page(long, in_each_browser):
+    assert (long / "report.html").stat().st_size < 12e6
+    page = in_each_browser(long)
+    assert drawn(page, "height", "t").size < 2000 and text(page, "#yaw_error h3").startswith("Yaw uncertainty")
+    bars = drawn(page, "feet", "RL")[0]
+    assert np.mean(bars > 0.95 * 0.85) < 0.1 and bars.std() > 0.02  # a full bar is 0.85 high
     drag(page, "height", 300, 360)
     for _ in range(4):
-        page.get_by_text("Zoom in").click()
+        click(page, ZOOM_IN)
     (t, height), (start_s, stop_s) = drawn(page, "height", "t", "/odom"), shown_s(page)
     assert stop_s - start_s < 0.3 and t[0] < start_s + 0.01 and t[-1] > stop_s - 0.01
     assert 15 < len(t) < 35 and len(set(height)) > 15

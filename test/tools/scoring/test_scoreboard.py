@@ -47,6 +47,8 @@ def test_settings_and_other_estimators_stand_side_by_side(log, tmp_path, capsys,
     assert drift[2] == pytest.approx(drift[1], rel=0.1) and 7 < drift[3] < 10.5 and drift[7] < 0.01
     assert float(cells(printed)[-1][6].split()[0]) == pytest.approx(drift[3] / 2, abs=0.02)
     assert "w first" in caplog.text and "not comparable" in caplog.text
+    assert (tmp_path / "scores.pdf").read_bytes().startswith(b"%PDF") and len(list(tmp_path.glob("paths/*"))) == 8
+    np.testing.assert_allclose(np.loadtxt(tmp_path / "paths/a_b.peer.tum"), np.loadtxt(peer), atol=1e-5)
     assert "--overwrite" in cli("score", log, "--out", tmp_path)
 
 
