@@ -144,7 +144,7 @@ def _names(logs: list[Log]) -> list[str]:
     return [log.path.stem if stems_differ else str(log.path) for log in logs]
 
 
-def _references(args: Args, logs: list[Log]) -> list["Trajectory"]:
+def references_of(args: Args, logs: list[Log]) -> list["Trajectory"]:
     from attennkf_ros.tools.reference.loading import load_reference
 
     sources = args.reference or [str(log.path.with_suffix(".tum")) for log in logs]
@@ -171,7 +171,7 @@ def _walks(args: Args, logs: list[Log]) -> list["Walk"]:
     from attennkf_ros.tools.scoring.scoreboard import Walk
 
     walks = []
-    for log, name, reference in zip(logs, _names(logs), _references(args, logs), strict=True):
+    for log, name, reference in zip(logs, _names(logs), references_of(args, logs), strict=True):
         config, rows, file = make_configs(log.settings)[0], log.load(), log.path.name
         with _naming(log, logs):
             checked, reading = check_against_samples(reference, rows, config, file)
@@ -217,7 +217,7 @@ def calibrate(args: Args) -> None:
         stride_scale = found.get("stride_scale", 1.0)
     else:
         walks = []
-        for log, reference in zip(logs, _references(args, logs), strict=True):
+        for log, reference in zip(logs, references_of(args, logs), strict=True):
             with _naming(log, logs):
                 walks.append(fit.Walk(log.load(), reference, config, log.path.name))
         found, notes, stride_scale = validation.advise(walks)
