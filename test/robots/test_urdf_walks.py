@@ -33,11 +33,11 @@ def test_an_imu_far_from_the_middle_does_not_mislead_the_network(walk):
 def test_other_conventions_give_the_same_calibration(simulated_square):
     rows, reference = simulated_square
     robot = Robot.scrambled(np.random.default_rng(2))
-    found = calibrate(robot.reports(rows), reference, Config(urdf=robot.urdf)).settings
-    expected = calibrate(rows, reference, Config()).settings
-    assert found.keys() == expected.keys() and "stride_scale" in found
-    for name in expected:
-        np.testing.assert_allclose(found[name], expected[name], atol=2e-4)
+    found = calibrate(robot.reports(rows), reference, Config(urdf=robot.urdf)).corrections
+    expected = calibrate(rows, reference, Config()).corrections
+    assert len(found) == 5
+    for one, other in zip(found, expected, strict=True):
+        np.testing.assert_allclose(one.value, other.value, atol=2e-4, err_msg=one.setting)
 
 
 def test_a_robot_whose_knees_all_bend_forward_is_tracked(walk):

@@ -20,6 +20,7 @@ LEAST_BIAS_RAD_S = 0.015
 LEAST_YAW_LOST_RAD = np.radians(8)
 LEAST_DELAY_S = 0.006  # the fit shows about half of a long delay
 LEAST_STRIDE = 0.08
+LEAST_DISTANCE_LOST_M = 0.25
 LEAST_LENGTH_S = 2.0  # of each side; yaw that is lost faster than this is no bias
 GRAVITY_RATIO = 1.25  # further from gravity than any accelerometer's own error
 DYNAMIC_RATIO = 2.0  # legs that flex hide up to a third of the trunk's motion
@@ -144,8 +145,12 @@ def _of_joints(evidence: Evidence) -> Iterator[Finding]:
 
 def _of_stride(evidence: Evidence) -> Iterator[Finding]:
     assert evidence.aligned
-    for change, size in _best(quantities.stride_fit(evidence.run.rows, evidence.aligned), 1):
-        if abs(size) > LEAST_STRIDE:
+    fit = quantities.stride_fit(evidence.run.rows, evidence.aligned)
+    for change, size in _best(fit, 1):
+        inside = (fit.t >= change.start_s) & (fit.t < (change.stop_s or np.inf))
+        steps_m = np.linalg.norm(fit.design[..., 0], axis=1)
+        lost_m = max(abs(change.inside) * steps_m[inside].sum(), abs(change.outside) * steps_m[~inside].sum())
+        if abs(size) > LEAST_STRIDE and lost_m > LEAST_DISTANCE_LOST_M:
             what = f"distance reads {100 * abs(size):.0f} % {'longer' if size > 0 else 'shorter'} than before"
             remedy = f"The ground or the gait probably changed. {FINE_TUNE}"
             yield _timed(evidence, change, "stride_scale", what, remedy, "horizontal_error", "forward")

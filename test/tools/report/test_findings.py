@@ -83,6 +83,13 @@ def test_a_fault_that_begins_in_mid_log_has_its_time_and_no_setting(simulated_sq
     assert found[0].severity and not any(each.settings for each in found)
 
 
+def test_a_stride_that_changes_has_its_time(simulated_square):
+    rows, truth = simulated_square
+    steps_m = np.diff(truth.position, axis=0, prepend=truth.position[:1]) * np.where(truth.t > 12, 0.85, 1)[:, None]
+    first = findings(rows, changed(truth, position=truth.position[0] + steps_m.cumsum(axis=0)))[0]
+    assert first.kind == "stride_scale" and first.first_s == pytest.approx(12, abs=3) and not first.settings
+
+
 def test_a_fault_late_in_a_long_log_is_named_with_no_reference(simulated_square, monkeypatch):
     monkeypatch.setattr(recording, "EXCERPT_SAMPLES", 5000)
     monkeypatch.setattr(recording, "BLOCK", 200)
