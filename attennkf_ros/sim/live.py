@@ -1,6 +1,5 @@
 """A simulated robot whose legs are driven from the estimate alone. No torque helps it."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +20,8 @@ from attennkf_ros.sim.simulation import POLICY_STEPS, Simulation
 LIVE_ROBOTS = ("go1", "go2")  # those of the simulator's own size
 ICE_FRICTION = 0.13
 ICE_X_M = terrain.ZONE_M, 3 * terrain.ZONE_M  # where the course has it
-WIND_N = (0.0, 7.0, 0.0)  # across the course, and under half of what the ice can hold: the feet slip one way
+WIND_N = (0.0, 8.0, 0.0)  # across the course, and under half of what the ice can hold: the feet slip one way
+PAYLOAD_KG = 2.0  # a computer and a LiDAR; with a drawn one, the wind would blow some robots off the course
 CONTACT_S = 0.008  # the time constant of a hard rubber foot
 COMMAND_LIMITS = np.array([1.0, 0.4, 1.0])  # forward and left (m/s), yaw rate (rad/s)
 CONTROL_MS = 4
@@ -46,8 +46,8 @@ class LiveRobot:
         if ground == "course":
             floor["zones"] = terrain.FIRM, terrain.TEFLON, terrain.TEFLON, terrain.FIRM
             floor["teflon_friction"], floor["teflon_share"] = ICE_FRICTION, 1.0
-        body = Body.draw(rng, 0.0, ROBOTS[robot])
-        body = replace(body, geometry=body.geometry | {"foot_radius": config.foot_radius}, solref_s=CONTACT_S)
+        geometry = ROBOTS[robot].model | {"foot_radius": config.foot_radius}
+        body = Body(ROBOTS[robot], geometry, PAYLOAD_KG, solref_s=CONTACT_S)
         self._trot, self._policy = trot.Trot(vars(config)), load_policy(Path(policy)) if policy else None
         servos = _Servos()
         if self._policy:

@@ -40,7 +40,7 @@ SLOW_PERIOD_S = 0.02  # the rate of the example controller
 class SimConfig:
     robot: str = setting("go1", "A Go1 sends Imu and JointState, and a Go2 LowState.", choices=LIVE_ROBOTS)
     terrain: str = setting("course", "course is firm ground, and then ice.", choices=LIVE_TERRAINS)
-    seed: float = setting(1.0, "Draws the robot, its sensors and the ground.", 0, 2**31)
+    seed: float = setting(1.0, "Draws the robot's sensors and the ground.", 0, 2**31)
     rate: float = setting(500.0, "Samples per second.", 50, 1000)
     policy: str = setting("", "A learned walking policy to run on the estimate; empty for the example trot.")
     odom_frame: str = setting("odom", "The frame of the true pose and of the ground's markers.")
