@@ -7,11 +7,13 @@ NEWEST_PYTHON ?= python3.14
 NEWEST ?= .venv-newest
 DATA ?= out/data
 POLICY ?= $(wildcard ../shared/data/go1_policy.onnx)
+GO2_POLICIES ?= $(wildcard ../shared/data/policies/*.npz)
 # Recorded walks to mix into training, each with its reference. go1_square's licence does not allow that.
 RECORDED ?= $(wildcard $(foreach run,a b,../shared/data/go2_trot_$(run).csv ../shared/data/go2_trot_$(run)_500hz.csv))
 WALKS := $(if $(RECORDED),$(RECORDED) --reference $(subst _500hz,,$(RECORDED:.csv=.tum)) --robot go2 --fit-mount)
 BIN := $(VENV)/bin
 SPLITS := --data $(DATA) $(if $(POLICY),--policy $(POLICY))
+TRAINING := $(SPLITS) $(addprefix --go2-policy ,$(GO2_POLICIES))
 TWO_CORES := --numprocesses 2 --dist loadfile
 
 ifeq ($(ROS_DISTRO),)
@@ -59,13 +61,13 @@ lock:
 	echo 'numpy<2; python_version < "3.13"' | $(LOCKED) - --output-file dev/lock-numpy1.txt
 
 data: $(VENV)/.dev
-	$(BIN)/attennkf generate $(SPLITS)
+	$(BIN)/attennkf generate $(TRAINING)
 
 train: $(VENV)/.dev
-	$(BIN)/attennkf train $(WALKS) $(SPLITS) --out models --overwrite
+	$(BIN)/attennkf train $(WALKS) $(TRAINING) --out models --overwrite
 
 study: $(VENV)/.dev
-	$(BIN)/attennkf train $(SPLITS) --study --steps 1500
+	$(BIN)/attennkf train $(TRAINING) --study --steps 1500
 
 table: $(VENV)/.dev
 	$(BIN)/attennkf table $(SPLITS) --out docs --overwrite

@@ -11,7 +11,7 @@ CORE += ["orjson>=3.8.0"]  # replay writes its numbers with it; the node does wi
 TOOLS = ["rosbags>=0.11", "mcap>=1.1", "lz4", "zstandard", "matplotlib>=3.5", "bokeh>=3.4.0"]
 # Trajectories differ between versions, so each Python has one. The published figures are from 4.2.0.
 SIM = ["mujoco==4.2.0; python_version >= '3.11'", "mujoco==3.17.0; python_version < '3.11'"]
-TEST = ["pytest>=6.2.5", "hypothesis>=6.36", "playwright"]
+TEST = ["pytest>=6.2.5", "hypothesis>=6.36", "playwright", "marionette-driver"]
 
 setup(
     name=NAME,

@@ -9,19 +9,18 @@ import numpy as np
 
 from attennkf_ros import status
 from attennkf_ros.config import Config, without_retired
-from attennkf_ros.core import calibration, flags, output, pose_changes, sample, step
+from attennkf_ros.core import flags, map_pose, output, pose_changes, sample, step
 from attennkf_ros.core.arrays import Array
 from attennkf_ros.core.compensator.features import SIZE_POWERS
 from attennkf_ros.core.compiler.jit import compiled
-from attennkf_ros.core.compiler.records import blank, first_of
+from attennkf_ros.core.compiler.records import first_of
 from attennkf_ros.core.filter.contact_inputs import SOURCES
 from attennkf_ros.core.maths.kinematics import LEGS, bend
 from attennkf_ros.core.maths.lie import vec
 from attennkf_ros.core.maths.rotations import matrix_from_rpy
-from attennkf_ros.core.outside import history, map_pose
 from attennkf_ros.core.params import Params
+from attennkf_ros.core.slow import errors
 from attennkf_ros.core.state import State
-from attennkf_ros.core.trust import bound
 from attennkf_ros.errors import LogError
 from attennkf_ros.estimate import Estimate
 from attennkf_ros.networks.models import CompensatorModel, as_trained, compensator_network, contact_network
@@ -56,7 +55,7 @@ def new_states(config: Config) -> Any:
     state.params.ball_radius = config.ball_radius
     state.params.imu_rotation = matrix_from_rpy(*config.imu_rpy).ravel()
     state.params.contact_logit = math.log(config.contact_threshold / (1 - config.contact_threshold))
-    calibration.begin(state.calibration, state.ekf, config.gyro_yaw_bias)
+    errors.begin(state.errors, config.gyro_yaw_bias)
     state.row[:] = np.nan
     return states
 
@@ -89,11 +88,12 @@ class Estimator:
         # Compile now, not in the first callback.
         self.compiled_sense, self.compiled_advance = compiled([step.sense, step.advance], self._states)
         self.reset()
+        self.fusion.compile()
 
     def reset(self) -> None:
         """Forget everything: the same samples then give the same estimates as from a new Estimator."""
         self._states[:] = self._blank
-        self.fusion = Fusion(self.state.outside, self.state.calibration, self.config.pose_time_offset)
+        self.fusion = Fusion(self.state.errors, self.state.map_frame, self.config)
         if self.compensator:
             self.compensator.reset()
 
@@ -111,7 +111,7 @@ class Estimator:
         """Add these sigmas to the pose's, as for a pose that was set from an uncertain one."""
         if not (0 <= position_m < MAX_COORDINATE and 0 <= yaw_rad < MAX_COORDINATE):
             raise LogError(f"sigmas must be finite and not negative, not {position_m}, {yaw_rad}")
-        bound.add_unseen(self.state.bound, position_m, yaw_rad)
+        errors.add_unseen(self.state.errors, position_m, yaw_rad)
 
     def step(
         self,
@@ -188,10 +188,8 @@ class Estimator:
             raise LogError(f"the pose cannot be set yet: {self.problem}")
         if len(position) != 3 or not np.all(np.abs([*position, yaw]) < MAX_COORDINATE):
             raise LogError(f"a pose needs three finite coordinates and a finite yaw, not {position}, {yaw}")
-        before, now = blank(history.OdomSample), self.state.outside.history.now
-        history.copy(now, before)
         pose_changes.set_pose(self.state, (float(position[0]), float(position[1]), float(position[2])), yaw)
-        self.fusion.move_odom(before, now)
+        self.fusion.move_odom()
 
     def add_pose(self, t: float, position: Values, orientation: Values | None, covariance: Any = None) -> bool:
         """Take the base's pose in a map, as it was at `t` on the samples' clock. True if it is used.
@@ -206,11 +204,9 @@ class Estimator:
                 "a pose needs 3 coordinates, a quaternion of 4 values or None, and a 6 x 6 or 3 x 3 covariance"
             )
         variances = matrix[[0, 7, 14, 35]] if matrix.size == 36 else np.append(matrix[::4], 0.0)
-        was_active, used = self.state.outside.active, self.fusion.add(t, place, xyzw, variances)
-        if self.config.apply_learned:
-            calibration.measure_from_outside(self.state.calibration, *self.fusion.measurement())
-        if used and not was_active:
-            map_pose.write(self.state.outside, self.out)
+        had_source, used = self.state.errors.has_source, self.fusion.add(t, place, xyzw, variances)
+        if used and not had_source:
+            map_pose.write(self.state.map_frame, self.state.errors, self.out)
         return used
 
     @property

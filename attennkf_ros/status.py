@@ -22,9 +22,9 @@ REASONS = {
     flags.REPEATING: "the input repeats one sample of a robot at rest",
     flags.BAD_SAMPLES: "many samples are being dropped",
     flags.LATE_SAMPLES: "timing: samples arrive over 0.4 s after they were measured, so the estimate is extrapolated",
-    flags.CARRIED: "the robot is being moved while it stands, which the pose does not show",
+    flags.CARRIED: "the ground under the robot moves or turns, as in a lift; the position does not show that",
     flags.GYRO_BIAS: "the legs show a bias in the gyro; stand still for a few seconds on ground that does not move",
-    flags.GYRO_SCALE: "the legs turn by more or less than the gyro: check gyro_scale",
+    flags.GYRO_SCALE: "the legs turn by more or less than the gyro: check gyro_scale, and foot_radius",
     flags.IMU_TILTED: "the ground's slope turns with the robot: the IMU is tilted (check imu_rpy), or it is pulled",
     **{
         flags.ODD_LEG << index: f"the {leg} leg stands unlike the other three: check its joints' zeros"

@@ -18,7 +18,7 @@ from attennkf_ros.tools.trajectory import Trajectory
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 # What tests use beyond package.xml, and so beyond what rosdep installs.
 EXTRAS = "cma colcon evo gtsam lz4 matplotlib mcap mujoco onnx pip ros2_unitree_legged_msgs rosbags threadpoolctl torch"
-EXTRAS += " unitree_go zstandard bokeh orjson"
+EXTRAS += " unitree_go zstandard bokeh orjson marionette_driver"
 ABSENT = [name for name in EXTRAS.split() if not importlib.util.find_spec(name)]
 
 os.environ.update(loopback_environment())

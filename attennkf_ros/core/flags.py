@@ -16,6 +16,7 @@ STEADY = BAD_SAMPLES | NO_CONTACT | LEGS_DISAGREE | LATE_SAMPLES | GYRO_BIAS | G
 LOST = UNCERTAIN | FALLEN | IMU_STUCK  # there is nothing to move the pose by
 NOT_COMPARABLE = SETTLING | NO_JOINTS | FALLEN | JOINT_STUCK | IMU_STUCK  # the legs and the IMU cannot be compared
 DISPLACED = NO_CONTACT | CARRIED  # the robot may have been put on other ground
+OF_THE_GYRO = GYRO_BIAS | GYRO_SCALE
 MISCONFIGURED = TURNS_CONTRADICT | IMU_TURNED | LEGS_MISPLACED
 
 # Why a sample, or its joints, was dropped: indices into the guard's counters.

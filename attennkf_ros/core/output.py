@@ -8,7 +8,6 @@ import math
 from typing import Annotated
 
 from attennkf_ros.core.arrays import Floats
-from attennkf_ros.core.calibration import GYRO_SCALE, YAW_BIAS, Calibration
 from attennkf_ros.core.compensator.residual import Residual
 from attennkf_ros.core.compensator.vertical import Vertical
 from attennkf_ros.core.compiler.jit import kernel
@@ -19,8 +18,9 @@ from attennkf_ros.core.filter.inekf import Filter
 from attennkf_ros.core.maths import lie
 from attennkf_ros.core.maths.lie import Mat, Vec, add, add_scaled, cross, put_at, rotate, sub, unrotate, vec, vec_at
 from attennkf_ros.core.params import Params
-from attennkf_ros.core.trust import bound
-from attennkf_ros.core.trust.bound import Bound
+from attennkf_ros.core.slow import errors as slow
+from attennkf_ros.core.slow import history, kalman
+from attennkf_ros.core.slow.errors import SlowErrors
 
 # An estimate is one row of float64: shared values, the corrected block, the raw one, the state for a controller,
 # and the block in the map, which is zero until there is an outside pose.
@@ -38,10 +38,12 @@ CONTACTS, SLIPS = slice(CONTACT, CONTACT + 4), slice(SLIP, SLIP + 4)
 
 MIN_VARIANCE = 1e-10  # ROS reads a zero covariance as unknown
 MAX_SPEED_M_S, SPEED_MARGIN_M_S, MAX_JUMP_M = 5.0, 1.0, 0.01  # how fast the pose may move
-MAX_UNSEEN_M = 1.0  # per step
 AHEAD_M_S2, MAX_AHEAD_M_S, LEG_M = 4.0, 0.3, 0.3  # how a walking trunk strays from its last twist
 SPEED_SIGMA = 0.05  # of the speed: the filter's systematic error
 UNLEARNT_M_S = 0.009  # what a robot unlike the simulator adds to the network's sigma: tilt, timing and scale
+WOBBLE_SIGMA_M = 0.005  # the error within a stride
+WOBBLE_SIGMA_RAD = 0.003
+IMU_LATENCY_S = 0.003  # that a driver's low-pass filter may add: three sigmas are one at 20 Hz
 GYRO_SIGMA_RAD_S = 0.007  # one sample's noise, of the order of the default gyro_noise at 500 Hz
 
 Row = Annotated[Floats, WIDTH]
@@ -50,7 +52,6 @@ Row = Annotated[Floats, WIDTH]
 class Output(Record):
     row: Row
     withheld_odom: Vec3  # motion of the filter that the pose does not follow
-    pose_covariance: inekf.PoseCovariance
 
 
 @kernel
@@ -72,11 +73,18 @@ def limit(output: Output, moved_world: Vec, stride_scale: float, speed_m_s: floa
     if math.isnan(excess_m) or (excess_m <= 0 and stride_scale == 1):
         return 0.0
     lie.accumulate(output.withheld_odom, sub(moved_world, followed), 1.0)
-    return lie.clamp(excess_m, 0.0, MAX_UNSEEN_M)
+    return lie.clamp(excess_m, 0.0, MAX_SPEED_M_S * dt + MAX_JUMP_M)
 
 
 def set_pose(output: Output) -> None:
     lie.put(output.withheld_odom, lie.ZERO)
+
+
+@kernel
+def rotation_of(row: Row) -> Mat:
+    """/odom's."""
+    first = CORRECTED + XYZW
+    return lie.from_quaternion((row[first], row[first + 1], row[first + 2], row[first + 3]))
 
 
 @kernel
@@ -125,27 +133,47 @@ def _strayed_m_s(ahead_s: float) -> float:
 
 
 @kernel
-def write_pose_covariance(output: Output, ekf: Filter, errors: Bound, height: Vertical, ahead_s: float) -> None:
-    row, shared, strayed_m = output.row, output.pose_covariance, _strayed_m_s(ahead_s) * ahead_s
-    inekf.pose_covariance(ekf, shared)
-    bound.add_shared(errors, shared)
-    for k in range(3):
-        shared[DIAGONAL * k] += strayed_m**2 + MIN_VARIANCE
-        shared[DIAGONAL * (k + 3)] += (strayed_m / LEG_M) ** 2 + MIN_VARIANCE
-    for k in range(36):
-        row[RAW + POSE_COVARIANCE + k] = row[CORRECTED + POSE_COVARIANCE + k] = shared[k]
-    for k in range(3):
-        row[RAW + POSE_COVARIANCE + DIAGONAL * k] += bound.drift_variance(errors.raw, height.raw_sigma_m, k)
-        row[CORRECTED + POSE_COVARIANCE + DIAGONAL * k] += bound.drift_variance(errors.corrected, height.sigma_m, k)
+def write_pose_covariance(
+    output: Output, ekf: Filter, errors: SlowErrors, height: Vertical, false_climb_m: float, ahead_s: float
+) -> None:
+    """x, y and yaw are the slow-error filter's, and roll and pitch the InEKF's."""
+    row, now, filtered, strayed_m = (
+        output.row,
+        errors.history.now,
+        errors.history.filtered,
+        _strayed_m_s(ahead_s) * ahead_s,
+    )
+    wobble_m2, strayed_rad2 = WOBBLE_SIGMA_M**2 + strayed_m**2, (strayed_m / LEG_M) ** 2 + MIN_VARIANCE
+    planar_m2 = wobble_m2 + now[history.NOISE_M2] - filtered[history.NOISE_M2]
+    height_m2 = wobble_m2 + inekf.height_variance(ekf) + errors.unseen_height_m2 + false_climb_m**2
+    yaw_rad2 = WOBBLE_SIGMA_RAD**2 + strayed_rad2 + now[history.NOISE_RAD2] - filtered[history.NOISE_RAD2]
+    nose_up = ekf.rotation[6] ** 2  # near upright, a tilt swings the nose's heading
+    yaw_rad2 += min(inekf.tilt_variance(ekf) * nose_up / (1 - nose_up + MIN_VARIANCE), slow.ANY_YAW_RAD**2)
+    for block, drift_m2, sigma_m in ((RAW, errors.raw_drift_m2, height.raw_sigma_m), (CORRECTED, 0.0, height.sigma_m)):
+        first = block + POSE_COVARIANCE
+        for i, i_place in enumerate((0, 1, 5)):
+            for j, j_place in enumerate((0, 1, 5)):
+                row[first + 6 * i_place + j_place] = errors.covariance[i, j]
+        for i in range(2):
+            for j in range(2):
+                row[first + 6 * (3 + i) + 3 + j] = ekf.P[i, j]
+            row[first + DIAGONAL * i] += planar_m2 + drift_m2
+            row[first + DIAGONAL * (3 + i)] += strayed_rad2
+        row[first + DIAGONAL * 2] = height_m2 + sigma_m**2
+        row[first + DIAGONAL * 5] += yaw_rad2
 
 
 @kernel
-def add_yaw_rate_variance(output: Output, calibration: Calibration) -> None:
-    """The calibration's errors, which the InEKF's covariance does not hold."""
-    row, constants = output.row, calibration.constants
-    variance = constants[YAW_BIAS].sigma ** 2 + (constants[GYRO_SCALE].sigma * row[RAW + ANGULAR + 2]) ** 2
+def add_systematic_twist_variance(output: Output, errors: SlowErrors, ekf: Filter, accel: Vec) -> None:
+    """What the InEKF's covariance does not hold: the gyro's constants, and the IMU's latency."""
+    row, P, up_body = output.row, slow.published(errors).P, lie.mat(ekf.rotation)[2]
+    scaled = P[kalman.GYRO_SCALE, kalman.GYRO_SCALE] * row[RAW + ANGULAR + 2] ** 2
     for block in (RAW, CORRECTED):
-        row[block + TWIST_COVARIANCE + 5 * DIAGONAL] += variance
+        row[block + TWIST_COVARIANCE + 5 * DIAGONAL] += P[kalman.YAW_BIAS, kalman.YAW_BIAS] + scaled
+        for k in range(3):
+            row[block + TWIST_COVARIANCE + k * DIAGONAL] += (
+                IMU_LATENCY_S * (accel[k] - lie.GRAVITY_M_S2 * up_body[k])
+            ) ** 2
 
 
 @kernel

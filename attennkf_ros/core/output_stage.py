@@ -1,12 +1,11 @@
 """The last stage of a step: it gathers the estimate from the state, for output.py to write."""
 
-from attennkf_ros.core import compensation, flags, output, stages
+from attennkf_ros.core import compensation, error_stages, flags, map_pose, output, stages
 from attennkf_ros.core.compensator import answer
 from attennkf_ros.core.compiler.jit import kernel
 from attennkf_ros.core.ground import base_height
 from attennkf_ros.core.intake import guard
 from attennkf_ros.core.maths.lie import vec
-from attennkf_ros.core.outside import map_pose
 from attennkf_ros.core.state import State
 
 VELOCITY_PER_INNOVATION = 0.5  # the share of the feet's unreconciled speed that is taken for an error of the velocity
@@ -14,14 +13,15 @@ VELOCITY_PER_INNOVATION = 0.5  # the share of the feet's unreconciled speed that
 
 @kernel
 def write_motion(state: State, ahead_s: float) -> None:
-    sigma_m_s = max(
-        VELOCITY_PER_INNOVATION * state.bound.innovation_m_s,
-        state.carried_motion.speed_m_s + state.carried_motion.starting_m_s,
-    )
+    innovation_m_s = 0.0 if state.motion.planted else state.stance_feet.innovation_m_s
+    sigma_m_s = max(VELOCITY_PER_INNOVATION * innovation_m_s, state.motion.ride.speed_m_s)
     output.write_motion(state.output, state.ekf, state.residual, vec(state.body.gyro), state.params, ahead_s)
-    output.write_pose_covariance(state.output, state.ekf, state.bound, state.vertical, ahead_s)
+    error_stages.follow_odom(state)
+    output.write_pose_covariance(
+        state.output, state.ekf, state.errors, state.vertical, state.consistency.false_climb_m, ahead_s
+    )
     output.write_twist_covariance(state.output, state.ekf, state.residual, state.body.gyro_change, sigma_m_s, ahead_s)
-    output.add_yaw_rate_variance(state.output, state.calibration)
+    output.add_systematic_twist_variance(state.output, state.errors, state.ekf, vec(state.rest.accel))
 
 
 @kernel
@@ -50,12 +50,10 @@ def _write_feet(state: State) -> None:
 def write_estimate(state: State) -> None:
     row, found, answered = (
         state.output.row,
-        stages.status_flags(state),
+        error_stages.status_flags(state),
         state.verdict != guard.DROP and state.guard.stamp_is_new,
     )
     row[output.FLAGS], row[output.ACCEPTED] = found, answered
-    if stages.is_fresh(state):
-        state.outside.history.elapsed_s += state.dt
     if not (answered and state.startup.done):
         return
     row[output.T], row[output.CONFIDENCE] = state.guard.stamp_s, state.residual.confidence
@@ -63,6 +61,5 @@ def write_estimate(state: State) -> None:
     ahead_s = state.guard.clock.lag_s + (0.0 if stages.is_fresh(state) else state.guard.dt)
     write_motion(state, 0.0 if found >= flags.FIRST_INVALID else ahead_s)
     write_controller_state(state)
-    map_pose.remember(state.outside, row, state.bound, state.calibration, state.rest.at_rest)
-    if state.outside.active:
-        map_pose.write(state.outside, row)
+    if state.errors.has_source:
+        map_pose.write(state.map_frame, state.errors, row)

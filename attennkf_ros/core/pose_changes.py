@@ -4,10 +4,9 @@ from attennkf_ros.core import compensation, output, output_stage, stages
 from attennkf_ros.core.filter import body, compliance, feet, inekf, startup
 from attennkf_ros.core.maths import lie
 from attennkf_ros.core.maths.lie import Vec, vec
-from attennkf_ros.core.outside import map_pose
 from attennkf_ros.core.params import Params
+from attennkf_ros.core.slow import errors
 from attennkf_ros.core.state import State
-from attennkf_ros.core.trust import bound
 
 
 def remount(state: State, new: Params) -> None:
@@ -27,6 +26,7 @@ def remount(state: State, new: Params) -> None:
 def set_pose(state: State, position_odom: Vec, yaw: float) -> None:
     """Move both outputs. Each module turns or resets its own state."""
     stages.reanchor(state)
+    errors.advance(state.errors)
     rotation = lie.mat(state.ekf.rotation)
     turn_world = lie.exp((0.0, 0.0, yaw - lie.yaw(rotation)))
     imu_odom = lie.add(position_odom, lie.rotate(lie.compose(turn_world, rotation), vec(state.params.imu_position)))
@@ -35,8 +35,7 @@ def set_pose(state: State, position_odom: Vec, yaw: float) -> None:
     feet.turn(state.feet, turn_world)
     compliance.turn(state.compliance, turn_world)
     output.set_pose(state.output)
-    bound.set_pose(state.bound)
+    state.consistency.false_climb_m = 0.0
+    errors.set_pose(state.errors, yaw - lie.yaw(rotation))
     output_stage.write_motion(state, 0.0)
     output_stage.write_controller_state(state)
-    state.outside.history.count = 0
-    map_pose.remember(state.outside, state.output.row, state.bound, state.calibration, state.rest.at_rest)

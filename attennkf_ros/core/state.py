@@ -3,14 +3,12 @@
 from collections.abc import Sequence
 
 from attennkf_ros.core import sample
-from attennkf_ros.core.calibration import Calibration
 from attennkf_ros.core.compensator.answer import Answer
 from attennkf_ros.core.compensator.features import Window
 from attennkf_ros.core.compensator.residual import Residual
 from attennkf_ros.core.compensator.vertical import Vertical
 from attennkf_ros.core.compiler.records import Record
 from attennkf_ros.core.filter.body import Body
-from attennkf_ros.core.filter.carried_motion import CarriedMotion
 from attennkf_ros.core.filter.compliance import Compliance
 from attennkf_ros.core.filter.contact import Contact
 from attennkf_ros.core.filter.feet import Feet
@@ -22,19 +20,20 @@ from attennkf_ros.core.ground.base_height import BaseHeight
 from attennkf_ros.core.ground.slope import Slope
 from attennkf_ros.core.ground.stance import Stance
 from attennkf_ros.core.intake.guard import Guard
+from attennkf_ros.core.map_pose import MapFrame
 from attennkf_ros.core.output import Output
-from attennkf_ros.core.outside.alignment import Outside
 from attennkf_ros.core.params import Params
-from attennkf_ros.core.trust.bound import Bound
+from attennkf_ros.core.slow.errors import SlowErrors
+from attennkf_ros.core.slow.leg_yaw import LegYaw
 from attennkf_ros.core.trust.consistency import ConsistencyCheck
 from attennkf_ros.core.trust.health import Health
 from attennkf_ros.core.trust.joint_zeros import JointZeroCheck
+from attennkf_ros.core.trust.stance_feet import StanceFeet
 
 
 class State(Record):
     ekf: Filter
     params: Params
-    calibration: Calibration
     row: sample.Row  # the input
     guard: Guard
     verdict: int  # the guard's, on this sample
@@ -42,12 +41,10 @@ class State(Record):
     body: Body
     rest: Rest
     motion: Motion
-    carried_motion: CarriedMotion
     startup: Startup
     contact: Contact
     contact_due: bool
     feet: Feet
-    standing: bool  # the same four feet have been planted for a while
     compliance: Compliance
     window: Window
     stance: Stance
@@ -57,11 +54,13 @@ class State(Record):
     answer: Answer
     vertical: Vertical
     residual: Residual
+    stance_feet: StanceFeet
     consistency: ConsistencyCheck
     joint_zeros: JointZeroCheck
-    bound: Bound
+    leg_yaw: LegYaw
+    errors: SlowErrors
     health: Health
-    outside: Outside
+    map_frame: MapFrame
     output: Output
 
 

@@ -3,7 +3,7 @@
 The contact network runs between them, and AttenNC after the second. `_track` lists the stages, which are in stages.py.
 """
 
-from attennkf_ros.core import compensation, output_stage, stages
+from attennkf_ros.core import compensation, error_stages, output_stage, stages
 from attennkf_ros.core.compiler.jit import entry, kernel
 from attennkf_ros.core.filter import contact, inekf
 from attennkf_ros.core.intake import guard
@@ -27,22 +27,21 @@ def sense(states: States) -> int:
 @kernel
 def _track(state: State) -> int:
     contact.decide(state.contact, state.body, state.params, state.row, state.rest.at_rest, state.rest.carried, state.dt)
-    stages.allow_for_unseen_motion(state)
+    stages.decide_motion(state)
     stages.prepare_filter(state)
     start_world = inekf.position(state.ekf)
     stages.predict(state)
     if state.body.legs_fresh:
         stages.correct(state)
     compensation.read_network(state)
-    found = stages.judge(state)
+    found = error_stages.judge(state)
     stages.limit_output(state, start_world, found)
     compensation.add_to_window(state)
     held = compensation.compensate(state, stages.is_upset(state, found))
     if not compensation.close_window(state, held):
         return NOTHING
-    stages.check_consistency(state, found)
-    stages.calibrate(state)
-    stages.widen_bound(state)
+    error_stages.compare_legs(state, found)
+    error_stages.add_process_noise(state)
     return RESET_NETWORK if held else RUN_NETWORK
 
 

@@ -6,12 +6,12 @@ delay. Neither depends on where the map lies. A steady walk fits every delay, an
 
 import math
 from collections import deque
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from attennkf_ros.core.arrays import Array
-from attennkf_ros.core.outside.history import CAPACITY, History
+from attennkf_ros.core.slow import history
 
 DELAYS_S = np.arange(0, 1.5, 0.025)  # the candidates: up to three times the 0.5 s that drivers are reported to have
 BASELINE_S, MEMORY_S = 0.5, 30.0  # a stride; and long enough to hold a corner or a stop
@@ -28,11 +28,9 @@ class _Seen(NamedTuple):
     odom: Array  # x, y, z and yaw at each delay
 
 
-def _odom_at(history: History, t: Array) -> Array:
-    ring: Any = history.samples
-    samples = np.roll(ring, -history.count)[-min(history.count, CAPACITY) :]
-    columns = (*samples["position_odom"].T, np.unwrap(samples["yaw"]))
-    return np.array([np.interp(t, samples["t"], column, left=np.nan) for column in columns])
+def _odom_at(rows: Array, t: Array) -> Array:
+    columns = rows[:, history.POSITION : history.UP].T
+    return np.array([np.interp(t, rows[:, history.T], column, left=np.nan) for column in columns])
 
 
 class DelaySearch:
@@ -43,11 +41,11 @@ class DelaySearch:
     def interrupt(self) -> None:
         self._seen.clear()
 
-    def add(self, history: History, t: float, position: Array, yaw: float, noise: Array) -> bool:
-        """Take a pose as stamped, whose yaw may be NaN. True if that changes `delay_s`."""
+    def add(self, rows: Array, t: float, position: Array, yaw: float, noise: Array) -> bool:
+        """Take a pose as stamped, whose yaw may be NaN, and /odom's history. True if that changes `delay_s`."""
         if self._seen and 0 <= t - self._seen[-1].t < BASELINE_S / 3:
             return False
-        now = _Seen(t, position, yaw, _odom_at(history, t - DELAYS_S))
+        now = _Seen(t, position, yaw, _odom_at(rows, t - DELAYS_S))
         while len(self._seen) > 1 and t - self._seen[1].t >= BASELINE_S:
             self._seen.popleft()
         self._seen.append(now)

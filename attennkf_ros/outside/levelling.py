@@ -10,7 +10,7 @@ import numpy as np
 
 from attennkf_ros.core.arrays import Array
 from attennkf_ros.core.maths import lie
-from attennkf_ros.core.outside.history import OdomSample
+from attennkf_ros.core.slow.history import POSITION, UP
 
 LEAST_TILT_RAD = 0.06  # less is within the trunk's wobble and the IMU's mounting, and the filter follows it anyway
 CHANGE_RAD = 0.03  # half of that, as hysteresis
@@ -29,13 +29,13 @@ class Levelling:
     def interrupt(self) -> None:
         self._start = None
 
-    def add(self, position: Array, rotation: Array, odom: OdomSample) -> bool:
+    def add(self, position: Array, rotation: Array, odom: Array) -> bool:
         """True if that changes `to_level`."""
         self._poses = min(self._poses + 1, MEMORY_POSES)
-        self._up_map += (rotation @ odom.up_body - self._up_map) / self._poses
+        self._up_map += (rotation @ odom[UP:][:3] - self._up_map) / self._poses
         up = self._up_map / (np.linalg.norm(self._up_map) + 1e-12)
-        self._start = self._start or (position, odom.position_odom.copy())
-        theirs, ours = position - self._start[0], odom.position_odom - self._start[1]
+        self._start = self._start or (position, odom[POSITION:][:3])
+        theirs, ours = position - self._start[0], odom[POSITION:][:3] - self._start[1]
         if (length_m := np.linalg.norm(ours)) > CHORD_M:
             if abs(np.linalg.norm(theirs) / length_m - 1) < 0.3:  # or one end was an outlier
                 against_m = abs(theirs @ up - ours[2]) - abs(theirs[2] - ours[2])

@@ -1,19 +1,21 @@
 """Faults of an outside source that no single pose shows, found by comparing the shape of its path with /odom's."""
 
-import math
 from collections import deque
 
 import numpy as np
 
 from attennkf_ros.core.arrays import Array
-from attennkf_ros.outside.source_error import CORRELATION_S, Pose
+from attennkf_ros.core.slow.history import POSITION, T
+from attennkf_ros.core.slow.kalman import GATE_SIGMAS
+from attennkf_ros.outside.track import Pose, planar, wandered_m
 
 WRONG_UNIT = "the source moves far more than the legs: the ground moves under the robot, or it is not in metres"
 MIRRORED = "the source is mirrored: it turns left where the legs turn right, so check its axes"
 STALLED = "the source moves far less than the legs: it is frozen, or they slip"
 ECHO = "the source only echoes /odom"
 
-CHORD_M, CHORD_SIGMAS, CHORDS = 0.3, 6.0, 30  # the path is cut into chords, each long beside the noise; these span 9 m
+CHORD_M = 0.3  # the path is cut into chords, each long beside the noise
+CHORDS = 30  # these span 9 m
 WALKING_M_S, SLOWEST_S = 0.08, 2.0  # stepping on the spot, the legs drift more slowly over this long
 # No slip or calibration explains a ratio of three, and feet for metres gives 3.3.
 LENGTH_CHORDS, LENGTH_RATIO, ALIKE_SHARE = 5, 3.0, 0.3
@@ -38,21 +40,17 @@ class PathCheck:
         self._start: Pose | None = None
         self._chords: deque[tuple[complex, complex]] = deque(maxlen=CHORDS)  # the source's and /odom's, as x + iy
 
-    def move_odom(self) -> None:
+    def interrupt(self) -> None:
         self._start = None
         self._chords.clear()
 
     def add(self, pose: Pose) -> None:
         start = self._start = self._start or pose
-        theirs = complex(*(pose.values - start.values)[:2])
-        ours = complex(*(pose.odom.position_odom - start.odom.position_odom)[:2])
-        span_s = abs(pose.odom.t - start.odom.t)
-        wandered_m = pose.sigmas[:2].max() * math.sqrt(min(2 * span_s / CORRELATION_S, 2))
+        theirs, ours = planar(pose.values - start.values), planar(pose.odom - start.odom, POSITION)
+        span_s = abs(pose.odom[T] - start.odom[T])
         if span_s > SLOWEST_S and max(abs(ours), abs(theirs)) < WALKING_M_S * span_s:  # it stands, or steps on the spot
             self._start = pose
-        elif abs(ours) > CHORD_M and max(abs(ours), abs(theirs)) > CHORD_SIGMAS * math.hypot(
-            pose.noise[:2].max(), wandered_m
-        ):
+        elif abs(ours) > CHORD_M and max(abs(ours), abs(theirs)) > GATE_SIGMAS * wandered_m(pose, span_s):
             self._chords.append((theirs, ours))
             self._start, self.fault = pose, self._judge()
 

@@ -1,91 +1,198 @@
-"""One hypothesis of where the robot is in the map: the Kalman filter of core/outside/alignment.py, and its update."""
+"""An outside pose as a measurement for the slow-error filter.
 
+In x, y, z and yaw alike, a pose is the truth + sigma * n + white noise. `sigma` is what the source states, n is a
+Gauss-Markov process of unit variance, and the white noise is what its steps show. So many poses in a row say little
+more than one.
+"""
+
+import cmath
 import math
-from dataclasses import dataclass, field
+from collections import deque
+from typing import NamedTuple
 
 import numpy as np
 
-from attennkf_ros.core.arrays import Array
-from attennkf_ros.core.compiler.records import blank
-from attennkf_ros.core.outside import history
-from attennkf_ros.core.outside.alignment import COS, ERROR, SIZE, MapAlignment, predict, yaw_and_variance
-from attennkf_ros.core.outside.history import OdomSample
-from attennkf_ros.outside.source_error import Pose, propagate_error, update
+from attennkf_ros.core.arrays import Array, Floats
+from attennkf_ros.core.compiler.jit import entry
+from attennkf_ros.core.slow import history, kalman
+from attennkf_ros.core.slow.errors import ANY_YAW_RAD
+from attennkf_ros.core.slow.history import NOISE_M2, NOISE_RAD2, POSITION
+from attennkf_ros.core.slow.kalman import LATE, MAP_X, MAP_YAW, MOVING, SIZE, WANDER, Belief
 
-SCALE_SIGMA = 0.04  # between /odom's steps and the source's
-ORIENTED_RAD = 0.15  # a heading that walking has shown this well is near enough to linear
-TURN, ERRORS = slice(COS, ERROR), slice(ERROR, SIZE)
+CORRELATION_S = 60.0  # of an RTK receiver with no fix; a particle filter's is shorter
+ORIENTED_RAD = 0.15  # a heading that is known this well is near enough to linear
+SOURCE_YAW_RAD_PER_ROOT_S = 0.003  # the random walk of a LiDAR odometry's heading
+MAX_UNORIENTED_POSES = 300  # half a minute of them bounds the cost of a robot that never sets off
+JITTER_S = 0.01  # of a pose's stamp against the IMU's
+SOURCE_SIGMAS = {
+    kalman.SOURCE_SCALE: 0.01,  # of a metric source. One that is far off shows as an implausible stride.
+    kalman.SOURCE_DRIFT: 0.0015,  # rad/s: a SLAM between loop closures
+    kalman.MOUNT_YAW: 0.05,  # rad and m: a sensor or marker that was placed by eye
+    kalman.MOUNT_X: 0.05,
+    kalman.MOUNT_Y: 0.05,
+    LATE: 0.02,  # s: what the search of delay.py leaves
+}
+IN_MAP, WANDERING = slice(MAP_X, MOVING), slice(WANDER, SIZE)
 
 
-@dataclass
+class Pose(NamedTuple):
+    odom: Floats  # /odom at its instant, as a row of the history
+    values: Floats  # x, y, z, and the yaw of the odom frame, in the levelled map. NaN where the source does not say.
+    sigmas: Floats  # of the wandering error
+    noise: Floats  # sigmas of the white error
+    rates: Floats  # of /odom's x, y, z and yaw then
+
+
+class Used(NamedTuple):
+    """What the smoother needs of a pose."""
+
+    pose: Pose
+    begins_track: bool
+    level_to_map: Floats
+
+
+def planar(values: Array, first: int = 0) -> complex:
+    return complex(values[first], values[first + 1])
+
+
+def wrapped(angle_rad: float) -> float:
+    return (angle_rad + math.pi) % math.tau - math.pi
+
+
+def wandered_m(pose: Pose, span_s: float) -> float:
+    """The sigma of the source's horizontal error over a step of this length."""
+    return math.sqrt(2 * (pose.noise[:2].max() ** 2 + pose.sigmas[:2].max() ** 2 * min(span_s / CORRELATION_S, 1)))
+
+
+@entry
+def update(
+    belief: Belief, at: Floats, odom: Floats, values: Floats, sigmas: Floats, noise: Floats, late: Floats
+) -> bool:
+    """The filter holds at `at`, and is carried back along /odom to the pose. All of that passes the gate, or none."""
+    kalman.linearise(belief, at, odom)
+    H, before = belief.jacobian[0], belief.work[MOVING - 1]  # rows that no update uses
+    for j in range(SIZE):
+        before[j] = belief.x[j]
+    for applying in range(2):
+        for k in range(4):
+            innovation = values[k] - before[MAP_X + k] - belief.change[MAP_X + k]
+            innovation -= sigmas[k] * before[WANDER + k] + late[k] * before[LATE]
+            innovation = (innovation + math.pi) % math.tau - math.pi if k == 3 else innovation
+            if math.isnan(innovation):
+                continue
+            for j in range(SIZE):
+                H[j] = belief.jacobian[MAP_X + k, j]
+            H[MAP_X + k], H[WANDER + k], H[LATE] = 1.0, sigmas[k], late[k]
+            for j in range(SIZE):
+                innovation -= H[j] * (belief.x[j] - before[j])
+            since = NOISE_RAD2 if k == 3 else NOISE_M2
+            variance = noise[k] ** 2 + abs(at[since] - odom[since])
+            passed = (
+                kalman.observe(belief, H, innovation, variance)
+                if applying
+                else kalman.passes_gate(belief, H, innovation, variance)
+            )
+            for j in range(SIZE):
+                H[j] = 0.0
+            if not (passed or applying):
+                return False
+    return True
+
+
+def disown(belief: Belief, own: Belief) -> None:
+    """Forget all that a source has shown, apart from the place in its map."""
+    place, covariance = belief.x[IN_MAP].copy(), belief.P[IN_MAP, IN_MAP].copy()
+    belief.x[:], belief.P[:] = own.x, own.P
+    for index in range(MAP_X, MOVING):
+        kalman.forget(belief, index, 0.0, 0.0)
+    belief.x[IN_MAP], belief.P[IN_MAP, IN_MAP] = place, covariance
+    for index, sigma in SOURCE_SIGMAS.items():
+        belief.P[index, index] = sigma**2
+
+
+def _places(pose: Pose) -> tuple[complex, complex]:
+    return planar(pose.odom, POSITION), planar(pose.values)
+
+
+def _forget(belief: Belief, states: slice) -> None:
+    belief.x[states] = belief.P[states] = belief.P[:, states] = 0.0
+
+
 class Track:
-    since_t: float
-    sigmas: Array  # of the last pose
-    poses: int = 1  # zero once they prove to have been misread, after which it takes no more
-    oriented: bool = False
-    alignment: MapAlignment = field(default_factory=lambda: blank(MapAlignment))
+    """A run of poses that are in one map. It begins at `pose`, and the filter holds at `at`."""
 
+    def __init__(self, belief: Belief, pose: Pose, at: Floats) -> None:
+        self._belief, self._last, self.poses = belief, pose, 1
+        self._begin_chord(pose)
+        x, P, has_yaw = belief.x, belief.P, not math.isnan(pose.values[3])
+        height_m = x[MAP_X + 2] + pose.odom[POSITION + 2] - at[POSITION + 2]  # a planar source leaves it as it is
+        _forget(belief, IN_MAP)
+        _forget(belief, WANDERING)
+        sigmas = np.where(np.isnan(pose.values), 0.0, pose.sigmas)
+        P[IN_MAP, IN_MAP], P[WANDERING, WANDERING] = np.diag(sigmas**2), np.eye(4)
+        P[IN_MAP, WANDERING] = P[WANDERING, IN_MAP] = -np.diag(sigmas)
+        x[IN_MAP] = np.where(np.isnan(pose.values), (0.0, 0.0, height_m, 0.0), pose.values)
+        step = cmath.rect(1, x[MAP_YAW]) * (planar(at, POSITION) - planar(pose.odom, POSITION))
+        x[MAP_X:MAP_YAW] += step.real, step.imag, at[POSITION + 2] - pose.odom[POSITION + 2]
+        P[MAP_YAW, MAP_YAW] += pose.noise[3] ** 2 if has_yaw else ANY_YAW_RAD**2
+        self._widen(at[NOISE_M2] - pose.odom[NOISE_M2] + abs(step) ** 2 * min(P[MAP_YAW, MAP_YAW], 2.0))
 
-def _orient(track: Track, yaw: float, variance: float, wandering_rad: float = 0.0) -> None:
-    """`wandering_rad` is the part of the yaw's sigma that is the source's wandering error."""
-    along, across = np.array([math.cos(yaw), math.sin(yaw)]), np.array([-math.sin(yaw), math.cos(yaw)])
-    track.oriented, x, P = True, track.alignment.x, track.alignment.P
-    P[TURN] = P[:, TURN] = 0
-    P[TURN, TURN] = SCALE_SIGMA**2 * np.outer(along, along) + (variance + wandering_rad**2) * np.outer(across, across)
-    P[TURN, ERROR + 3] = P[ERROR + 3, TURN] = -wandering_rad * across
-    x[TURN] = along
+    def _begin_chord(self, pose: Pose) -> None:
+        self._start, self._unoriented = pose, deque([_places(pose)], MAX_UNORIENTED_POSES)
 
+    def _widen(self, variances_m2: float | Array) -> None:
+        self._belief.P[range(MAP_X, MAP_YAW), range(MAP_X, MAP_YAW)] += variances_m2
 
-def start(pose: Pose) -> Track:
-    """With no height from the source, the map's is /odom's."""
-    track = Track(pose.odom.t, pose.sigmas)
-    x, P, (*position, yaw) = track.alignment.x, track.alignment.P, pose.values
-    history.copy(pose.odom, track.alignment.odom)
-    x[:3] = np.where(np.isnan(position), pose.odom.position_odom, position)
-    P[:] = np.diag([*pose.sigmas[:3] ** 2, 0.5, 0.5, 1, 1, 1, 1])
-    for k in range(3):
-        P[k, ERROR + k] = P[ERROR + k, k] = -pose.sigmas[k]
-    if not math.isnan(yaw):
-        _orient(track, yaw, pose.noise[3] ** 2, pose.sigmas[3])
-    return track
+    @property
+    def oriented(self) -> bool:
+        return bool(self._belief.P[MAP_YAW, MAP_YAW] < ORIENTED_RAD**2)
 
-
-def distance_to(alignment: MapAlignment, pose: Pose) -> Array:
-    """How far a pose is from an alignment at its instant; NaN where it says nothing."""
-    turn = (pose.values[3] - yaw_and_variance(alignment)[0] + math.pi) % math.tau - math.pi
-    return np.append(pose.values[:3] - alignment.x[:3], turn)
-
-
-def observe(track: Track, pose: Pose) -> Array | None:
-    """None if the track takes the pose, or else how far the pose is from it."""
-    trial, H, has_yaw = blank(MapAlignment), np.eye(4, SIZE), not math.isnan(pose.values[3])
-    predict(track.alignment, pose.odom, trial)
-    propagate_error(trial.x, trial.P, ERRORS, pose.odom.t - track.alignment.odom.t, track.sigmas, pose.sigmas)
-    apart, (cos, sin) = distance_to(trial, pose), trial.x[TURN]
-    if not track.poses:
-        return np.nan_to_num(apart)
-    for k in range(3):  # the first poses were taken before their noise was known
-        given = trial.P[k, k] + pose.sigmas[k] * (
-            2 * trial.P[k, ERROR + k] + pose.sigmas[k] * trial.P[ERROR + k, ERROR + k]
+    def prepare(self, pose: Pose) -> Floats:
+        """Let the source's error move on to this pose. Returns the share of each state that is kept."""
+        x, P, last, kept = self._belief.x, self._belief.P, self._last, np.ones(SIZE)
+        span_s = max(pose.odom[history.ELAPSED_S] - last.odom[history.ELAPSED_S], 0.0)
+        # A source that changes its sigma has changed its error too.
+        kept[WANDERING] = math.exp(-span_s / CORRELATION_S) * np.fmin(
+            last.sigmas / pose.sigmas, pose.sigmas / last.sigmas
         )
-        trial.P[k, k] += max(pose.noise[k] ** 2 / track.poses - given, 0.0)
-    H[3, TURN], H[:, ERRORS] = np.array([-sin, cos]) / (cos**2 + sin**2 + 1e-9), np.diag(pose.sigmas)
-    innovation = (apart - pose.sigmas * trial.x[ERRORS]) * (1, 1, 1, 1 if track.oriented else math.nan)
-    if not update(trial.x, trial.P, H, innovation, pose.noise):
-        return np.nan_to_num(apart)
-    track.alignment, track.poses, track.sigmas = trial, track.poses + 1, pose.sigmas
-    if not track.oriented and has_yaw:
-        _orient(track, pose.values[3], pose.noise[3] ** 2, pose.sigmas[3])
-    elif not track.oriented and (found := yaw_and_variance(trial))[1] < ORIENTED_RAD**2:
-        _orient(track, *found)
-    return None
+        x *= kept
+        P *= np.outer(kept, kept)
+        P[WANDERING, WANDERING] += np.diag(1 - kept[WANDERING] ** 2)
+        P[MAP_YAW, MAP_YAW] += SOURCE_YAW_RAD_PER_ROOT_S**2 * span_s
+        if last is self._start and self.poses == 1:  # the first pose was taken before its noise was known
+            self._widen(pose.noise[:3] ** 2)
+        if math.isnan(pose.values[3]) and not self.oriented:
+            self._find_heading(pose)
+            kept[MAP_YAW] = 0.0
+        elif self.oriented:
+            self._begin_chord(pose)
+        self._last = pose
+        return kept
 
+    def _find_heading(self, pose: Pose) -> None:
+        """By least squares over the poses since it was last known. Until then, a step may have gone any way."""
+        yaw, variance = self._belief.x[MAP_YAW], self._belief.P[MAP_YAW, MAP_YAW]
+        self._widen(abs(planar(pose.odom - self._last.odom, POSITION)) ** 2 * min(variance, 2.0) * np.array([1, 1, 0]))
+        ours, theirs = (np.array(self._unoriented) - np.mean(self._unoriented, axis=0)).T
+        if spread_m2 := np.vdot(ours, ours).real:
+            turn, span_s = np.vdot(ours, theirs) / spread_m2, (pose.odom - self._start.odom)[history.ELAPSED_S]
+            lasting_m2 = wandered_m(pose._replace(noise=np.zeros(4)), span_s) ** 2 / 4
+            found = (pose.noise[:2].max() ** 2 + lasting_m2 * len(ours)) / spread_m2 + (abs(turn) - 1) ** 2 / 4
+            yaw, variance = (cmath.phase(turn), found) if found < variance else (yaw, variance)
+        kalman.forget(self._belief, MAP_YAW, yaw, variance)
 
-def moved(alignment: MapAlignment, before: OdomSample, after: OdomSample) -> MapAlignment:
-    """The same place in the map, once /odom has been set from one pose to another."""
-    result, F, turn = blank(MapAlignment), np.eye(SIZE), before.yaw - after.yaw
-    predict(alignment, before, result)
-    F[TURN, TURN] = [[math.cos(turn), -math.sin(turn)], [math.sin(turn), math.cos(turn)]]
-    result.x[:], result.P[:] = F @ result.x, F @ result.P @ F.T
-    history.copy(after, result.odom)
-    return result
+    def correct(self, pose: Pose, at: Floats) -> bool:
+        """False if the pose fails the gate."""
+        belief = self._belief
+        late = -cmath.rect(1, belief.x[MAP_YAW]) * planar(pose.rates)
+        lates = np.array([late.real, late.imag, -pose.rates[2], -pose.rates[3]])
+        # An unknown heading is far from linear, so positions must not update it.
+        heading = None if self.oriented or not math.isnan(pose.values[3]) else belief.P[MAP_YAW, MAP_YAW]
+        if heading:
+            belief.P[MAP_YAW, MAP_YAW] = 0.0
+        used = update(belief, at, pose.odom, pose.values, pose.sigmas, np.hypot(pose.noise, JITTER_S * lates), lates)
+        if heading:
+            belief.P[MAP_YAW, MAP_YAW] = heading
+            self._unoriented.extend([_places(pose)] * used)
+        self.poses += used
+        return used

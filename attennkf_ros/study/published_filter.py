@@ -4,7 +4,7 @@ Unlike ours, it counts the gait's wobble as turning, ignores leg compliance, doe
 a slipping foot by a threshold.
 """
 
-from attennkf_ros.core import offline, output, output_stage, stages
+from attennkf_ros.core import error_stages, offline, output, output_stage, stages
 from attennkf_ros.core.arrays import Floats, Floats32
 from attennkf_ros.core.compiler.jit import entry, kernel
 from attennkf_ros.core.filter import body, feet, inekf
@@ -15,6 +15,7 @@ from attennkf_ros.core.state import State, States
 @kernel
 def _track(state: State, down: Floats, slip_speed: float, slip_noise: float) -> None:
     ekf, params, dt, at_rest = state.ekf, state.params, state.dt, state.rest.at_rest
+    stages.decide_motion(state)
     stages.prepare_filter(state)
     turn = inekf.turn_over(ekf, vec(state.body.mean_gyro), dt)
     inekf.predict(ekf, turn, turn.midway, vec(state.body.mean_accel), body.imu_noise(state.body, params, dt), dt)
@@ -27,7 +28,7 @@ def _track(state: State, down: Floats, slip_speed: float, slip_noise: float) -> 
             foot.noise_m2_s = params.foot_noise**2 + (slip_noise**2 if foot.slip_m_s > slip_speed else 0.0)
             foot.vertical_noise_m2_s = foot.noise_m2_s
         feet.correct(state.feet, ekf, state.body, state.contact, params, at_rest, False)
-    stages.judge(state)
+    error_stages.judge(state)
 
 
 @entry

@@ -7,15 +7,12 @@ import pytest
 from helpers import STAND_HEIGHT_M, planted, run
 from scipy.spatial.transform import Rotation
 
-from attennkf_ros import Config, Estimate, Estimator
-from attennkf_ros.core import calibration, sample
+from attennkf_ros import Estimate, Estimator
+from attennkf_ros.core import sample
 from attennkf_ros.core.compensator import answer
 from attennkf_ros.core.compiler.records import blank
-from attennkf_ros.core.filter import carried_motion, inekf
+from attennkf_ros.core.filter import inekf, ride
 from attennkf_ros.core.maths import lie
-from attennkf_ros.core.outside.history import OdomSample
-from attennkf_ros.outside import learning
-from attennkf_ros.outside.source_error import Pose
 from attennkf_ros.sim.faults import imu_mounted
 
 GYRO, ACCEL = sample.SLICES["gyro"], sample.SLICES["accel"]
@@ -62,13 +59,6 @@ def test_a_new_place_of_the_imu_does_not_move_the_base_of_a_turned_robot():
     np.testing.assert_allclose(Estimate(estimator.run(rows[700:])[-1]).position, (1, 2, 3), atol=0.002)
 
 
-def test_a_correction_of_the_gyros_scale_goes_to_the_imus_upright_axis():
-    state = Estimator(Config(imu_rpy=tuple(np.radians(MOUNT_DEG)))).state
-    calibration.measure_from_outside(state.calibration, np.array([0, 0.02, 0]), np.array([0, 0.001, 0]))
-    calibration.apply(state.calibration, state.params, state.ekf, 100.0)
-    np.testing.assert_allclose(state.params.gyro_scale, (1, 1.02, 1))
-
-
 def test_each_variance_of_an_outside_pose_reaches_its_own_axis():
     rows, estimator, sigmas = planted(2), Estimator(), np.array([0.1, 0.2, 0.3, 0.9, 0.7, 0.05])
     last = Estimate(estimator.run(rows[:-1])[-1])
@@ -78,27 +68,19 @@ def test_each_variance_of_an_outside_pose_reaches_its_own_axis():
     assert sigmas[5] <= found[5] < 2 * sigmas[5]
 
 
-def test_a_source_that_is_off_the_base_shows_its_place_in_the_base_frame():
-    odom, x, P = blank(OdomSample), np.zeros(learning.SIZE), np.zeros((learning.SIZE, learning.SIZE))
-    odom.yaw, x[learning.YAW], mount = 0.4, 0.7, slice(learning.MOUNT_X, learning.MOUNT_Y + 1)
-    P[mount, mount] = np.eye(2)
-    seen = np.r_[Rotation.from_rotvec([0, 0, 1.1]).apply([0.1, -0.04, 0]), 0.7]
-    assert learning._observe(learning.Belief(Pose(odom, seen, np.ones(4), np.full(4, 1e-3)), x, P), np.zeros(3))
-    np.testing.assert_allclose(x[mount], (0.1, -0.04), atol=1e-4)
-
-
 def test_a_trunk_that_circles_on_its_own_legs_is_not_being_carried():
-    state, velocity, dt = Estimator().state, (0.2, 0.0, 0.0), 0.01
-    motion = state.carried_motion
-    state.ekf.x[inekf.VELOCITY], state.ekf.rotation[:], motion.feet_down = velocity[0], np.eye(3).ravel(), 4
-    motion.last_velocity_body[:] = velocity
-    for foot in state.feet:
-        foot.planted = True
+    state, velocity, dt, yaw = Estimator().state, (0.2, 0.0, 0.0), 0.002, 0.0
+    state.motion.ride.filter_velocity_world[:] = velocity
     for t in np.arange(0, 4, dt):
         spin = (0.0, 0.0, 1.5 if t > 1 else 0.0)
-        accel = lie.add_scaled(lie.cross(spin, velocity), lie.UP, lie.GRAVITY_M_S2)
-        carried_motion.watch(motion, state.ekf, state.feet, accel, spin, False, dt)
-        assert not motion.top_speed_m_s
+        rotation = lie.exp((0.0, 0.0, yaw := yaw + spin[2] * dt))
+        state.ekf.x[inekf.VELOCITY : inekf.POSITION], state.ekf.rotation = (
+            lie.rotate(rotation, velocity),
+            np.ravel(rotation),
+        )
+        state.body.mean_gyro, state.body.mean_accel = spin, lie.add_scaled(lie.cross(spin, velocity), lie.UP, 9.81)
+        ride.watch(state.motion.ride, state.ekf, state.body, 0.0, True, dt)
+        assert not state.motion.ride.speed_m_s
 
 
 def test_every_speed_in_attenncs_answer_grows_with_the_root_of_the_robots_size():

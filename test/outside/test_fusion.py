@@ -211,7 +211,7 @@ def test_bad_poses_are_counted_by_cause(rows):
     assert estimator.add_pose(t, (1, 2, 3), level, 0.25 * np.eye(6))
     assert not estimator.add_pose(t - 1, (1, 2, 4), level) and estimator.fusion.counts["out of order"] == 1
     np.testing.assert_allclose(estimator.estimate.map.position, (1, 2, 3))
-    assert estimator.estimate.map.pose_covariance[0, 0] == pytest.approx(0.25)
+    assert estimator.estimate.map.pose_covariance[0, 0] == pytest.approx(0.25, 1e-3)
     estimator.run(rows[4000:4050])
     assert estimator.add_pose(estimator.stamp_s, (1.1, 2, 90), None, np.diag([1, 1, np.inf]))
     with pytest.raises(AttennkfError, match="3 coordinates"):

@@ -8,8 +8,8 @@ from helpers import planted, run
 from test_fusion import degraded, fuse
 
 from attennkf_ros import Estimate, Estimator
-from attennkf_ros.core import calibration, output, sample
-from attennkf_ros.core.calibration import GYRO_SCALE, STRIDE, YAW_BIAS
+from attennkf_ros.core import output, sample
+from attennkf_ros.core.slow import history
 from attennkf_ros.sim.episode import Episode, build
 from attennkf_ros.sim.faults import gyro_biased, gyro_scaled, imu_mounted
 from attennkf_ros.sim.logs import sensed, simulate
@@ -17,6 +17,7 @@ from attennkf_ros.study.fault_matrix import tour
 from attennkf_ros.tools.scoring.metrics import position_error
 from attennkf_ros.tools.trajectory import Trajectory
 
+STRIDE, GYRO_SCALE = 0, 1
 LONG_STRIDE = {"stride_scale": 1.05}
 
 
@@ -36,7 +37,8 @@ def error_from(start_s, true, out, segment_m=10.0, block=output.CORRECTED):
 
 
 def applied(estimator):
-    return np.array([constant.correction for constant in estimator.state.calibration.constants])
+    errors = estimator.state.errors
+    return errors.history.now[history.APPLIED :] - (0, 0, errors.bias_rad_s)
 
 
 def learned(estimator):
@@ -71,18 +73,17 @@ def test_the_same_is_learnt_whether_or_not_it_is_applied_and_it_helps_on_another
     assert position_error(true, after, 2.0) < 0.4 * position_error(true, before, 2.0)
 
 
-def test_a_bias_that_comes_after_the_start_is_learnt():
+def test_a_bias_that_no_rest_has_shown_is_learnt():
     rows, true = until(70)
-    rows = gyro_biased(0.006, rows, from_s=3)
-    estimator, out = fuse(rows, degraded(until(45)[1]))
+    rows, true = gyro_biased(0.006, rows[750:]), true.between(3, 70)
+    estimator, out = fuse(rows, degraded(true.between(3, 45)))
     assert learned(estimator)["gyro_yaw_bias"] == pytest.approx(0.006, abs=0.002)
     assert error_from(45, true, out) < error_from(45, true, run(rows)[2]) / 2
 
 
 def test_rest_overrules_a_saved_or_taught_bias():
     rows, estimator = planted(8, gyro_bias=(0, 0, 0.002)), Estimator(gyro_yaw_bias=0.01)
-    assert estimator.state.ekf.x.max() == 0.01
-    calibration.measure_from_outside(estimator.state.calibration, np.array([0, 0, 0.02]), np.array([0, 0, 0.001]))
+    estimator.state.errors.corrections[2] = 0.01
     assert Estimate(estimator.run(rows)[-1]).gyro_bias[2] == pytest.approx(0.002, abs=0.001)
     assert not applied(estimator).any()
 
@@ -134,13 +135,13 @@ def test_a_noisy_echo_of_the_running_odom_teaches_nothing():
     assert (np.abs(applied(estimator)) < (0.003, 0.002, 0.001)).all()
 
 
-def test_a_source_with_a_wrong_scale_changes_odom_slowly_and_only_so_far():
+def test_a_wrong_stride_is_corrected_slowly_after_a_probation_and_until_a_reset():
     rows, true = until(50)
-    poses, seen = degraded(true, outliers=0) * (1, 1.08, 1.08, 1, 1, 1, 1, 1), []
-    estimator = fuse(rows, poses, each=lambda estimator: seen.append(applied(estimator)[STRIDE]))[0]
-    assert not any(seen[:100]) and np.abs(np.diff(seen)).max() < 0.0012 and 0.05 < max(seen) <= 0.1
+    poses, seen = degraded(true, outliers=0), []
+    estimator = fuse(rows, poses, each=lambda estimator: seen.append(applied(estimator)[STRIDE]), stride_scale=0.93)[0]
+    assert not any(seen[:100]) and np.abs(np.diff(seen)).max() < 0.0013 and 0.05 < max(seen) <= 0.1
     estimator.reset()
-    np.testing.assert_array_equal(estimator.run(rows[:2000]), run(rows[:2000])[2])
+    np.testing.assert_array_equal(estimator.run(rows[:2000]), run(rows[:2000], stride_scale=0.93)[2])
 
 
 @pytest.mark.parametrize("stride_scale", [0.95, 1.07])  # this robot reads 1 to 2 % short
@@ -150,12 +151,3 @@ def test_one_recorded_trot_teaches_what_another_needs(recorded, stride_scale):
     calibrated = learned(fuse(rows, degraded(reference), **wrong)[0])
     before, after = (position_error(other, run(other_rows, **each)[0], 2.0) for each in (wrong, wrong | calibrated))
     assert after < 0.6 * before
-
-
-def test_a_bias_that_the_legs_have_replaced_is_not_brought_back_by_old_poses():
-    rows, true = until(30)
-    estimator = fuse(rows[:-10], degraded(true)[:-5])[0]
-    assert estimator.fusion.measurement()[1][YAW_BIAS] > 0
-    calibration.measure_by_legs(estimator.state.calibration, 0.05, 0.01)
-    estimator.run(rows[-10:])
-    assert estimator.fusion.measurement()[1][YAW_BIAS] == 0

@@ -1,6 +1,6 @@
 """Outside poses as real sources give them: wandering, planar, in a tilted map, late, slow, or on another clock."""
 
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
@@ -11,10 +11,12 @@ from test_fusion import degraded, errors, fuse, rms
 
 from attennkf_ros import AttennkfError, Estimate
 from attennkf_ros.core import output
+from attennkf_ros.core.slow import kalman
 from attennkf_ros.sim.episode import Episode, build
 from attennkf_ros.sim.faults import gyro_scaled, imu_mounted
 from attennkf_ros.sim.logs import sensed, simulate
 from attennkf_ros.study.fault_matrix import tour
+from attennkf_ros.tools.scoring.consistency import judge
 from attennkf_ros.tools.scoring.metrics import position_error
 from attennkf_ros.tools.trajectory import Trajectory
 
@@ -23,6 +25,11 @@ from attennkf_ros.tools.trajectory import Trajectory
 def walk():
     rows, true = tour("trot", 0.6, seed=602, duration_s=50)
     return rows[::2], true.at(true.t[::10])
+
+
+@cache
+def unaided():
+    return run(walk()[0])[2]
 
 
 @cache
@@ -49,7 +56,7 @@ def wandering(true, sigma_m, correlation_s, seed, period_s=0.1):
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(
     ("sigma_m", "correlation_s", "period_s", "oriented"),
-    [((1.5, 1.5, 3), 60, 0.2, False), ((0.3, 0.3, 0.6), 30, 0.2, False), ((0.08, 0.08, 0.02), 5, 0.5, True)],
+    [((1.5, 1.5, 3), 60, 0.2, False), ((0.3, 0.3, 0.6), 60, 0.2, False), ((0.08, 0.08, 0.02), 5, 0.5, True)],
     ids=["GPS", "RTK float", "particle filter"],
 )
 def test_an_error_that_wanders_is_inside_the_bound_and_teaches_no_harm(
@@ -174,3 +181,75 @@ def test_an_unseen_turn_widens_the_maps_yaw_too():
     assert 0.45 < Estimate(estimator.run(rows[3000:3010])[-1]).map.pose_covariance[5, 5] ** 0.5 < 0.6
     with pytest.raises(AttennkfError, match="not negative"):
         estimator.widen(np.nan, -1)
+
+
+def drifting(poses, rate_rad_s, closes_s=np.inf):
+    """As a SLAM's whose heading drifts, and which each loop closure puts right."""
+    since_s = (poses[:, 0] - poses[0, 0]) % closes_s
+    turn = Rotation.from_rotvec(np.outer(rate_rad_s * since_s, (0, 0, 1)))
+    steps = np.diff(poses[:, 1:4], axis=0, prepend=poses[:1, 1:4])
+    error, closed = (turn.apply(steps) - steps).cumsum(axis=0), np.r_[True, np.diff(since_s) < 0]
+    error -= error[np.maximum.accumulate(closed * np.arange(len(poses)))]
+    return np.c_[poses[:, 0], poses[:, 1:4] + error, (turn * Rotation.from_quat(poses[:, 4:])).as_quat()]
+
+
+def scaled(poses, factor):
+    return poses * (1, factor, factor, factor, 1, 1, 1, 1)
+
+
+POOR_SOURCES = {
+    "drifts": partial(drifting, rate_rad_s=0.003),
+    "drifts slowly": partial(drifting, rate_rad_s=-0.001),
+    "drifts fast": partial(drifting, rate_rad_s=0.01),
+    "drifts between loop closures": partial(drifting, rate_rad_s=0.003, closes_s=20),
+    "reads 8 % long": partial(scaled, factor=1.08),
+    "reads 6 % short": partial(scaled, factor=0.94),
+    "reads 1 % long": partial(scaled, factor=1.01),
+    "jumps": lambda poses: poses + np.outer(poses[:, 0] // 7 % 2, (0, 0.3, -0.1, 0, 0, 0, 0, 0)),
+}
+
+
+@pytest.mark.parametrize("source", POOR_SOURCES)
+def test_a_poor_source_leaves_odom_unharmed_and_honest(source):
+    rows, true = walk()
+    estimator, out = fuse(rows, POOR_SOURCES[source](degraded(true, outliers=0)))
+    judged, alone = judge(out, true), judge(unaided(), true)
+    assert (judged.error <= 1.1 * alone.error).all() and judged.wrong_share < 0.05
+    assert_harmless(estimator, out)
+
+
+def test_poses_that_say_nothing_leave_the_constants_as_uncertain_as_they_were():
+    rows, true = walk()
+    errors = fuse(rows, degraded(true), oriented=False, covariance=1e7 * np.eye(3))[0].state.errors
+    constants = slice(kalman.STRIDE, kalman.CRAB)
+    np.testing.assert_allclose(errors.aided.P.diagonal()[constants], errors.own.P.diagonal()[constants], rtol=0.02)
+
+
+@pytest.mark.parametrize("oriented", [True, False])
+def test_hindsight_halves_the_error_of_an_outage_with_no_jump(oriented):
+    (rows, true), live, hindsight = walk(), [], []
+    for start in (120, 300):
+        poses = np.delete(degraded(true), slice(start, start + 100), 0)
+        estimator, out = fuse(rows, poses, oriented, each=keep_history)
+        path = estimator.fusion.smoothed(out)
+        inside = (path[:, 0] > poses[start - 1, 0]) & (path[:, 0] < poses[start, 0] + 0.15)
+        distance = np.linalg.norm(path[:, 1:4] - true.at(path[:, 0]).position, axis=1)
+        live.append(rms(errors(out, true)[0][-len(path) :][inside]))
+        hindsight.append(rms(distance[inside]))
+        assert np.linalg.norm(np.diff(path[500:, 1:4], axis=0), axis=1).max() < 0.01 and rms(distance[~inside]) < 0.025
+        turn = Rotation.from_quat(path[500:, 4:]) * true.at(path[500:, 0]).rotation.inv()
+        assert rms(turn.magnitude()) < 0.04
+    assert sum(hindsight) < 0.6 * sum(live)
+
+
+def keep_history(estimator):
+    if not estimator.fusion.counts:
+        estimator.fusion.keep_history()
+
+
+@pytest.mark.parametrize("period_s", [1, 2, 3])
+def test_true_keyframes_are_not_found_late(square, period_s):
+    rows, true = square
+    seen = true.at(np.arange(true.t[0], true.t[-1], period_s))
+    estimator = fuse(rows, np.c_[seen.t, seen.position, seen.xyzw])[0]
+    assert "pose_time_offset" not in estimator.fusion.learned(estimator.config)

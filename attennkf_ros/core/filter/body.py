@@ -24,11 +24,10 @@ LEAST_INTERVAL_SHARE = 0.25  # of the IMU's, however the joints' own stamps bunc
 LOST_JOINTS_S = 0.15  # half a stride, in which any foot may have been lifted
 ROUGHNESS_TIME_S = 0.01  # about as long as the shock of a touchdown
 GLITCH_M_S2, LONGEST_GLITCH_S = 3.0, 0.07  # more than any lift or vehicle gives at once; three samples at 50 Hz
+LEAST_GYRO_RAD_S = 0.003  # of one sample: under any MEMS gyro's, and more than an ideal simulator's
 WILD_JOINT_RAD_S = 100.0  # over three times the no-load speed of a Go1's motors
 AGREEMENT_TIME_S = 1.0  # two strides or more
 MAX_VELOCITY_RATIO = 1.5  # wider than a driver's smoothing and delay explain, and narrower than any wrong unit
-HOLE_S = 0.045  # in a longer interval, a good part of a stride is missing
-HOLE_GYRO_RAD_S, HOLE_ACCEL_M_S2 = 0.5, 3.0  # by which a trotting trunk may stray from the samples on either side
 
 
 class Leg(Record):
@@ -50,7 +49,9 @@ class Body(Record):
     mean_accel: Vec3
     gyro_change: float  # mean square of the change between samples
     accel_change: float
-    glitch_s: float  # for how long the accelerometer of a robot at rest has been wild
+    glitch_s: float  # since the accelerometer of a robot at rest went wild
+    withheld_m_s: Vec3  # the velocity that it has implied meanwhile
+    released_m_s: Vec3  # that, in the one step at which it proves real
     legs: Annotated[Sequence[Leg], 4]
     legs_fresh: bool
     legs_known: bool  # the sample before this one had joints too
@@ -67,16 +68,28 @@ def forget_joints(body: Body) -> None:
 
 
 @kernel
+def _without_glitch(body: Body, accel: lie.Vec, at_rest: bool, resting_accel: lie.Vec, dt: float) -> lie.Vec:
+    """A jolt at rest is held back. It was real if it lasts, or if the joints or the gyro soon end the rest."""
+    jolted = at_rest and lie.norm(sub(accel, resting_accel)) > GLITCH_M_S2
+    body.glitch_s += dt if jolted or body.glitch_s else 0.0
+    put(body.released_m_s, lie.ZERO)
+    if body.glitch_s >= LONGEST_GLITCH_S or not at_rest:
+        put(body.released_m_s, vec(body.withheld_m_s) if jolted or not at_rest else lie.ZERO)
+        put(body.withheld_m_s, lie.ZERO)
+        body.glitch_s *= jolted
+    elif jolted:
+        lie.accumulate(body.withheld_m_s, sub(accel, resting_accel), dt)
+        return resting_accel
+    return accel
+
+
+@kernel
 def read_imu(body: Body, params: Params, row: sample.Row, dt: float, at_rest: bool, resting_accel: lie.Vec) -> None:
     """dt is zero for the first sample after a gap."""
     mount, raw, gain = lie.mat(params.imu_rotation), vec_at(row, sample.GYRO), vec(params.gyro_scale)
     gyro = rotate(mount, (raw[0] * gain[0], raw[1] * gain[1], raw[2] * gain[2]))
     accel = rotate(mount, vec_at(row, sample.ACCEL))
-    # A true blow moves the joints or the gyro, which ends the rest within milliseconds.
-    jolted = at_rest and lie.norm(sub(accel, resting_accel)) > GLITCH_M_S2
-    body.glitch_s = body.glitch_s + dt if jolted else 0.0
-    if jolted and body.glitch_s < LONGEST_GLITCH_S:
-        accel = resting_accel
+    accel = _without_glitch(body, accel, at_rest, resting_accel, dt)
     gyro_step, accel_step = sub(gyro, vec(body.gyro)), sub(accel, vec(body.accel))
     put(body.mean_gyro, add_scaled(gyro, gyro_step, -0.5))
     put(body.mean_accel, add_scaled(accel, accel_step, -0.5))
@@ -87,12 +100,17 @@ def read_imu(body: Body, params: Params, row: sample.Row, dt: float, at_rest: bo
 
 
 @kernel
+def gyro_noise_rad2_s(body: Body, dt: float) -> float:
+    """The density of the gyro's white noise, as its samples show it while the trunk is still."""
+    return (0.5 * body.gyro_change + LEAST_GYRO_RAD_S**2) * dt
+
+
+@kernel
 def imu_noise(body: Body, params: Params, dt: float) -> inekf.Noise:
     """Motion between samples goes unseen; the rougher the signal and the longer the step, the more so."""
-    hole_s = max(dt - HOLE_S, 0.0)
     return inekf.Noise(
-        params.gyro_noise**2 + params.gyro_roughness**2 * body.gyro_change * dt + HOLE_GYRO_RAD_S**2 * hole_s,
-        params.accel_noise**2 + params.accel_roughness**2 * body.accel_change * dt + HOLE_ACCEL_M_S2**2 * hole_s,
+        params.gyro_noise**2 + params.gyro_roughness**2 * body.gyro_change * dt,
+        params.accel_noise**2 + params.accel_roughness**2 * body.accel_change * dt,
         params.gyro_bias_walk**2,
         params.accel_bias_walk**2,
     )

@@ -18,11 +18,9 @@ from attennkf_ros.core.maths.lie import Mat, Vec, add, add_scaled, cross, put_at
 # Offsets into the error, and (but for ROTATION) into `x`. Those before GYRO_BIAS are vectors of the world frame.
 ROTATION, VELOCITY, POSITION, FEET, GYRO_BIAS, ACCEL_BIAS, SIZE = 0, 3, 6, 9, 21, 24, 27
 YAW = 2
-YAW_BIAS = GYRO_BIAS + YAW  # core/calibration.py owns it: its variance here is zero unless the feet stay planted
+YAW_BIAS = GYRO_BIAS + YAW  # the slow-error filter owns it, so its variance here is zero
 PADDED = -(-SIZE // 4) * 4  # a whole number of SIMD lanes
 WOBBLE_RAD = 0.12  # smaller turns are the gait's own, and would only mislead
-
-PoseCovariance = Annotated[Floats, 36]  # 6 x 6, flat: position, then rotation about the world's axes
 
 
 class Filter(Record):
@@ -34,9 +32,8 @@ class Filter(Record):
     rotation: Mat3  # body to world
     wobble_body: Vec3  # the latest turning, up to WOBBLE_RAD
     origin_odom: Vec3  # where x's zero lies
-    anchor_covariance: Annotated[Floats, 6, 6]  # of that origin and its yaw, as an invariant error
+    origin_height_m2: float  # the variance of its z
     anchor_age_s: float
-    pose_work: PoseCovariance
 
 
 class Noise(NamedTuple):
@@ -94,14 +91,6 @@ def add_noise(ekf: Filter, start: int, horizontal_variance: float, vertical_vari
     ekf.P[start, start] += horizontal_variance
     ekf.P[start + 1, start + 1] += horizontal_variance
     ekf.P[start + 2, start + 2] += vertical_variance
-
-
-@kernel
-def set_variance(ekf: Filter, index: int, variance: float) -> None:
-    """Make one state's error independent of the others."""
-    for j in range(SIZE):
-        ekf.P[index, j] = ekf.P[j, index] = 0.0
-    ekf.P[index, index] = variance
 
 
 @kernel
@@ -243,34 +232,28 @@ def retract(ekf: Filter) -> None:
 
 
 @kernel
-def pose_covariance(ekf: Filter, out: PoseCovariance) -> None:
-    """Of the ordinary errors in position and rotation. The invariant error moves a point by xi_p + xi_R x point."""
-    P, anchor, point = ekf.P, ekf.anchor_covariance, position(ekf)
-    for i in range(3):
-        for j in range(3):
-            out[6 * i + j] = anchor[i, j] + P[POSITION + i, POSITION + j]
-            out[6 * i + j + 3] = out[6 * (j + 3) + i] = anchor[i, j + 3] + P[POSITION + i, ROTATION + j]
-            out[6 * (i + 3) + j + 3] = anchor[i + 3, j + 3] + P[ROTATION + i, ROTATION + j]
-    for i in range(6):
-        lie.accumulate_at(out, 6 * i, cross(vec_at(out, 6 * i + 3), point), 1.0)
-    for j in range(6):
-        moved = cross((out[6 * 3 + j], out[6 * 4 + j], out[6 * 5 + j]), point)
-        for i in range(3):
-            out[6 * i + j] += moved[i]
+def turn_footholds(ekf: Filter, yaw_rad: float) -> None:
+    """About the IMU, as ground that turns does."""
+    for start in range(FEET, GYRO_BIAS, 3):
+        lie.accumulate_at(ekf.x, start, cross(lie.UP, sub(vec_at(ekf.x, start), position(ekf))), yaw_rad)
+
+
+@kernel
+def height_variance(ekf: Filter) -> float:
+    """The invariant error moves a point by xi_p + xi_R x point."""
+    P, (x, y, _), z = ekf.P, position(ekf), POSITION + 2
+    tilted = y * y * P[0, 0] - 2 * x * y * P[0, 1] + x * x * P[1, 1]
+    return ekf.origin_height_m2 + P[z, z] + 2 * (y * P[z, 0] - x * P[z, 1]) + tilted
 
 
 @kernel
 def reanchor(ekf: Filter) -> None:
-    """Make the present position and yaw the filter's certain origin, and set their uncertainty aside.
+    """Make the present position and yaw the filter's certain origin. The slow-error filter holds their errors.
 
     Neither is observable. Left in P, they spoil its conditioning far from the start, and let a late
     lesson about a bias move the pose by the whole distance walked, which REP-105 forbids.
     """
-    P, here, anchor, pose = ekf.P, position(ekf), ekf.anchor_covariance, ekf.pose_work
-    pose_covariance(ekf, pose)
-    for i in range(6):
-        for j in range(6):  # roll and pitch stay in the filter
-            anchor[i, j] = 0.0 if 3 <= i < 3 + YAW or 3 <= j < 3 + YAW else pose[6 * i + j]
+    P, here, ekf.origin_height_m2 = ekf.P, position(ekf), height_variance(ekf)
     lie.accumulate(ekf.origin_odom, here, 1.0)
     for start in range(POSITION, GYRO_BIAS, 3):
         lie.accumulate_at(ekf.x, start, here, -1.0)
@@ -294,6 +277,6 @@ def set_pose(ekf: Filter, turn_world: Mat, origin_odom: Vec) -> None:
     """Turn a filter that has just been reanchored, and put it elsewhere. Its pose is then certain."""
     whole = np.eye(PADDED)
     whole[:GYRO_BIAS, :GYRO_BIAS] = np.kron(np.eye(GYRO_BIAS // 3), turn_world)
-    ekf.x[:], ekf.P[:], ekf.anchor_covariance[:] = whole @ ekf.x, whole @ ekf.P @ whole.T, 0
+    ekf.x[:], ekf.P[:], ekf.origin_height_m2 = whole @ ekf.x, whole @ ekf.P @ whole.T, 0.0
     lie.put_mat(ekf.rotation, lie.compose(turn_world, lie.mat(ekf.rotation)))
     lie.put(ekf.origin_odom, origin_odom)

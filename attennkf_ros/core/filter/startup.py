@@ -85,6 +85,15 @@ def has_lost_gravity(ekf: Filter, resting_accel: lie.Vec) -> bool:
 
 
 @kernel
+def admit_gyro_bias(ekf: Filter, resting_gyro: lie.Vec, rested_s: float, gyro_noise: float) -> None:
+    """A bias about a level axis that rest contradicts is less certain than its variance says, so widen that."""
+    for k in range(2):
+        index, gap_rad_s = inekf.GYRO_BIAS + k, resting_gyro[k] - ekf.x[inekf.GYRO_BIAS + k]
+        if gap_rad_s**2 > 9 * (ekf.P[index, index] + gyro_noise**2 / rested_s) + GYRO_BIAS_RAD_S**2:
+            ekf.P[index, index] = gap_rad_s**2
+
+
+@kernel
 def level_again(ekf: Filter, params: Params, resting_accel: lie.Vec) -> float:
     """Start a filter that has just been reanchored from rest, keeping its place and heading. Returns the turn, rad."""
     x, y, z = rotate(lie.mat(ekf.rotation), resting_accel)

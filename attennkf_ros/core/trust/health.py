@@ -8,32 +8,32 @@ from attennkf_ros.core.compiler.jit import kernel
 from attennkf_ros.core.compiler.records import Record
 from attennkf_ros.core.filter import inekf
 from attennkf_ros.core.filter.body import LOST_JOINTS_S, Body
-from attennkf_ros.core.filter.feet import Feet
-from attennkf_ros.core.filter.rest import LEGS_MOVE_M_S, MAX_GYRO_BIAS_RAD_S, TRUNK_MOVES_M_S, Rest
+from attennkf_ros.core.filter.motion import AIRBORNE, CARRIED, FALLEN, Motion
+from attennkf_ros.core.filter.rest import LEGS_MOVE_M_S, QUIET_RAD_S, TRUNK_MOVES_M_S, Rest
 from attennkf_ros.core.filter.startup import MAX_TILT_COSINE
 from attennkf_ros.core.intake.guard import Guard
 from attennkf_ros.core.maths import lie
 from attennkf_ros.core.maths.lie import vec
 
 SETTLE_S = 0.5  # a stride or more, in which the legs correct tilt and velocity
-LATE_S, CAUGHT_UP_S = 0.4, 0.1  # a stride; and far enough below that for the status not to flap
-NO_CONTACT_S, LOST_CONTACT_S = 0.3, 2.0  # longer than a gait's flight; and as long as the IMU alone is of use
-LONGEST_FLIGHT_S = 0.7  # a jump of 0.6 m. After longer, the robot has been carried.
-LONGEST_AIRBORNE_S = 2.5  # that is remembered, so that the status is OK about 0.7 s after landing
-LANDING_RATE = 3.0  # how much faster contact undoes it: no gait flies for three quarters of the time
+LATE_S = 0.4  # a stride. A quarter of it clears the flag, so that the status does not flap.
+LOST_CONTACT_S = 2.0  # as long as the IMU alone is of use
 MAX_VELOCITY_SIGMA_M_S = 0.5  # as large as a walking speed
 NETWORK_FAILED_S = 1.0  # so that /odom_status, at 1 Hz, shows it
-MAX_DROP_SHARE, MAX_DROPS_IN_A_ROW = 0.2, 25  # the latter is 50 ms at 500 Hz
-# The times are well beyond Unitree's slowest refresh of 20 ms, and the speed beyond a standing robot's sway.
-REPEATING_S, FROZEN_AT_REST_S, MOVING_M_S = 0.25, 1.0, 0.1
+MAX_DROP_SHARE = 0.2
+MAX_DROPS_IN_A_ROW = 25  # 50 ms at 500 Hz
+REPEATING_S = 0.25  # well beyond Unitree's slowest refresh of 20 ms
+FROZEN_AT_REST_S = 1.0
+MOVING_M_S = 0.1  # beyond a standing robot's sway
 IMU_CHANNELS, CHANNELS = sample.Q - sample.GYRO, sample.DQ - sample.GYRO  # the IMU's, then the joint angles too
-IMU_STUCK_S, JOINT_STUCK_S = 0.3, 0.6  # one and two strides of a fast trot
-NOISY_S, NOISY_GYRO_CHANGE, NOISY_ACCEL_CHANGE = 1.0, 1e-5, 1e-2  # mean squares of change that any real IMU exceeds
+IMU_STUCK_S = 0.3  # a stride of a fast trot. A joint may hold still for two.
+NOISY_S = 1.0
+NOISY_GYRO_CHANGE = 1e-5  # a mean square of change between samples that any real IMU exceeds
+NOISY_ACCEL_CHANGE = 1e-2  # likewise
 
 
 class Health(Record):
     settle_s: float  # still to go
-    airborne_s: float
     network_failed_s: float  # for which that is still reported
     late: bool
     frozen: bool
@@ -52,7 +52,7 @@ def _is_measured(guard: Guard, body: Body) -> bool:
 @kernel
 def watch_for_freeze(health: Health, guard: Guard, body: Body, ekf: inekf.Filter, dt: float) -> None:
     """A driver that has lost its robot repeats the last sample, and integrating that would run away."""
-    moving = lie.norm(vec(body.gyro)) > MAX_GYRO_BIAS_RAD_S or lie.norm(inekf.velocity(ekf)) > MOVING_M_S
+    moving = lie.norm(vec(body.gyro)) > QUIET_RAD_S or lie.norm(inekf.velocity(ekf)) > MOVING_M_S
     # The first long repeat is still integrated, because the output has already been extrapolated that far.
     health.frozen = _is_measured(guard, body) and guard.unchanged_s > (dt + 1e-6 if moving else FROZEN_AT_REST_S)
 
@@ -72,17 +72,13 @@ def watch_for_stuck(health: Health, body: Body, rest: Rest, row: sample.Row, dt:
         elif should_change:
             health.stuck_s[k] += dt
         health.last_values[k] = value
-        if health.stuck_s[k] > (JOINT_STUCK_S if is_joint else IMU_STUCK_S) and health.noisy_s > NOISY_S:
+        if health.stuck_s[k] > (1 + is_joint) * IMU_STUCK_S and health.noisy_s > NOISY_S:
             health.stuck |= flags.JOINT_STUCK if is_joint else flags.IMU_STUCK
 
 
 @kernel
-def count_time(health: Health, feet: Feet, unloaded: bool, lag_s: float, network_failed: bool, dt: float) -> None:
-    if unloaded or not (feet[0].planted or feet[1].planted or feet[2].planted or feet[3].planted):
-        health.airborne_s = min(health.airborne_s + dt, LONGEST_AIRBORNE_S)
-    else:  # a foot that is wrongly down for a moment must not clear it
-        health.airborne_s = max(health.airborne_s - LANDING_RATE * dt, 0.0)
-    health.late = lag_s > (CAUGHT_UP_S if health.late else LATE_S)
+def count_time(health: Health, lag_s: float, network_failed: bool, dt: float) -> None:
+    health.late = lag_s > (LATE_S / 4 if health.late else LATE_S)
     health.settle_s = max(health.settle_s - dt, 0.0)
     health.network_failed_s = NETWORK_FAILED_S if network_failed else max(health.network_failed_s - dt, 0.0)
 
@@ -97,18 +93,19 @@ def input_flags(guard: Guard, body: Body) -> int:
 
 
 @kernel
-def running_flags(health: Health, guard: Guard, body: Body, ekf: inekf.Filter) -> int:
+def running_flags(health: Health, guard: Guard, body: Body, ekf: inekf.Filter, motion: Motion) -> int:
     """Those that need a filter which has started."""
     uncertain = health.settle_s == 0 and inekf.velocity_variance(ekf) > MAX_VELOCITY_SIGMA_M_S**2
     return (
         health.stuck
         | (flags.SETTLING if health.settle_s > 0 else 0)
-        | (flags.NO_CONTACT if health.airborne_s > NO_CONTACT_S else 0)
+        | (flags.NO_CONTACT if motion.mode == AIRBORNE else 0)
+        | (flags.CARRIED if motion.mode == CARRIED else 0)
         | (flags.LATE_SAMPLES if health.late else 0)
         | (flags.NETWORK_FAILED if health.network_failed_s > 0 else 0)
         | (flags.REPEATING if guard.unchanged_s > REPEATING_S and _is_measured(guard, body) else 0)
         | (flags.FROZEN if health.frozen else 0)
-        | (flags.FALLEN if lie.mat(ekf.rotation)[2][2] < MAX_TILT_COSINE else 0)
+        | (flags.FALLEN if motion.mode == FALLEN else 0)
         | (flags.UPSIDE_DOWN if lie.mat(ekf.rotation)[2][2] < -MAX_TILT_COSINE else 0)
-        | (flags.UNCERTAIN if health.airborne_s > LOST_CONTACT_S or uncertain else 0)
+        | (flags.UNCERTAIN if motion.airborne_s > LOST_CONTACT_S or uncertain else 0)
     )

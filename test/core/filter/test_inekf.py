@@ -4,7 +4,6 @@ import numba
 import numpy as np
 import pytest
 from scipy.linalg import block_diag, expm
-from scipy.spatial.transform import Rotation
 
 from attennkf_ros.core.compiler.records import blank
 from attennkf_ros.core.filter import inekf
@@ -107,22 +106,16 @@ def test_structured_filter_equals_the_dense_one(seed):
         np.testing.assert_allclose(f[field], dense.record()[field], atol=1e-9)
 
 
-def test_pose_covariance_is_that_of_sampled_poses_and_survives_reanchoring():
+def test_the_heights_variance_is_that_of_sampled_poses_and_survives_reanchoring():
     rng = np.random.default_rng(0)
-    dense, covariance = Dense(rng), np.zeros(36)
+    dense = Dense(rng)
     dense.X[:3, 4], dense.P = (30, -20, 2), 1e-2 * dense.P
-    poses = [expm(algebra(xi)) @ dense.X for xi in rng.multivariate_normal(np.zeros(27), dense.P, 3000)]
-    errors = [np.r_[X[:3, 4], Rotation.from_matrix(X[:3, :3] @ dense.X[:3, :3].T).as_rotvec()] for X in poses]
-    convert = numba.njit(lambda f, out: inekf.pose_covariance(f, out))
-    f = dense.record()
-    convert(f, covariance)
-    scale = np.outer(*[np.sqrt(covariance[::7])] * 2)
-    np.testing.assert_allclose(covariance.reshape(6, 6) / scale, np.cov(np.transpose(errors)) / scale, atol=0.08)
+    heights = [(expm(algebra(xi)) @ dense.X)[2, 4] for xi in rng.multivariate_normal(np.zeros(27), dense.P, 3000)]
+    variance = inekf.height_variance(f := dense.record())
+    np.testing.assert_allclose(variance, np.var(heights), rtol=0.08)
 
-    after = np.zeros(36)
-    numba.njit(lambda f: inekf.reanchor(f))(f)
-    convert(f, after)
-    np.testing.assert_allclose(after[::7], covariance[::7])
+    inekf.reanchor(f)
+    np.testing.assert_allclose(inekf.height_variance(f), variance)
     np.testing.assert_allclose(f.origin_odom, (30, -20, 2))
     # What the legs measure is as certain as before.
     foot = block_diag(np.zeros((0, 6)), np.c_[-np.eye(3), np.eye(3)], np.zeros((0, 15)))

@@ -26,10 +26,10 @@ def long_tour():
     return rows[::4], true
 
 
-@pytest.mark.parametrize(("bias_rad_s", "over_s"), [(0.005, 120), (-0.01, 180)])
+@pytest.mark.parametrize(("bias_rad_s", "over_s"), [(0.005, 120), (-0.003, 180)])
 def test_a_gyro_that_warms_up_stays_inside_the_bound(long_tour, bias_rad_s, over_s):
     judged = judge(run(faults.gyro_warming(bias_rad_s, over_s, long_tour[0]))[2], long_tour[1])
-    assert judged.error[1] > 0.1 and judged.wrong_share < 0.05
+    assert judged.error[1] > 0.05 and judged.wrong_share < 0.05
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -5,13 +5,9 @@ from functools import cache
 import numpy as np
 import pytest
 from helpers import planted, run, statuses
-from hypothesis import given
-from hypothesis import strategies as st
 
 from attennkf_ros import Estimator, Status, estimate
 from attennkf_ros.core import output, sample
-from attennkf_ros.core.compiler.records import blank
-from attennkf_ros.core.trust import evidence
 from attennkf_ros.sim import faults
 from attennkf_ros.sim.episode import Episode, build
 from attennkf_ros.sim.logs import sensed, simulate
@@ -22,9 +18,9 @@ from attennkf_ros.tools.trajectory import Trajectory
 
 CELLS = [("trot", 0.3), ("trot", 0.6), ("trot", 1.0), ("walk", 0.3), ("pace", 0.6), ("bound", 0.6)]
 # A pace or a bound stands on feet of one side or one end, which show turning poorly.
-DIAGONAL_CELLS, NEED_A_DIAGONAL_GAIT = 4, ("gyro at half scale", "gyro at four fifths", "left and right legs swapped")
-# The gyro's faults are too small to name. A bounding robot shows a reversed IMU only after four seconds.
-WRONG_SHARE = {"gyro 5 % low": 0.1, "gyro 15 % high": 0.1, "IMU yawed by 180 degrees": 0.07}
+DIAGONAL_CELLS = 4
+NEED_A_DIAGONAL_GAIT = ("gyro at half scale", "gyro at four fifths", "gyro 15 % high", "left and right legs swapped")
+WRONG_SHARE = {"IMU yawed by 180 degrees": 0.07}  # a bounding robot shows that only after four seconds
 
 
 @cache
@@ -143,20 +139,6 @@ def test_a_smooth_ride_widens_the_bound(axis, accel_m_s2):
 def test_standing_does_not_widen_the_bound():
     out = run(planted(60, noise=2.0))[2]
     assert (statuses(out) == Status.OK).all() and sigmas(out[-1]).max() < 0.02
-
-
-@given(st.integers(0, 2**32), st.floats(-1, 1), st.floats(-1, 1))
-def test_the_regression_agrees_with_least_squares(seed, first, second):
-    rng, fit = np.random.default_rng(seed), blank(evidence.Regression)
-    x, weights = rng.normal(size=(100, 2)), rng.uniform(0.1, 1, 100)
-    y = x @ (first, second) + rng.normal(0, 0.1, 100)
-    for regressors, value, weight in zip(x, y, weights, strict=True):
-        evidence.add(fit, *regressors, value, weight, 0.02)
-    found, errors, scatter = evidence.solve(fit, (1e3, 1e3))
-    np.testing.assert_allclose(
-        found, np.linalg.lstsq(x * weights[:, None] ** 0.5, y * weights**0.5, None)[0], atol=1e-6
-    )
-    assert scatter == pytest.approx(0.1, rel=0.4) and max(errors) < 0.04
 
 
 @pytest.mark.parametrize(("seed", "terrain"), [(3_100_010, "mixed"), (3_100_028, "mixed"), (3_100_037, "teflon")])

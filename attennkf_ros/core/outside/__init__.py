@@ -1,1 +1,0 @@
-"""What a step does for an outside pose: it remembers /odom, and carries it into the map. outside/ has the rest."""
