@@ -149,9 +149,7 @@ class Fusion:
             return "still while the legs walk"
         self._last, self._last_t, self._last_position = pose, t, position
         if last:
-            self._steps.append(
-                _misstep(last, pose, self._odom_to_map if self._track and self._track.oriented else None)
-            )
+            self._steps.append(_misstep(last, pose, self._odom_to_map if self._track else None))
         self._path.add(pose := pose._replace(noise=np.hypot(self._noise(pose.sigmas), _sway_on_the_spot(past))))
         if not self._path.fault:
             return self._weigh(pose)

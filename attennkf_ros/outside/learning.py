@@ -67,9 +67,10 @@ class Lessons:
         x, P = self._earlier[0][1:] if proven and self._earlier else (self._errors.aided.x, self._errors.aided.P)
         if len(self._earlier) <= PROBATION_S * proven or not self._is_plausible(x, P):
             return np.zeros(3)
-        found = np.array(
-            [_if_sound(x, P, STRIDE, SOURCE_SCALE)[0], x[GYRO_SCALE], _if_sound(x, P, YAW_BIAS, SOURCE_DRIFT)[0]]
-        )
+        # A drift of the source that is not significant is taken for none.
+        sound = 1 - significance(x[SOURCE_DRIFT], P[SOURCE_DRIFT, SOURCE_DRIFT])
+        of_gyro = (x[k] + sound * (_if_sound(x, P, k, SOURCE_DRIFT)[0] - x[k]) for k in (GYRO_SCALE, YAW_BIAS))
+        found = np.array([_if_sound(x, P, STRIDE, SOURCE_SCALE)[0], *of_gyro])
         usual = (0.0, 0.0, self._errors.bias_rad_s)
         shares = [significance(x[STRIDE + k] - usual[k], P[STRIDE + k, STRIDE + k]) for k in range(3)]
         if abs(self._config.stride_scale * (1 + found[0]) - 1) < abs(self._config.stride_scale - 1):

@@ -21,7 +21,7 @@ from attennkf_ros.core.slow.kalman import LATE, MAP_X, MAP_YAW, MOVING, SIZE, WA
 
 CORRELATION_S = 60.0  # of an RTK receiver with no fix; a particle filter's is shorter
 ORIENTED_RAD = 0.15  # a heading that is known this well is near enough to linear
-SOURCE_YAW_RAD_PER_ROOT_S = 0.003  # the random walk of a LiDAR odometry's heading
+SOURCE_YAW_RAD_PER_ROOT_S = 0.002  # the random walk of a LiDAR odometry's heading
 MAX_UNORIENTED_POSES = 300  # half a minute of them bounds the cost of a robot that never sets off
 JITTER_S = 0.01  # of a pose's stamp against the IMU's
 SOURCE_SIGMAS = {
@@ -159,8 +159,8 @@ class Track:
         P *= np.outer(kept, kept)
         P[WANDERING, WANDERING] += np.diag(1 - kept[WANDERING] ** 2)
         P[MAP_YAW, MAP_YAW] += SOURCE_YAW_RAD_PER_ROOT_S**2 * span_s
-        if last is self._start and self.poses == 1:  # the first pose was taken before its noise was known
-            self._widen(pose.noise[:3] ** 2)
+        if self.poses == 1:  # the first pose was taken before its noise was known
+            self._widen(np.maximum(pose.noise[:3] ** 2 - P.diagonal()[MAP_X:MAP_YAW] + last.sigmas[:3] ** 2, 0.0))
         if math.isnan(pose.values[3]) and not self.oriented:
             self._find_heading(pose)
             kept[MAP_YAW] = 0.0

@@ -58,6 +58,7 @@ class LegYaw(Record):
     has_rested: bool  # a measurement has passed since the robot last stepped
     doubted_s: float  # still to go, for a reading that may be the gyro's bias or a turn of the ground
     ground_turns: bool
+    overruled: bool  # the legs have replaced the bias, and go on refining it until a rest
     bias: Finding
     scale: Finding
     H: kalman.Vector
@@ -95,7 +96,7 @@ def measure_planted(yaw: LegYaw, errors: SlowErrors, reading_rad_s: float, varia
         yaw.ground_turns = True
     elif steady and passes and not (unlikely and yaw.doubted_s > 0):
         _take_bias(yaw, errors, reading_rad_s, variance)
-        yaw.has_rested, yaw.doubted_s, yaw.ground_turns = True, 0.0, False
+        yaw.has_rested, yaw.doubted_s, yaw.ground_turns, yaw.overruled = True, 0.0, False, False
     elif steady:
         doubt_rad_s = DOUBT * max(abs(change_rad_s), abs(reading_rad_s - errors.setting_rad_s))
         for belief in (errors.own, errors.aided):
@@ -145,8 +146,10 @@ def _judge(yaw: LegYaw, errors: SlowErrors, innovation_m_s: float, may_correct: 
         for belief in (errors.own, errors.aided):  # the fault shows that its variance was too small
             belief.P[YAW_BIAS, YAW_BIAS] += yaw.bias.deviation**2
         _take_bias(yaw, errors, bias_rad_s, yaw.bias.sigma**2)
+        kalman.forget(errors.own, LEG_BIAS, 0.0, tolerance_rad_s**2)
+        yaw.overruled = True
+    if yaw.overruled and not errors.corrections[2]:
         errors.bias_rad_s = x[YAW_BIAS]
-        kalman.forget(errors.own, LEG_BIAS, 0.0, FAULTY_BIAS_RAD_S**2)
 
 
 @kernel

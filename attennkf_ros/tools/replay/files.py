@@ -12,7 +12,7 @@ from attennkf_ros.errors import LogError
 from attennkf_ros.estimator import Estimator
 from attennkf_ros.logs import estimate_table
 from attennkf_ros.logs.log import Log
-from attennkf_ros.logs.tum import tum_lines
+from attennkf_ros.logs.tum import tum_lines, tum_text
 from attennkf_ros.settings.file import settings_text
 from attennkf_ros.support.files import replacing, write_text
 from attennkf_ros.support.version import version
@@ -21,7 +21,8 @@ from attennkf_ros.tools.trajectory import Trajectory
 
 _BLOCKS, _MAP_BLOCK = {"odom.tum": output.CORRECTED, "odom_raw.tum": output.RAW}, {"odom_map.tum": output.MAP}
 TABLE, SETTINGS, LEARNED = "estimates.csv", "replay_settings.yaml", "learned.yaml"
-OUTPUTS, POSE_OUTPUTS = (*_BLOCKS, TABLE, SETTINGS), (*_MAP_BLOCK, LEARNED)
+SMOOTHED = "odom_map_smoothed.tum"
+OUTPUTS, POSE_OUTPUTS = (*_BLOCKS, TABLE, SETTINGS), (*_MAP_BLOCK, SMOOTHED, LEARNED)
 
 
 def between_poses(chunks: Iterable[Array], poses: Trajectory, delay_s: float, estimator: Estimator) -> Iterator[Array]:
@@ -48,7 +49,9 @@ def replay_to_files(
 ) -> list[str]:
     """Write OUTPUTS, and POSE_OUTPUTS if there are outside poses. Returns notes on the run."""
     replay, chunks, blocks = Replay.of(log), log.chunks(progress), _BLOCKS
+    odom: list[Array] = []  # each estimate as far as /odom's pose, for the smoother
     if poses:
+        replay.estimator.fusion.keep_history()
         chunks, blocks = between_poses(chunks, poses, delay_s, replay.estimator), _BLOCKS | _MAP_BLOCK
     with ExitStack() as stack:
         table, *files = (
@@ -57,6 +60,8 @@ def replay_to_files(
         table.write(estimate_table.HEADER)
         for estimates in replay.run(chunks):
             table.write(estimate_table.table_lines(estimates))
+            if poses:
+                odom.append(estimates[:, : output.CORRECTED + output.POSE_COVARIANCE].copy())
             for file, block in zip(files, blocks.values(), strict=True):
                 known = estimates[:, block + output.POSE_COVARIANCE] > 0
                 file.write(tum_lines(estimates[:, np.r_[output.T, block : block + 7]][known]))
@@ -67,6 +72,7 @@ def replay_to_files(
     if not poses:
         return replay.notes()
     fusion = replay.estimator.fusion
+    write_text(folder / SMOOTHED, tum_text(fusion.smoothed(np.concatenate(odom))))
     learned = fusion.learned(replay.estimator.config)
     write_text(folder / LEARNED, settings_text(log.settings | learned))
     return [*replay.notes(), f"outside poses: {fusion}", f"learned: {learned or 'no change'}"]

@@ -76,7 +76,7 @@ def test_a_jolt_with_which_the_robot_sets_off_is_kept():
 
 @pytest.mark.parametrize("gain", [1.15, 0.6])
 def test_a_gyro_that_is_far_off_is_named_within_a_turn(gain):
-    rows, true = scenes.scripted((2, scenes.STAND), (3, scenes.FORWARD), (9, scenes.CORNER))
+    rows, true = scenes.scripted((2, scenes.STAND), (3, scenes.FORWARD), (9, scenes.CORNER), (8, scenes.FORWARD))
     out = run(faults.gyro_scaled(gain, rows))[2]
     assert judge(out, true).wrong_share < 0.05 and any("gyro" in reason for reason in Estimate(out[-1]).reasons)
 

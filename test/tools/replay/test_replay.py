@@ -87,6 +87,13 @@ def test_true_keyframes_are_fused_as_add_pose_fuses_them(square, tmp_path, perio
     fused = np.loadtxt(tmp_path / "odom_map.tum")[-5000:, 1:4]
     np.testing.assert_allclose(fused, np.concatenate(expected)[-5000:, output.MAP :][:, :3], atol=0.01)
 
+    def error_m(name):
+        path = np.loadtxt(tmp_path / name)
+        path = path[path[:, 0] < poses.t[-1]]
+        return np.linalg.norm(path[:, 1:4] - truth.at(path[:, 0]).position, axis=1).mean()
+
+    assert error_m("odom_map_smoothed.tum") < error_m("odom_map.tum")
+
 
 @pytest.mark.parametrize(("noise_m", "is_oriented"), [(0.02, True), (0.02, False), (3.0, False)])
 def test_checking_poses_neither_drops_nor_improves_any(simulated_square, estimates, noise_m, is_oriented):
