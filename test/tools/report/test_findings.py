@@ -54,7 +54,7 @@ def joints_held(samples, rows):
         (partial(joints_held, 40), "joint_rate", "refresh", [10]),
         (FAULTS["IMU pitched by 15 degrees"], "imu_rpy", "pitched", [15]),
         (FAULTS["IMU yawed by 90 degrees"], "imu_rpy", "yawed", [90]),
-        (partial(gyro_scaled, 0.95), "gyro_scale", "short", [5]),
+        (partial(faults.gyro_scaled, 0.95), "gyro_scale", "short", [5]),
         (partial(faults.gyro_biased, -1.5, from_s=11, until_s=11.3), "yaw_jump", "misread", [11, 11.3, 26]),
         (partial(faults.gyro_biased, 0.05, from_s=12), "gyro_bias", "yaw bias", [12, 0.05]),
         (FAULTS["thighs flipped"], "joint_signs", "thigh", []),
