@@ -25,6 +25,7 @@ MEMORY_RAD = 100.0  # several seconds of walking
 JOINTS_TOLERANCE = 0.12  # real Go2s' joints time a walk up to 7 % short
 SAME_PACE = 0.03  # a tick this near the host's pace is one that drifts, and not a slow simulator's
 STILL_S = 0.05  # longer than a step of a usable simulator
+MAX_UNKNOWN_S = 0.2  # of motion that was timed by arrival; the error that it leaves in the pose is lasting
 UNKNOWN_TIME = (
     "timing: the clock is unknown, because this LowState has no usable tick and its joint velocities do not bear out "
     "the times of arrival; make the simulator put its time in tick, in ms"
@@ -101,7 +102,7 @@ class StateClock:
         self.simulated = False  # for that reason, or because the joints show that time does not keep the host's pace
         self._robot, self._evidence = RobotClock(), _Evidence()
         self._t = self._host_t = math.nan
-        self._tick, self._has_ticked = 0, False
+        self._tick, self._has_ticked, self._unknown_s = 0, False, 0.0
         self._joints: Array | None = None
 
     def stamp(self, host_t: float, tick: int | None, values: Sequence[float]) -> float:
@@ -141,6 +142,8 @@ class StateClock:
             evidence.add(host_s, tick_s, joints_s, travel_rad, misfit < EXACT_MISFIT)
         if self._by_tick:
             return tick_s
+        if moving and self.simulated and evidence.enough and not evidence.exact:
+            self._unknown_s += host_s
         if misfit < USABLE_MISFIT and joints_s > 0 and (evidence.exact or not evidence.enough):
             return joints_s
         return host_s * (evidence.joints_s / evidence.host_s if evidence.exact and evidence.host_s else 1.0)
@@ -150,7 +153,8 @@ class StateClock:
         """Why the stamps cannot be trusted; empty if they can."""
         evidence = self._evidence
         if self.simulated:
-            return UNKNOWN_TIME if evidence.enough and not (self._by_tick or evidence.exact) else ""
+            unknown = evidence.enough and not (self._by_tick or evidence.exact)
+            return UNKNOWN_TIME if unknown or self._unknown_s > MAX_UNKNOWN_S else ""
         return UNKNOWN_TIME if not self._has_ticked and evidence.contradicts(evidence.host_s) else ""
 
     @property

@@ -109,6 +109,13 @@ def test_where_nothing_tells_the_time_the_clock_is_named(steps, tmp_path):
         Log(bag(tmp_path / "bag", rows, arrivals, ticking=False)).load()
 
 
+def test_a_spell_of_unknown_time_is_not_forgotten(steps):
+    steps = steps.copy()
+    steps[:500, sample.SLICES["dq"]] = 0
+    estimates = through_adapter(*bridge(steps, 0.5), ticking=False)[1]
+    assert all(estimate.status != Status.OK for estimate in estimates[len(estimates) // 4 :])
+
+
 @pytest.mark.parametrize("field", ["power_v", "temperature", "foot_force", None])
 def test_any_sign_of_hardware_or_a_radius_that_was_set_keeps_the_radius(steps, field):
     state, adapter = next(states(steps)), SdkAdapter(Estimator(robot="go2", foot_radius=None if field else 0.03))
