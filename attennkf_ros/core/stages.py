@@ -92,15 +92,24 @@ def decide_motion(state: State) -> None:
 
 
 @kernel
-def prepare_filter(state: State) -> None:
+def recover_at_rest(state: State) -> None:
+    """Rest shows the gyro's bias and gravity directly, which rescues a filter that the legs could not."""
     if state.rest.at_rest:
         startup.admit_gyro_bias(state.ekf, vec(state.rest.mean_gyro), state.rest.quiet_s, state.params.gyro_noise)
         if startup.has_lost_gravity(state.ekf, vec(state.rest.mean_accel)):
             _find_gravity_again(state)
-    if not state.motion.planted:  # on the same feet the anchor stays put, or its small errors would add up to a drift
-        state.ekf.anchor_age_s += state.dt
+
+
+@kernel
+def lift_unseen_feet(state: State) -> None:
     if state.body.legs_dt > body.LOST_JOINTS_S:
         feet.lift_all(state.feet)
+
+
+@kernel
+def keep_origin_near(state: State) -> None:
+    if not state.motion.planted:  # on the same feet the anchor stays put, or its small errors would add up to a drift
+        state.ekf.anchor_age_s += state.dt
     if state.ekf.anchor_age_s > ANCHOR_PERIOD_S:
         reanchor(state)
 

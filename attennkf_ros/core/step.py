@@ -1,6 +1,8 @@
 """One estimator step, in two compiled parts: `sense`, and then `advance`.
 
-The contact network runs between them, and AttenNC after the second. `_track` lists the stages, which are in stages.py.
+The contact network runs between them, and AttenNC after the second. `_track` lists the stages. Those of
+the InEKF are in stages.py, those of AttenNC and the height in compensation.py, and those of the status and the
+covariance in error_stages.py.
 """
 
 from attennkf_ros.core import compensation, error_stages, output_stage, stages
@@ -28,7 +30,9 @@ def sense(states: States) -> int:
 def _track(state: State) -> int:
     contact.decide(state.contact, state.body, state.params, state.row, state.rest.at_rest, state.rest.carried, state.dt)
     stages.decide_motion(state)
-    stages.prepare_filter(state)
+    stages.recover_at_rest(state)
+    stages.lift_unseen_feet(state)
+    stages.keep_origin_near(state)
     start_world = inekf.position(state.ekf)
     stages.predict(state)
     if state.body.legs_fresh:

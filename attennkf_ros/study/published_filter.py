@@ -16,7 +16,9 @@ from attennkf_ros.core.state import State, States
 def _track(state: State, down: Floats, slip_speed: float, slip_noise: float) -> None:
     ekf, params, dt, at_rest = state.ekf, state.params, state.dt, state.rest.at_rest
     stages.decide_motion(state)
-    stages.prepare_filter(state)
+    stages.recover_at_rest(state)
+    stages.lift_unseen_feet(state)
+    stages.keep_origin_near(state)
     turn = inekf.turn_over(ekf, vec(state.body.mean_gyro), dt)
     inekf.predict(ekf, turn, turn.midway, vec(state.body.mean_accel), body.imu_noise(state.body, params, dt), dt)
     if state.body.legs_fresh:

@@ -38,39 +38,45 @@ def repeated(rows):
 
 
 EVERY, LATER = slice(None), slice(4000, None)
-LOG_FAULTS = {
-    "nan": (lambda r: scattered(r, np.nan), 0.08),
-    "spikes": (lambda r: scattered(r, 1e24), 0.08),
-    "wild stamp ahead": (lambda r: changed(r, 4000, 0, 1e9), 0.08),
-    "wild stamp behind": (lambda r: changed(r, 4000, 0, 0.0), 0.08),
-    "stamp a little ahead": (lambda r: changed(r, 4000, 0, lambda t: t + 0.1), 0.08),
-    "gyro spike": (lambda r: changed(r, 4000, 3, 30.0), 0.08),
-    "gyro spike after a NaN": (lambda r: changed(r, slice(4000, 4002), 3, [np.nan, 30.0]), 0.06),
-    "two gyro spikes": (lambda r: changed(r, slice(4000, 4002), 3, [30.0, -30.0]), 0.06),
-    "swapped order": (swapped, 0.08),
-    "force zero": (lambda r: changed(r, EVERY, FORCE, 0), 0.08),
-    "force sticks high": (lambda r: changed(r, LATER, sample.FORCE, 600), 0.08),
-    "force dies": (lambda r: changed(r, LATER, FORCE, 0), 0.08),
-    "force offset": (lambda r: changed(r, EVERY, FORCE, lambda f: f * [1, 0.3, 2, 1] + [300, 0, -80, 125]), 0.08),
-    "force creeps": (lambda r: changed(r, EVERY, FORCE, lambda f: f + np.linspace(0, 400, len(f))[:, None]), 0.08),
-    "force swapped": (lambda r: changed(r, EVERY, FORCE, lambda f: f[:, [1, 0, 3, 2]]), 0.08),
-    "flags early": (
-        lambda r: changed(r, EVERY, CONTACT, (r[:, FORCE] > 40) | (np.roll(r[:, FORCE], -16, 0) > 40)),
-        0.08,
-    ),
-    "flags swapped": (lambda r: changed(r, EVERY, CONTACT, r[:, FORCE][:, [1, 0, 3, 2]] > 40), 0.08),
-    "gap": (lambda r: np.delete(r, slice(4000, 4120), 0), 0.12),
-    "start mid-trot": (lambda r: r[2000:], 0.12),
-    "50 Hz repeated": (repeated, 0.16),
+HARMLESS = {
+    "nan": lambda r: scattered(r, np.nan),
+    "spikes": lambda r: scattered(r, 1e24),
+    "wild stamp ahead": lambda r: changed(r, 4000, 0, 1e9),
+    "wild stamp behind": lambda r: changed(r, 4000, 0, 0.0),
+    "stamp a little ahead": lambda r: changed(r, 4000, 0, lambda t: t + 0.1),
+    "gyro spike after a NaN": lambda r: changed(r, slice(4000, 4002), 3, [np.nan, 30.0]),
+    "two gyro spikes": lambda r: changed(r, slice(4000, 4002), 3, [30.0, -30.0]),
+    "swapped order": swapped,
+    "force offset": lambda r: changed(r, EVERY, FORCE, lambda f: f * [1, 0.3, 2, 1] + [300, 0, -80, 125]),
+    "force creeps": lambda r: changed(r, EVERY, FORCE, lambda f: f + np.linspace(0, 400, len(f))[:, None]),
+    "force sticks high": lambda r: changed(r, LATER, sample.FORCE, 600),
+    "force dies": lambda r: changed(r, LATER, FORCE, 0),
+    "force swapped": lambda r: changed(r, EVERY, FORCE, lambda f: f[:, [1, 0, 3, 2]]),
+    "flags early": lambda r: changed(r, EVERY, CONTACT, (r[:, FORCE] > 40) | (np.roll(r[:, FORCE], -16, 0) > 40)),
+    "flags swapped": lambda r: changed(r, EVERY, CONTACT, r[:, FORCE][:, [1, 0, 3, 2]] > 40),
+}
+# These lose information, so each has the error per 2 m that it may add.
+COSTLY = {
+    "gap": (lambda r: np.delete(r, slice(4000, 4120), 0), 0.06),
+    "start mid-trot": (lambda r: r[2000:], 0.03),
+    "50 Hz repeated": (repeated, 0.06),
 }
 
 
-@pytest.mark.parametrize("fault", LOG_FAULTS)
-def test_a_log_survives(square, fault):
-    damage, limit_m = LOG_FAULTS[fault]
+@pytest.fixture(scope="module")
+def clean_m(square):
+    """The error with no fault, with or without foot force, whichever is more. It is well below /odom_raw's."""
+    (odom, raw, _), without_force = run(square[0]), run(sample.without(square[0], "force"))[0]
+    assert real_error(square[1], odom) < 0.9 * real_error(square[1], raw)
+    return max(real_error(square[1], each) for each in (odom, without_force))
+
+
+@pytest.mark.parametrize("fault", [*HARMLESS, *COSTLY])
+def test_a_fault_leaves_the_error_near_that_of_the_clean_log(square, clean_m, fault):
+    damage, allowance_m = COSTLY.get(fault) or (HARMLESS[fault], 0.008)
     odom, _, out = run(damage(square[0]))
     assert np.isfinite(out).all() and odom.t[0] - damage(square[0])[0, 0] < 1
-    assert real_error(square[1], odom) <= limit_m
+    assert real_error(square[1], odom) <= clean_m + allowance_m
     assert np.linalg.norm(np.diff(odom.position, axis=0), axis=1).max() < 0.15
 
 

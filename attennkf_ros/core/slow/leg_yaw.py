@@ -25,11 +25,10 @@ from attennkf_ros.core.trust.stance_feet import MEMORY_S, STRIDES_S, StanceFeet
 
 BLOCK_S = 0.3  # about one stance, which gives one measurement
 SLIP_M_S = 0.05  # a pair that slips this fast counts half
-# A block's scatter, fitted to recorded and simulated walks: per unit of the pairs' slip and of the feet's unreconciled
-# speed, and for a unit of weight.
-NOISE_PER_SLIP = 0.3
-NOISE_PER_INNOVATION = 1.0
-NOISE_RAD_S = 0.02
+# A block's scatter, fitted to recorded and simulated walks.
+NOISE_PER_SLIP = 0.3  # on planted feet, per unit of their slip
+NOISE_PER_INNOVATION = 1.0  # on stepping feet, per unit of their unreconciled speed
+NOISE_RAD_S = 0.022  # and for a unit of weight
 SKID = 1.25  # a skid spoils several blocks alike, so the error is this many times what the filter says
 FAULTY_BIAS_RAD_S = 0.1  # how large a fault might be
 FAULTY_SCALE = 0.3  # likewise; beyond it, the status is INVALID
@@ -144,7 +143,7 @@ def _judge(yaw: LegYaw, errors: SlowErrors, innovation_m_s: float, may_correct: 
     evidence.judge(yaw.scale, scale - usual, error, math.hypot(USUAL_SCALE, math.hypot(usual, lopsided)))
     if yaw.bias.raised and may_correct and not yaw.scale.raised and _may_overrule(yaw, errors):
         for belief in (errors.own, errors.aided):  # the fault shows that its variance was too small
-            belief.P[YAW_BIAS, YAW_BIAS] += yaw.bias.deviation**2
+            belief.P[YAW_BIAS, YAW_BIAS] += FAULTY_BIAS_RAD_S**2
         _take_bias(yaw, errors, bias_rad_s, yaw.bias.sigma**2)
         kalman.forget(errors.own, LEG_BIAS, 0.0, tolerance_rad_s**2)
         yaw.overruled = True
@@ -189,10 +188,11 @@ def observe(
     if yaw.span_s < BLOCK_S or not yaw.weight:
         return
     reading_rad_s = yaw.excess_rad_s / yaw.weight
-    variance = (NOISE_PER_SLIP * yaw.slip_m_s / yaw.weight) ** 2 + gyro_rad2_s / yaw.span_s
+    variance = gyro_rad2_s / yaw.span_s
     if planted:
         twist_rad_s = yaw.turn_rad / yaw.span_s + stood.bias_rad_s - reading_rad_s  # of the trunk on its legs
-        measure_planted(yaw, errors, reading_rad_s, variance + (FAULTY_SCALE * twist_rad_s) ** 2)
+        variance += (NOISE_PER_SLIP * yaw.slip_m_s / yaw.weight) ** 2 + (FAULTY_SCALE * twist_rad_s) ** 2
+        measure_planted(yaw, errors, reading_rad_s, variance)
     elif stood.stepping:
         yaw.twist_m_s = lie.low_pass(yaw.twist_m_s, yaw.lopsided_m_s / yaw.weight, BLOCK_S, 2 * BLOCK_S)
         variance += (NOISE_PER_INNOVATION * stood.innovation_m_s) ** 2 + NOISE_RAD_S**2 / yaw.weight

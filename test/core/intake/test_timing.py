@@ -143,3 +143,23 @@ def test_the_bunched_go2_logs_give_their_distance(recorded, name, distance_m):
 def test_the_go2_over_wifi(recorded):
     rows, reference = recorded("go2_wifi")
     assert real_error(reference, run(rows, robot="go2")[0]) < 0.12
+
+
+def test_samples_that_are_lost_in_the_midst_of_a_burst_are_found_from_the_joints(walk):
+    found = []
+    for start in range(3000, 3200, 40):
+        rows, estimator = walk[0][: start + 400].copy(), Estimator()
+        rows[start : start + 150, sample.T] = rows[start + 150, sample.T] - 1e-5 * np.arange(150, 0, -1)
+        estimator.run(np.delete(rows, slice(start + 70, start + 85), 0))
+        found.append(estimator.state.guard.clock.lost)
+    assert np.median(found) == pytest.approx(15, abs=5)
+
+
+def test_a_queue_that_overflows_counts_as_a_gap_and_widens_the_covariance(walk):
+    rows, estimator = walk[0].copy(), Estimator()
+    rows[4200:4400, sample.T] = rows[4400, sample.T] - 1e-5 * np.arange(200, 0, -1)
+    variances = [
+        estimate.Estimate(each[-1]).pose_covariance[5, 5]
+        for each in (estimator.run(np.delete(rows, slice(4000, 4200), 0)), run(rows)[2])
+    ]
+    assert estimator.counts.gaps == 1 and variances[0] > variances[1] + 0.05**2
