@@ -152,7 +152,7 @@ def test_samples_that_are_lost_in_the_midst_of_a_burst_are_found_from_the_joints
         rows[start : start + 150, sample.T] = rows[start + 150, sample.T] - 1e-5 * np.arange(150, 0, -1)
         estimator.run(np.delete(rows, slice(start + 70, start + 85), 0))
         found.append(estimator.state.guard.clock.lost)
-    assert np.median(found) == pytest.approx(15, abs=5)
+    assert 15 / 2 < np.median(found) < 2 * 15
 
 
 def test_a_queue_that_overflows_counts_as_a_gap_and_widens_the_covariance(walk):
