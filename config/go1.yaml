@@ -74,7 +74,7 @@
     # gyro_noise: 0.0004
 
     # Accelerometer noise, m/s^2/sqrt(Hz).
-    # accel_noise: 0.11
+    # accel_noise: 0.07
 
     # Share of the gyro's change between samples that is noise.
     # gyro_roughness: 0.2
@@ -95,7 +95,7 @@
     # kinematics_noise: 0.0025
 
     # Wander of a planted foot, m/sqrt(s).
-    # foot_noise: 0.005
+    # foot_noise: 0.0018
 
     # A foot's vertical wander over its horizontal wander.
     # foot_vertical_share: 0.19
@@ -107,10 +107,10 @@
     # touchdown_time: 0.095
 
     # Extra wander per unit of foot speed, sqrt(s).
-    # slip_gain: 0.155
+    # slip_gain: 0.25
 
-    # The same per unit of the slip that the contact network expects.
-    # expected_slip_gain: 0.0
+    # Vertical wander per unit of expected sinking, sqrt(s).
+    # expected_slip_gain: 0.15
 
     # Time constant of the foot speed that judges slip, s.
     # slip_time: 0.0038

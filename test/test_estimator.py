@@ -9,6 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from attennkf_ros import AttennkfError, Config, Estimator, Status
 from attennkf_ros.core import output, sample
+from attennkf_ros.core.compensator.features import FIRST_LEGACY
 from attennkf_ros.robots.legs import DIMENSIONS
 from attennkf_ros.sim.episode import Episode
 from attennkf_ros.sim.logs import simulate
@@ -69,7 +70,7 @@ def test_training_sees_the_same_filter_and_features(rows):
     np.testing.assert_array_equal(
         traced.raw.position, Trajectory.from_estimates(estimator.run(rows), output.RAW).position
     )
-    np.testing.assert_array_equal(traced.frames[-1], estimator.state.window.values)
+    np.testing.assert_array_equal(traced.frames[-1, :FIRST_LEGACY], estimator.state.window.values[:FIRST_LEGACY])
 
 
 @pytest.mark.parametrize(("position", "yaw"), [((0, 0, 0), 2.0), ((1e4, -1e4, 50), -0.7)])

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from attennkf_ros.cli.logs import add_walks, conclude, walks_of
+from attennkf_ros.cli.logs import add_walks, conclude, references_of, walks_of
 from attennkf_ros.cli.options import Args, add_out, add_settings, check_out, command, log_of, within
 from attennkf_ros.config import Config, make_configs
 from attennkf_ros.errors import ConfigError
@@ -69,9 +69,8 @@ def generate(args: Args) -> None:
 
     test_splits = splits.test_split(args.policy), splits.robot_split(), splits.controller_split(for_test=True)
     tests = [episode for split in test_splits for episodes in split.values() for episode in episodes]
-    episodes = splits.training_split(splits.EPISODES, args.policy) + splits.validation_split(
-        splits.EPISODES, args.policy
-    )
+    recipe = splits.EPISODES, args.policy, args.go2_policy
+    episodes = splits.training_split(*recipe) + splits.validation_split(*recipe)
     parallel_map(partial(store.truth_path, args.data), episodes + tests, "simulating")
 
 
@@ -79,7 +78,7 @@ def train(args: Args) -> None:
     """Train contact.onnx and attennc.onnx in simulation and on any logs given, or fine-tune AttenNC on your own."""
     from attennkf_ros.training import pipeline
 
-    sizes = {name: getattr(args, name) for name in SIZES if getattr(args, name)}
+    sizes = {name: getattr(args, name) for name in SIZES if getattr(args, name)} | {"go2_policies": args.go2_policy}
     if args.logs and (args.study or args.ablation or args.fine_tune):
         raise ConfigError("logs to mix in go with none of --study, --ablation and --fine-tune")
     if args.study or args.ablation:
@@ -99,7 +98,6 @@ def train(args: Args) -> None:
 
 
 def _fine_tune(args: Args) -> None:
-    from attennkf_ros.tools.reference.loading import load_reference
     from attennkf_ros.training.fine_tune import STEPS, fine_tune
 
     if len(args.reference or ()) != len(args.fine_tune):
@@ -110,7 +108,7 @@ def _fine_tune(args: Args) -> None:
     logs, model = [log_of(args, path) for path in args.fine_tune], args.out / "fine_tuned.onnx"
     if len({make_configs(log.settings)[0].robot for log in logs}) > 1:
         raise ConfigError("these logs are not all of one robot; fine-tune on each robot's own, or set robot")
-    walks = [(log.load(), load_reference(source, log)) for log, source in zip(logs, args.reference, strict=True)]
+    walks = [(log.load(), reference) for log, reference in zip(logs, references_of(args, logs), strict=True)]
     with tempfile.TemporaryDirectory() as scratch:
         candidate = Path(scratch) / model.name
         verdict = fine_tune(walks, make_configs(logs[0].settings)[0], candidate, args.steps or STEPS)
@@ -204,6 +202,10 @@ def add_commands(commands: Any) -> None:
     for parser in (generating, training, tuning, tabling, comparing):
         parser.add_argument(
             "--data", type=Path, default=Path("out/data"), metavar="DIR", help="episodes and checkpoints"
+        )
+    for parser in (generating, training):
+        parser.add_argument(
+            "--go2-policy", action="append", default=[], metavar="FILE", help="rl_sar's robot_lab or himloco, as .npz"
         )
     for parser in (simulating, tabling, demoing, training):
         add_out(parser, required=parser is not training)

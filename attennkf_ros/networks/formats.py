@@ -5,7 +5,7 @@ from typing import Any
 
 from attennkf_ros.errors import ModelError
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 Metadata = dict[str, Any]
 
 # What format 1 left unsaid, as it was in the release that wrote it (commit ea8b3a0). These never change.
@@ -72,6 +72,8 @@ def up_to_date(metadata: Metadata, path: Path) -> Metadata:
             raise ModelError(f"{path} is damaged: its features or its variant cannot be read") from None
     if metadata.get("format_version") == 2:  # a compensator keeps its `gate`, by which it is run as it was
         metadata = metadata | {"format_version": 3} | ({"gate": metadata.get("gate")} if "robot" in metadata else {})
+    if metadata.get("format_version") == 3:  # a compensator's graph runs as it is, but its weights fit no class
+        metadata = {key: value for key, value in metadata.items() if key != "weights"} | {"format_version": 4}
     if metadata.get("format_version") != FORMAT_VERSION:
         raise ModelError(
             f"{path} has format_version {metadata.get('format_version')!r}, and this release reads 1 to "

@@ -6,7 +6,7 @@ from attennkf_ros.config import Config
 
 # Raise this with any change to what the filter or the features make of the same samples.
 # test/networks/test_filter_revision.py notices such a change.
-FILTER_REVISION = 3
+FILTER_REVISION = 4
 # Geometry and calibration are left out: they describe the robot, and bring it nearer to what the filter assumes.
 FILTER_SETTINGS = (
     *("gyro_noise", "accel_noise", "gyro_roughness", "accel_roughness"),

@@ -42,10 +42,10 @@ def _ablation_row(name: str, seeds: list[str], ice: list[Scores], firm: list[Sco
 def sections(results: dict[str, list[Scores]]) -> dict[str, str]:
     """`results` has the scenarios of `splits.controller_split`."""
     ice, firm = ([s for name in results for s in results[name] if ("ice" in name) == icy] for icy in (True, False))
-    groups = results | {"all on ice": ice, "all on firm ground": firm}
+    groups = {"all on ice": ice, "all on firm ground": firm}
 
-    def table(columns: dict[str, str], metric: str) -> str:
-        rows = ([name, *(f"{_values(walks, m, metric).mean():.3f}" for m in columns)] for name, walks in groups.items())
+    def table(shown: dict[str, list[Scores]], metric: str) -> str:
+        rows = ([name, *(f"{_values(walks, m, metric).mean():.3f}" for m in columns)] for name, walks in shown.items())
         return markdown_table(["Scenario", *columns.values()], rows)
 
     ours = {"raw": "/odom_raw", "odom": "/odom"}
@@ -53,8 +53,8 @@ def sections(results: dict[str, list[Scores]]) -> dict[str, str]:
     others |= {"raw_ideal": "/odom_raw, ideal sensors", "odom_ideal": "/odom, ideal sensors"}
     columns = {name: BASELINES[name] for name in ("sr_rolling", "linear_kf")} | ours | others
     found = {
-        "Held-out controllers: horizontal error, m per 2 m": table(columns, HORIZONTAL),
-        "Held-out controllers: RE_vel, m/s": table(columns, VELOCITY),
+        "Held-out controllers: horizontal error, m per 2 m": table(results | groups, HORIZONTAL),
+        "Held-out controllers: RE_vel, m/s": table(groups, VELOCITY),
         "Held-out controllers: walks that the network harms": markdown_table(
             ["Ground", "Walks", "Harmed", "Harmed, IMU and angles", "Harmed, ideal sensors"],
             (

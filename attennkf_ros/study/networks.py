@@ -44,8 +44,7 @@ class FixedQuery(AttenNC):
 
 
 class NoHindsight(AttenNC):
-    def settled(self, drift: Tensor, in_hindsight: Tensor, drift_then: Tensor) -> Tensor:
-        return drift
+    settles = False
 
 
 class LiteralDecoder(AttenNC):
@@ -56,8 +55,8 @@ class LiteralDecoder(AttenNC):
     def __init__(self) -> None:
         usual, motion = Architecture(), _xy("velocity", "acceleration", "velocity_update")
         legs = usual.leg_inputs + _xy("velocity", "trusted_velocity", "position")
-        decoder = usual.decoder_inputs + motion + _xy("position_update", "recent_update", "older_update")
-        super().__init__(Architecture(legs, usual.trunk_inputs + motion, decoder))
+        trunk = usual.trunk_inputs + motion + _xy("position_update", "recent_update", "older_update")
+        super().__init__(Architecture(legs, trunk), FEATURES)
 
     def gains(self, judged: Tensor) -> Tensor:
         return 0 * super().gains(judged)
@@ -65,7 +64,7 @@ class LiteralDecoder(AttenNC):
 
 def on_slip_level() -> AttenNC:
     """The encoders read the hand-made slip level, and no other measure of a foot's motion."""
-    return AttenNC(Architecture(leg_inputs=("slip_level", "key_share", "key_log_stance", "key_load")))
+    return AttenNC(Architecture(leg_inputs=("slip_level", "key_share", "key_log_stance", "key_load")), FEATURES)
 
 
 class InNKF(Compensator):

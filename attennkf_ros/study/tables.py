@@ -17,7 +17,6 @@ METRICS = {
     "re_pos_m": "RE_pos, m per 5 m",
     "re_vertical_m": "Vertical drift, m per 5 m",
     "re_vel_m_s": "RE_vel, m/s",
-    "re_rot_deg": "RE_rot, degrees per 5 m",
 }
 ALL, OUTPUTS = "all seven terrains", ("raw", "odom")
 INTRODUCTION = """# Simulation tables
@@ -44,10 +43,12 @@ def page(results: dict[str, list[Scores]], controllers: dict[str, list[Scores]])
     def spread(*key: str, digits: int = 3) -> str:
         return _spread(values(*key), digits)
 
-    def ratio(scenario: str, method: str, *others: str, metric: str = "re_pos_m") -> str:
-        return (
-            f"{values(scenario, method, metric).mean() / min(values(scenario, o, metric).mean() for o in others):.2f}"
-        )
+    def cell(scenario: str, method: str, metric: str) -> str:
+        found = values(scenario, method, metric)
+        return _spread(found, 3) if metric == "re_pos_m" else f"{found.mean():.3f}"
+
+    def ratio(scenario: str, method: str) -> str:
+        return f"{values(scenario, method).mean() / min(values(scenario, other).mean() for other in ('sr', 'lc')):.2f}"
 
     def means(scenario: str, method: str, suffixes: Iterable[str]) -> list[str]:
         return [f"{values(scenario, method + suffix).mean():.3f}" for suffix in suffixes]
@@ -60,27 +61,13 @@ def page(results: dict[str, list[Scores]], controllers: dict[str, list[Scores]])
     walks = [name for name, seeds in results.items() if "odom_50hz" in seeds[0]]
     sections = {
         title: markdown_table(
-            ["Terrain", *METHODS.values()], ([t, *(spread(t, m, metric) for m in METHODS)] for t in terrains)
+            ["Terrain", *METHODS.values()], ([t, *(cell(t, m, metric) for m in METHODS)] for t in terrains)
         )
         for metric, title in METRICS.items()
     }
     sections["/odom as a share of other estimators"] = markdown_table(
-        [
-            "Terrain",
-            "RE_pos, of the better of SR and LC",
-            "The same for a perfect correction, which leaves only yaw drift",
-            "RE_pos, of /odom_raw",
-            "RE_vel, of /odom_raw",
-            "RE_rot, of /odom_raw",
-        ],
-        (
-            [
-                t,
-                *(ratio(t, method, "sr", "lc") for method in ("odom", "yaw_alone")),
-                *(ratio(t, "odom", "raw", metric=m) for m in ("re_pos_m", "re_vel_m_s", "re_rot_deg")),
-            ]
-            for t in terrains
-        ),
+        ["Terrain", "RE_pos, of the better of SR and LC", "The same for a correction that leaves only yaw drift"],
+        ([t, *(ratio(t, method) for method in ("odom", "yaw_alone"))] for t in terrains),
     )
     inputs = {"": "500 Hz", "_bare": "IMU and angles only", "_50hz": "50 Hz", "_calibrated": "Calibrated"}
     sections["RE_pos by input and gait, m per 5 m"] = markdown_table(
@@ -122,6 +109,7 @@ def page(results: dict[str, list[Scores]], controllers: dict[str, list[Scores]])
     sections["Yaw, covariance and slip"] = markdown_table(
         [
             "Terrain",
+            "RE_rot, degrees per 5 m",
             "Yaw drift, calibrated, °/min",
             "/odom velocity inside its 95 % bound",
             "/odom_raw velocity inside its 95 % bound",
@@ -130,6 +118,7 @@ def page(results: dict[str, list[Scores]], controllers: dict[str, list[Scores]])
         (
             [
                 t,
+                spread(t, "odom", "re_rot_deg", digits=2),
                 spread(t, "odom_calibrated", "yaw_drift_deg_min", digits=2),
                 *(f"{100 * values(t, method, 'within_95').mean():.1f} %" for method in ("odom", "raw")),
                 spread(t, "raw", "slip_correlation", digits=2),

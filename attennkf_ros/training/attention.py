@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 TOKENS = 5  # in each frame: the four feet, and the filter itself
-BLOCK = 32  # queries that share one set of keys in training
+BLOCK = 16  # queries that share one set of keys in training
 LAG_FRAMES = 10.0  # over which a token's weight falls by e, as the IMU's error grows. 8 to 16 score alike.
 
 

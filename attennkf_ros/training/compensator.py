@@ -25,6 +25,8 @@ class Prediction(NamedTuple):
 
 
 class Compensator(nn.Module):
+    settles = True  # whether the position is revised in hindsight
+
     def __init__(self, features: Sequence[str], memory_shapes: Sequence[tuple[int, int, int]]) -> None:
         """`features` are those that it asks the estimator for. Each memory has frames, rows in a frame, and a width."""
         super().__init__()
@@ -55,18 +57,26 @@ class Compensator(nn.Module):
     def forgotten(self, memory: Sequence[Tensor], keep: Tensor) -> list[Tensor]:
         """The memory with no gradient, and cleared for each sequence whose `keep` is zero."""
         return [
-            (part.detach().view(frames, len(keep), -1) * keep[:, None]).view_as(part)
+            (part.detach().reshape(frames, len(keep), -1) * keep[:, None]).view_as(part)
             for part, (frames, _, _) in zip(memory, self.memory_shapes, strict=True)
         ]
 
     def forward(self, frames: Tensor, memory: Sequence[Tensor], batch: int) -> Prediction:
         raise NotImplementedError
 
+    def exported_memory(self) -> list[Tensor]:
+        return self.blank_memory(1)
+
+    def exported(self, frame: Tensor, memory: Sequence[Tensor]) -> tuple[dict[str, Tensor], list[Tensor]]:
+        """The outputs of its ONNX graph, by name, and the next memory."""
+        predicted = self(frame[None], memory, 1)
+        return {"errors": predicted.errors, "attention": predicted.attention}, predicted.memory
+
 
 def gathered(frames: Tensor, columns: Tensor) -> Tensor:
-    """For each frame, one row for each row of `columns`."""
-    if len(frames) == 1:
-        return frames.view(-1)[columns]
+    """For each frame, or for a single one that is a vector, one row for each row of `columns`."""
+    if frames.ndim == 1:
+        return frames[columns]
     return frames.index_select(1, columns.flatten()).view(-1, columns.shape[1])
 
 

@@ -66,8 +66,8 @@ class _Streaming(nn.Module):
         self.net = net
 
     def forward(self, frame: Tensor, *memory: Tensor) -> tuple[Tensor, ...]:
-        predicted = self.net(frame, memory, 1)
-        return predicted.errors, predicted.attention, *predicted.memory
+        outputs, next_memory = self.net.exported(frame, memory)
+        return *outputs.values(), *next_memory
 
 
 def _packed(arrays: dict[str, Any]) -> str:
@@ -83,20 +83,21 @@ def export_compensator(net: Compensator, path: Path, config: Config, robot: str 
         "robot": robot,
         "filter": describe_filter(config),
         "network": type(net).__name__,
+        "hindsight": net.settles,
         "architecture": net.description(),
         # The graph's weights are folded and reordered, so fine-tuning needs its own copy.
         "weights": _packed({name: value.numpy() for name, value in net.state_dict().items()}),
     }
-    memory = {f"memory_{k}": part for k, part in enumerate(net.blank_memory(1))}
-    outputs = ["errors", "attention", *(f"next_{name}" for name in memory)]
-    _export(_Streaming(net), {"frame": torch.zeros(1, len(net.features)), **memory}, outputs, metadata, path)
+    frame, memory = torch.zeros(len(net.features)), {f"memory_{k}": x for k, x in enumerate(net.exported_memory())}
+    outputs = [*net.exported(frame, [*memory.values()])[0], *(f"next_{name}" for name in memory)]
+    _export(_Streaming(net), {"frame": frame, **memory}, outputs, metadata, path)
 
 
 def load_compensator(path: Path) -> AttenNC:
     file = Network(path, COMPENSATOR_MODEL)
-    if "gate" in file.metadata:
+    if "gate" in file.metadata or "weights" not in file.metadata:
         raise ModelError(
-            f"{path} is of model format 1 or 2, which runs but cannot be fine-tuned; start from the shipped one"
+            f"{path} is of model format 1 to 3, which runs but cannot be fine-tuned; start from the shipped one"
         )
     if file.metadata.get("network") != AttenNC.__name__:
         raise ModelError(f"{path} holds the network {file.metadata.get('network')!r}; only AttenNC can be fine-tuned")

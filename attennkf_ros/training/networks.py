@@ -1,46 +1,56 @@
 """AttenNC: attention chooses which foot, at which instant, to believe. core/compensator/hypotheses.py has the physics.
 
-1. The history encoder, which all legs share, reads each foot's last 60 ms of the filter's history, and gives its key.
-2. The slip encoder, an LSTM over all four feet, gives two queries: one for now, and one for half a second ago.
+1. The history encoder, which all legs share, reads each foot's last 80 ms of the filter's history, and gives its key.
+2. The slip encoder averages all four feet over several time constants, and gives two queries: for now and the past.
 3. Each query takes a weighted mean of the hypotheses. A gain from 0 to 1 weighs that against no correction.
-4. The first corrects the velocity. The second settles the drift that was added to the position back then.
-5. A decoder adds to the vertical part, where all feet sink alike. It also gives the sigmas.
+4. A decoder adds to the vertical part, where all feet sink alike. It also gives the sigmas.
+
+onnxruntime's cost is per operator. So whatever can be is done to the weights, and the graph ends at step 4:
+core/compensator/choice.py turns the choice into a correction.
 """
 
 import math
 from collections.abc import Sequence
 from dataclasses import asdict
+from functools import cache
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from attennkf_ros.core.compensator import answer
-from attennkf_ros.core.compensator.features import FEATURES
-from attennkf_ros.core.compensator.hypotheses import TOKEN_VALUES
+from attennkf_ros.core.compensator.choice import LEAST_M2_S2, SLIP_PER_LOG_SPEED
+from attennkf_ros.core.compensator.features import USUAL_FEATURES
+from attennkf_ros.core.compensator.hypotheses import HINDSIGHT, TOKEN_VALUES
 from attennkf_ros.core.maths.kinematics import LEGS
 from attennkf_ros.training.architecture import Architecture
 from attennkf_ros.training.attention import TOKENS, attend
 from attennkf_ros.training.compensator import UNIT_M_S, Compensator, Prediction, gathered, linear, repeated
 
-TAPS = (0, 1, 3)  # the lags, in frames, of the history encoder's convolution
+TAPS = 4  # frames that the history encoder's convolution spans
+DECAYS = torch.tensor([0.0, 0.75, 0.94, 0.985])  # per frame: the instant, a landing, a stance and a few strides
 HELD_GAIN = 0.7  # early in training; a gain that is free from the start falls to zero before attention has learnt
-LEAST_M2_S2 = 1e-5  # keeps the logarithm of a squared speed finite
 # A query starts out trusting the first learned key, and distrusting the second, which is taught the token's error.
 FIRST_QUERY = (4.0, -2.4)
 LOG_ERROR = 1
-LOG_SCALE, LOG_OFFSET, SLIP_LOG_OFFSET = 0.4, 2.0, 7.0  # bring the logarithm of a usual squared speed near zero
-# The decoder's outputs: the velocity and the drift, four sigmas, and the weight of the plane of the feet.
-DECODED, SIGMAS, PLANE = 0, 6, 10
-# Which of them each value of an answer takes, from its velocity to its last sigma. Horizontal sigmas are alike.
-DECODER_ROWS = torch.tensor([0, 1, 2, 3, 4, 5, 6, 6, 7, 8, 8, 9])
+# These bring the logarithm of a usual squared speed near zero.
+LOG_SCALE = 0.4
+USUAL_LOG = -6.0
+# The decoder's output for each value of an answer up to its last sigma. Tilt has none, and horizontal sigmas are alike.
+DECODER_ROWS = torch.tensor([0, 0, 0, 1, 2, 3, 4, 5, 6, 6, 7, 8, 8, 9])
 
 
 class Encoded(NamedTuple):
-    inputs: Tensor  # four rows for each frame
-    feet: Tensor  # likewise
+    feet: Tensor  # four rows for each frame
     slip: Tensor
     memory: list[Tensor]
+
+
+class Chosen(NamedTuple):
+    outputs: dict[str, Tensor]  # of the graph
+    memory: list[Tensor]
+    latent: Tensor
+    foot_keys: Tensor
 
 
 def _xyz(name: str) -> list[str]:
@@ -52,57 +62,55 @@ def _small(layer: nn.Linear, share: float) -> nn.Linear:
     return layer
 
 
+def _plus(offset: Tensor, x: Tensor, weight: Tensor) -> Tensor:
+    return torch.addmm(offset, x, weight.T)
+
+
 class AttenNC(Compensator):
     free_axes = (0.0, 0.0, 1.0)  # along which the decoder may add to the correction
 
-    def __init__(self, architecture: Architecture | None = None, features: Sequence[str] = FEATURES) -> None:
+    def __init__(self, architecture: Architecture | None = None, features: Sequence[str] = USUAL_FEATURES) -> None:
         self.architecture = sizes = architecture or Architecture()
-        foot, slip, latent = sizes.foot_latent, sizes.slip_latent, sizes.error_latent
-        self.token_size = sizes.key_size + len(TOKEN_VALUES)
-        encoders = [(max(TAPS), 4, foot), (1, 1, slip), (1, 1, slip)]
-        delays = [(sizes.hindsight, 1, 3)] * 2
-        super().__init__(features, [*encoders, (sizes.history - 1, TOKENS, self.token_size), *delays])
+        foot, slip, latent, keys = sizes.foot_latent, sizes.slip_latent, sizes.error_latent, sizes.key_size
+        self.token_size, averages = keys + len(TOKEN_VALUES), len(DECAYS) * sizes.slip_channels
+        tokens, drifts = (sizes.history - 1, TOKENS, self.token_size), (HINDSIGHT, 1, 4)
+        super().__init__(features, [(1, 4, (TAPS - 1) * foot), (1, 1, averages), tokens, drifts])
         legs = [[*(f"{leg}_{name}" for name in sizes.leg_inputs), *sizes.trunk_inputs] for leg in LEGS]
         values = [[f"{owner}_hypothesis_{name}" for name in TOKEN_VALUES] for owner in (*LEGS, "filter")]
-        self._leg_columns, self._value_columns, self._foot_columns, self._rotation_columns = (
+        origins, rotation = map(_xyz, ("drift_origin", "drift_origin_then")), (_xyz(f"to_heading_{k}") for k in "xyz")
+        self.leg_columns, self._value_columns, self._origin_columns, self._rotation_columns, self._sum_columns = (
             torch.stack([self.columns_of(row) for row in rows])
-            for rows in (legs, values, [row[:3] for row in values[:4]], [_xyz(f"to_heading_{row}") for row in "xyz"])
+            for rows in (legs, values, origins, rotation, [_xyz("update_sum")])
         )
-        self._decoder_columns, self._plane_column = map(self.columns_of, (sizes.decoder_inputs, ["climb_gap_fast"]))
-        self._origin_columns, self._sum_columns = (self.columns_of(_xyz(n)) for n in ("drift_origin", "update_sum"))
         self.hold_gain = False
 
-        self.embed, self.convolve = nn.Linear(len(legs[0]), foot), nn.Linear(len(TAPS) * foot, foot)
-        self.pool, self.slip_encoder = nn.Linear(foot, slip), nn.LSTM(slip, slip)
-        self.key_of_foot, self.key_of_slip = nn.Linear(foot, foot), nn.Linear(slip, foot)
-        self.foot_key, self.filter_key = nn.Linear(foot, sizes.key_size), nn.Linear(slip, sizes.key_size)
-        self.query = _small(nn.Linear(slip, 2 * sizes.key_size), 0.3)
-        self.judge_attended, self.judge_slip = nn.Linear(sizes.key_size + 3, latent), nn.Linear(slip, 2 * latent)
-        self.gain = nn.Linear(latent, 2)
-        self.fuse = nn.Linear(len(sizes.decoder_inputs) + slip + latent, latent)
-        self.decoder = _small(nn.Linear(latent, PLANE + 1), 0.1)
-        self.slip_of_foot, self.slip_of_spread = nn.Linear(foot, 1), nn.Linear(latent, 1)
-        self.slip_of_speed = nn.Parameter(torch.tensor(0.5))
+        self.embed, self.convolve = nn.Linear(len(legs[0]), foot), nn.Linear(TAPS * foot, foot)
+        self.pool, self.slip_encoder = nn.Linear(foot, averages), nn.Linear(averages, slip)
+        self.key_of_foot, self.key_of_slip = nn.Linear(foot, foot, bias=False), nn.Linear(slip, foot)
+        self.foot_key, self.filter_key = nn.Linear(foot, keys), nn.Linear(slip, keys)
+        self.query = _small(nn.Linear(slip, 2 * keys), 0.3)
+        self.judge_attended, self.judge_slip = nn.Linear(keys + 3, latent, bias=False), nn.Linear(slip, 2 * latent)
+        self.gain, self.slip_of_foot = nn.Linear(latent, 2), nn.Linear(foot, 1)
+        self.fuse_slip, self.fuse_judged = nn.Linear(slip, latent), nn.Linear(2 * latent, latent, bias=False)
+        self.decoder = _small(nn.Linear(latent, int(DECODER_ROWS.max()) + 1), 0.1)
 
     def description(self) -> dict[str, Any]:
         return asdict(self.architecture)
 
-    def blank_memory(self, batch: int) -> list[Tensor]:
-        history, hidden, cell, *others = super().blank_memory(batch)
-        return [history, hidden[None], cell[None], *others]
-
     def encoders(self) -> nn.ModuleList:
         return nn.ModuleList([self.embed, self.convolve, self.pool, self.slip_encoder])
 
-    def encode(self, scaled: Tensor, memory: Sequence[Tensor], batch: int) -> Encoded:
-        inputs, rows, size = gathered(scaled, self._leg_columns), 4 * batch, self.architecture.slip_latent
-        now = self.embed(inputs).relu()
-        history, first = torch.cat([memory[0], now]), int(memory[0].shape[0])
-        taps = [history[first - lag * rows : -lag * rows] if lag else now for lag in TAPS]
-        feet = now + self.convolve(torch.cat(taps, 1)).relu()
-        pooled = self.pool(feet).relu().view(-1, batch, 4, size).mean(2)
-        slip, state = self.slip_encoder(pooled, (memory[1], memory[2]))
-        return Encoded(inputs, feet, (state[0] if len(now) == 4 else slip).view(-1, size), [history[-first:], *state])
+    def encode(self, frames: Tensor, memory: Sequence[Tensor], batch: int) -> Encoded:
+        mean, spread = (self.get_buffer(name)[self.leg_columns].mean(0) for name in ("mean", "spread"))
+        weight, inputs = self.embed.weight / spread, gathered(frames, self.leg_columns)
+        now = _plus(self.embed.bias - (weight * mean).sum(1), inputs, weight).clamp(0, 6)  # so a glitch soon fades
+        taps, width = _with_past(memory[0], now), self.embed.out_features
+        feet = self.convolve(taps).relu()
+        decay = DECAYS.repeat_interleave(self.architecture.slip_channels)
+        averages = _averaged(memory[1], linear(feet, self.pool, (1 - decay) / 4, 0 * decay).relu(), decay)
+        if frames.ndim == 1:
+            return Encoded(feet, self.slip_encoder(averages).relu(), [taps[:, width:], averages])
+        return Encoded(feet, self.slip_encoder(averages).relu(), [taps[-4 * batch :, width:], averages[-batch:]])
 
     def queries(self, encoded: Encoded) -> Tensor:
         """Two rows for each frame. They weigh a token's log share by one, and its other physical values by nothing."""
@@ -115,85 +123,101 @@ class AttenNC(Compensator):
         )
         return both.view(-1, width)
 
-    def foot_in_context(self, encoded: Encoded) -> Tensor:
-        """Each foot's encoding, given that of the slip."""
-        context = linear(encoded.slip, self.key_of_slip, torch.ones(1), self.key_of_foot.bias)
-        return torch.addmm(repeated(context, 4), encoded.feet, self.key_of_foot.weight.T).relu()
+    def judge(self, attended: Tensor, change: Tensor, slip: Tensor) -> Tensor:
+        """The encoding from which each query's gain is decoded.
 
-    def judge(self, attended_keys: Tensor, sizes_m2_s2: Tensor, slip: Tensor) -> Tensor:
-        """The encoding from which each query's gain is decoded. It reads LOG_SCALE * log(sizes) + LOG_OFFSET."""
-        layer, is_size = self.judge_attended, torch.tensor([0.0] * self.architecture.key_size + [1.0] * 3)
-        bias = layer.bias + LOG_OFFSET * (layer.weight * is_size).sum(1)
-        context = linear(slip, self.judge_slip, torch.ones(1), bias.repeat(2)).view(-1, layer.out_features)
-        weight = layer.weight * (1 + (LOG_SCALE - 1) * is_size)
-        return torch.addmm(context, torch.cat([attended_keys, sizes_m2_s2.log()], 1), weight.T).relu()
-
-    def slip_levels(self, feet: Tensor, sliding_m_s: Tensor, judged: Tensor) -> Tensor:
-        """From each foot's encoding, and its velocity over the ground once the correction is applied."""
-        squared = torch.addmm(torch.tensor(LEAST_M2_S2), sliding_m_s * sliding_m_s, _HORIZONTAL)
-        bias = self.slip_of_foot.bias + SLIP_LOG_OFFSET * self.slip_of_speed
-        logit = repeated(linear(judged, self.slip_of_spread, torch.ones(1), bias), 4)
-        logit = torch.addmm(logit, squared.log(), self.slip_of_speed.view(1, 1))
-        return torch.addmm(logit, feet, self.slip_of_foot.weight.T).sigmoid().view(-1, 4)
+        It reads the attended keys, the variance of the attended values, and the change's horizontal and vertical size.
+        """
+        keys, layer, both = self.architecture.key_size, self.judge_attended, torch.cat([attended, change], 1)
+        column = torch.eye(self.token_size + 3)
+        (x, y, _, square), (change_x, change_y, change_z) = column[keys : keys + 4], column[-3:]
+        mean_square = _plus(torch.full((3,), LEAST_M2_S2), both, torch.stack([square, 0 * x, 0 * x]))
+        sizes_m2_s2 = _plus(mean_square, both * both, torch.stack([-x - y, change_x + change_y, change_z]))
+        of_sizes = LOG_SCALE * layer.weight[:, keys:]
+        context = linear(slip, self.judge_slip, torch.ones(1), -USUAL_LOG * of_sizes.sum(1).repeat(2))
+        context = _plus(context.view(-1, layer.out_features), both, layer.weight[:, :keys] @ column[:keys])
+        return _plus(context, sizes_m2_s2.clamp(min=LEAST_M2_S2).log(), of_sizes).relu()
 
     def gains(self, judged: Tensor) -> Tensor:
-        """For x, y and z. The first two are one number."""
-        gains = linear(judged, self.gain, torch.ones(3), torch.tensor([0.0, 0.0, -1.0]), torch.tensor([0, 0, 1]))
-        return (
-            torch.cat([torch.full_like(gains[:, :2], HELD_GAIN), gains[:, 2:].sigmoid()], 1)
-            if self.hold_gain
-            else gains.sigmoid()
-        )
-
-    def settled(self, drift: Tensor, in_hindsight: Tensor, drift_then: Tensor) -> Tensor:
-        """The drift to add now: the present guess, and what hindsight changes in an earlier one."""
-        return drift + in_hindsight - drift_then
+        """Horizontal, then vertical."""
+        gains = linear(judged, self.gain, torch.ones(2), torch.tensor([0.0, -1.0])).sigmoid()
+        return gains * torch.tensor([0, 1]) + torch.tensor([HELD_GAIN, 0]) if self.hold_gain else gains
 
     def decode(self, latent: Tensor, free_axes: tuple[float, ...]) -> Tensor:
-        """The decoder's part of an answer, from its velocity to its last sigma."""
-        scale = torch.cat([UNIT_M_S * torch.tensor(free_axes).repeat(2), torch.ones(6)])
-        offset = torch.cat([torch.zeros(6), (math.log(UNIT_M_S) + self.get_buffer("log_sigma_scale")).repeat(6)])
+        """The decoder's part of an answer, up to its last sigma."""
+        scale = torch.tensor([0.0] * answer.VELOCITY + [UNIT_M_S * free for free in 2 * free_axes] + [1.0] * 6)
+        is_sigma = 1.0 * (torch.arange(answer.GAIN) >= answer.VELOCITY_SIGMA)
+        offset = is_sigma * (math.log(UNIT_M_S) + self.get_buffer("log_sigma_scale"))
         return linear(latent, self.decoder, scale, offset, DECODER_ROWS)
 
-    def forward(self, frames: Tensor, memory: Sequence[Tensor], batch: int) -> Prediction:
-        sizes, count, scaled = self.architecture, int(frames.shape[0]), self.normalised(frames)
-        encoded = self.encode(scaled, memory, batch)
-
-        feet = self.foot_in_context(encoded)
-        foot_keys, values = self.foot_key(feet), gathered(frames, self._value_columns)
+    def choose(self, frames: Tensor, memory: Sequence[Tensor], batch: int) -> Chosen:
+        sizes, encoded = self.architecture, self.encode(frames, memory, batch)
+        feet = _plus(repeated(self.key_of_slip(encoded.slip), 4), encoded.feet, self.key_of_foot.weight).relu()
+        foot_keys = self.foot_key(feet)
         keys = _interleaved(foot_keys, self.filter_key(encoded.slip))
-        tokens = torch.cat([memory[3], torch.cat([keys, values], 1)])
-        attended, weights = attend(self.queries(encoded), tokens, batch, sizes.history, sizes.hindsight)
-        attended_keys, mean, mean_square, _ = attended.split([sizes.key_size, 3, 1, 1], 1)
+        tokens = torch.cat([memory[2], torch.cat([keys, gathered(frames, self._value_columns)], 1)])
+        attended, weights = attend(self.queries(encoded), tokens, batch, sizes.history, HINDSIGHT)
+        xyz = torch.eye(self.token_size)[:, sizes.key_size : sizes.key_size + 3]
+        change = torch.addmm(gathered(frames, self._origin_columns), attended, xyz, beta=-1)
+        judged = self.judge(attended, change, encoded.slip)
+        both = judged.view(-1, self.fuse_judged.in_features)
+        latent = _plus(self.fuse_slip(encoded.slip), both, self.fuse_judged.weight).relu()
+        outputs = {
+            "errors": self.decode(latent, self.free_axes),
+            "attention": weights,
+            "change": change,
+            "gain": self.gains(judged),
+            "slip_logit": linear(feet, self.slip_of_foot, torch.ones(1), torch.tensor(-SLIP_PER_LOG_SPEED * USUAL_LOG)),
+        }
+        return Chosen(outputs, [*encoded.memory, tokens], latent, foot_keys)
 
-        origin = frames.index_select(1, self._origin_columns)
-        origin_then, next_origins = _delayed(memory[4], origin)
-        change = mean - _interleaved(origin, origin_then)
-        # The variance of the attended values, and the squared size of the change: horizontal, then vertical.
-        squares = torch.cat([mean * mean, change * change, mean_square], 1)
-        sizes_m2_s2 = torch.addmm(torch.tensor(LEAST_M2_S2), squares, _SQUARES).clamp(min=LEAST_M2_S2)
-        judged = self.judge(attended_keys, sizes_m2_s2, encoded.slip)
-        gains = self.gains(judged)
+    def exported_memory(self) -> list[Tensor]:
+        return self.blank_memory(1)[:-1]
 
-        drift, in_hindsight = _pair(gains * change)
-        gain, now, judged_now = _pair(gains)[0], _pair(mean)[0], _pair(judged)[0]
-        drift_then, next_drifts = _delayed(memory[5], drift)
-        velocity = gain * (now - frames.index_select(1, self._sum_columns))
-        level = _interleaved(velocity, self.settled(drift, in_hindsight, drift_then))
-        rotation = gathered(frames, self._rotation_columns)
-        heading = (level @ rotation if count == 1 else level.view(-1, 2, 3) @ rotation.view(-1, 3, 3)).view(count, 6)
+    def exported(self, frame: Tensor, memory: Sequence[Tensor]) -> tuple[dict[str, Tensor], list[Tensor]]:
+        return self.choose(frame, memory, 1)[:2]
 
-        latent = self.fuse(
-            torch.cat([scaled.index_select(1, self._decoder_columns), encoded.slip, judged_now], 1)
-        ).relu()
-        plane = linear(latent, self.decoder, torch.ones(1), -torch.ones(1), torch.tensor([PLANE])).sigmoid()
-        towards_plane = plane * (frames.index_select(1, self._plane_column) - heading[:, 5:])
+    def forward(self, frames: Tensor, memory: Sequence[Tensor], batch: int) -> Prediction:
+        """The graph, and then what core/compensator/choice.py does."""
+        out, (*next_memory, tokens), latent, foot_keys = self.choose(frames, memory, batch)
+        count, change = len(frames), out["change"].view(-1, 2, 3)
+        gains = out["gain"][:, [0, 0, 1]].view(-1, 2, 3)
+        drift, in_hindsight = (gains * change).unbind(1)
+        drifts = torch.cat([memory[3], nn.functional.pad(drift, (0, 1), value=1.0)])  # 1 marks those that were added
+        revision = (drifts[:count, 3:] * in_hindsight - drifts[:count, :3]) * self.settles
+        mean = change[:, 0] + gathered(frames, self._origin_columns[:1])
+        level = torch.stack([gains[:, 0] * (mean - gathered(frames, self._sum_columns)), drift + revision], 1)
+        heading = (level @ gathered(frames, self._rotation_columns).view(-1, 3, 3)).view(count, 6)
+        errors = out["errors"] + nn.functional.pad(heading, (answer.VELOCITY, answer.GAIN - answer.VELOCITY_SIGMA))
+        sliding = gathered(frames, self._value_columns[:4, :2]).view(-1, 4, 2) - mean[:, None, :2]
+        slip_logit = out["slip_logit"].view(-1, 4) + SLIP_PER_LOG_SPEED * (sliding.square().sum(2) + LEAST_M2_S2).log()
+        errors = torch.cat([errors, gains[:, 0, :1], slip_logit.sigmoid()], 1)
+        next_memory += [tokens[TOKENS * count :], drifts[count:]]
+        return Prediction(errors, next_memory, out["attention"], latent, foot_keys[:, LOG_ERROR].view(count, 4))
 
-        slip_level = self.slip_levels(feet, gathered(frames, self._foot_columns) - repeated(now, 4), judged_now)
 
-        parts = torch.cat([heading, towards_plane, self.decode(latent, self.free_axes), gain, slip_level], 1)
-        next_memory = [*encoded.memory, tokens[TOKENS * count :], next_origins, next_drifts]
-        return Prediction(parts @ _ANSWER, next_memory, weights, latent, foot_keys[:, LOG_ERROR].view(count, 4))
+def _with_past(past: Tensor, now: Tensor) -> Tensor:
+    """Each row of `now` after those of the same foot in the frames before, oldest first. `past` is for the first."""
+    rows = int(past.shape[0])
+    if int(now.shape[0]) == rows:
+        return torch.cat([past, now], 1)
+    history = torch.cat([*past.chunk(TAPS - 1, 1), now])
+    return torch.cat([history[tap * rows : tap * rows + len(now)] for tap in range(TAPS)], 1)
+
+
+def _averaged(last: Tensor, feet: Tensor, decay: Tensor) -> Tensor:
+    """For each frame, the sum of its four rows of `feet`, plus `decay` times the last such result."""
+    if int(feet.shape[0]) == 4:
+        return torch.addmm(decay * last, torch.ones(1, 4), feet)
+    sums = torch.cat([last[None], feet.view(-1, len(last), 4, len(decay)).sum(2)]).unflatten(2, (len(DECAYS), -1))
+    return torch.einsum("gts,sbgc->tbgc", _fading(len(sums)), sums).reshape(-1, len(decay))
+
+
+@cache
+def _fading(frames: int) -> Tensor:
+    """For each decay and each frame but the first, the weight of every frame."""
+    lags = torch.arange(1, frames)[:, None] - torch.arange(frames)
+    return DECAYS[:, None, None] ** lags.clamp(min=0) * (lags >= 0)
 
 
 def _interleaved(first: Tensor, second: Tensor) -> Tensor:
@@ -202,35 +226,3 @@ def _interleaved(first: Tensor, second: Tensor) -> Tensor:
     if count == 1:
         return torch.cat([first, second])
     return torch.cat([first.view(count, -1, width), second[:, None]], 1).view(-1, width)
-
-
-def _delayed(past: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
-    """The rows as many windows ago as `past` holds, and the next `past`."""
-    oldest, rest = torch.cat([past, rows]).split([len(rows), len(past)])
-    return oldest, rest
-
-
-def _pair(rows: Tensor) -> tuple[Tensor, ...]:
-    """Each frame's row for the present, and its row in hindsight."""
-    return (rows[:1], rows[1:]) if len(rows) == 2 else rows.view(-1, 2, rows.shape[1]).unbind(1)
-
-
-def _sums(shape: tuple[int, int], ones: Sequence[tuple[int, int]]) -> Tensor:
-    """A matrix that adds each of these columns into its place: one operator, where slices and sums would be many."""
-    matrix = torch.zeros(shape)
-    matrix[tuple(zip(*ones, strict=True))] = 1.0
-    return matrix
-
-
-_HORIZONTAL = torch.tensor([[1.0], [1.0], [0.0]])
-_SQUARES = _sums((7, 3), [(6, 0), (3, 1), (4, 1), (5, 2)]) - _sums((7, 3), [(0, 0), (1, 0)])
-_ANSWER = _sums(
-    (6 + 1 + 12 + 3 + 4, answer.CONFIDENCE),
-    [
-        *((k, answer.VELOCITY + k) for k in range(6)),
-        (6, answer.DRIFT + 2),
-        *((7 + k, answer.VELOCITY + k) for k in range(12)),
-        (19, answer.GAIN),
-        *((22 + leg, answer.SLIP + leg) for leg in range(4)),
-    ],
-)

@@ -26,9 +26,9 @@ from attennkf_ros.training.contact_net import agreement, train_contact
 from attennkf_ros.training.export import export_compensator, export_contact
 from attennkf_ros.training.loop import Checkpoint
 from attennkf_ros.training.recorded import recorded_examples
-from attennkf_ros.training.stages import calibrate_sigmas, mix_in, train_in_stages
+from attennkf_ros.training.stages import calibrate_sigmas, lower_slip_levels, mix_in, train_in_stages
 
-CONTACT_VIEWS = 3
+CONTACT_VIEWS = 2
 MIXING_SHARE = 0.05  # of the steps, added at the end
 Trainer = Callable[[list[Array], int, int, Checkpoint], Compensator]  # from examples, a number of steps and a seed
 
@@ -41,14 +41,16 @@ class Recipe:
     contact_model: Path | None = None  # the shipped one if None
     policy: str = ""
     episodes: int = EPISODES
-    views: int = 5
-    contact_steps: int = 20_000
-    steps: int = 9_000
+    views: int = 3
+    contact_steps: int = 15_000
+    steps: int = 7_000
     seed: int = 0  # of the weights and of the order of the examples
     walks: Sequence[Walk] = ()  # recorded ones, to mix in
+    go2_policies: Sequence[str] = ()
 
     def splits(self) -> tuple[list[Episode], list[Episode]]:
-        return training_split(self.episodes, self.policy), validation_split(self.episodes, self.policy)
+        recipe = self.episodes, self.policy, self.go2_policies
+        return training_split(*recipe), validation_split(*recipe)
 
     @property
     def config(self) -> Config:
@@ -60,7 +62,7 @@ class Recipe:
             (
                 self.episodes,
                 self.views,
-                Path(self.policy).name,
+                [Path(path).name for path in (self.policy, *sorted(self.go2_policies))],
                 code_digest(data.view),
                 code_digest(training_split),
                 depends_on,
@@ -121,6 +123,7 @@ def make_compensator(recipe: Recipe, path: Path, train: Trainer = train_in_stage
     if recorded := [example for walk in recipe.walks for example in recorded_examples(walk)]:
         mix_in(net, examples, recorded, math.ceil(MIXING_SHARE * recipe.steps))
     calibrate_sigmas(net, held_out[::3])
+    lower_slip_levels(net)
     export_compensator(net, path, recipe.config)
 
 

@@ -12,7 +12,7 @@ from attennkf_ros.core.arrays import Array
 from attennkf_ros.core.compensator import answer
 from attennkf_ros.core.compensator.features import WIDTH
 from attennkf_ros.tools.scoring.metrics import CHI2_95_3D
-from attennkf_ros.training.compensator import UNIT_M_S, Compensator
+from attennkf_ros.training.compensator import UNIT_M_S, Compensator, gathered
 from attennkf_ros.training.data import SPAN, TARGETS
 from attennkf_ros.training.loop import Checkpoint, optimise
 from attennkf_ros.training.losses import CHUNK, VELOCITY, Chunk, foot_loss, importance_of, state_loss
@@ -23,6 +23,7 @@ LEARNING_RATE, GENTLE_RATE = 4e-3, 1e-3
 RECORDED_SHARE = 0.4  # of the simulated frames
 STAGE_SHARES = 0.04, 0.1  # of the steps; the rest go to stage 3
 HELD_GAIN_SHARE = 0.08  # of the steps after stage 2, for which the gain is still held
+SLIP_LOGIT_MARGIN = 0.8  # most stance feet in training creep, and without this half of the stuck ones are flagged
 SIGMA_MARGIN = 1.1  # for the error's variation within a frame
 
 
@@ -64,16 +65,17 @@ class Teacher(nn.Module):
 
 def _autoencode(net: AttenNC, stream: Stream, steps: int, checkpoint: Checkpoint) -> Teacher:
     """Stage 1. Trains both encoders and the error decoder, and returns the error encoder."""
-    sizes, inputs, recall = net.architecture, net.embed.in_features, 4 * BATCH * max(TAPS)
+    sizes, inputs, recall = net.architecture, net.embed.in_features, 4 * BATCH * (TAPS - 1)
     teacher = Teacher(sizes.error_latent)
     decoders = nn.Linear(sizes.foot_latent, 2 * inputs), nn.Linear(sizes.slip_latent, 2 * inputs)
 
     def loss() -> Tensor:
         frames, chunk = stream.next()
-        errors = nn.functional.pad(net.decode(teacher(chunk), (1.0, 1.0, 1.0)), (answer.VELOCITY, 0))
-        encoded = net.encode(net.normalised(frames), stream.memory, BATCH)
+        errors = net.decode(teacher(chunk), (1.0, 1.0, 1.0))
+        encoded = net.encode(frames, stream.memory, BATCH)
         # Each must give back the present input and an earlier one; the slip encoder, their mean over the feet.
-        wanted = torch.cat([encoded.inputs[recall:], encoded.inputs[:-recall]], 1)
+        read = gathered(net.normalised(frames), net.leg_columns)
+        wanted = torch.cat([read[recall:], read[:-recall]], 1)
         history = nn.functional.smooth_l1_loss(decoders[0](encoded.feet[recall:]), wanted)
         slip = nn.functional.smooth_l1_loss(
             decoders[1](encoded.slip[recall // 4 :]), wanted.unflatten(0, (-1, 4)).mean(1)
@@ -137,6 +139,12 @@ def calibrate_sigmas(net: Compensator, held_out: list[Array]) -> None:
     misses = (found[:, VELOCITY] - rows[:, WIDTH:][:, VELOCITY]) / np.exp(found[:, answer.VELOCITY_SIGMA :][:, :3])
     squared = np.square(misses[rows[:, SPAN] > 0]).sum(1)
     net.get_buffer("log_sigma_scale").add_(math.log(SIGMA_MARGIN * math.sqrt(np.quantile(squared, 0.95) / CHI2_95_3D)))
+
+
+@torch.no_grad()
+def lower_slip_levels(net: Compensator) -> None:
+    if isinstance(net, AttenNC):
+        net.slip_of_foot.bias.sub_(SLIP_LOGIT_MARGIN)
 
 
 @contextmanager

@@ -145,6 +145,13 @@ def test_a_gyro_in_degrees_is_invalid(rows):
     assert (statuses(out)[odom.t > 10] == Status.INVALID).mean() > 0.8 and Status.OK not in statuses(out)[odom.t > 3]
 
 
+@pytest.mark.parametrize("absent", [(), ("dq", "tau")])
+def test_force_that_falls_to_zero_in_mid_walk_acts_as_no_force(rows, absent):
+    rows = sample.without(rows, *absent)
+    dead, without = (run(changed(rows, LATER, FORCE, value))[2] for value in (0, np.nan))
+    np.testing.assert_array_equal(dead, without)
+
+
 def test_dead_force_sensors_are_named_and_ignored(rows):
     estimator = Estimator()
     out = estimator.run(changed(rows, EVERY, FORCE, 0))
@@ -215,7 +222,7 @@ def test_height_does_not_run_on_after_a_long_loss_of_joints(walk):
     rows[2000:5000, sample.ACCEL + 2] += 0.15
     odom = run(rows)[0]
     t = rows[5000, sample.T] + np.array([0.5, 5])
-    assert abs(np.diff((odom.at(t).position - truth.at(t).position)[:, 2])[0]) < 0.1
+    assert abs(np.diff((odom.at(t).position - truth.at(t).position)[:, 2])[0]) < 0.06
 
 
 def test_a_gap_widens_the_pose_covariance(square):

@@ -7,12 +7,12 @@ import numpy as np
 import onnx
 import pytest
 import torch
-from golden import RELEASED, RELEASED_2
+from golden import RELEASED, RELEASED_2, RELEASED_3
 from helpers import run
 
 from attennkf_ros import Config, Estimator
 from attennkf_ros.core import output
-from attennkf_ros.core.compensator import answer
+from attennkf_ros.core.compensator import answer, choice
 from attennkf_ros.core.compensator.features import FEATURES
 from attennkf_ros.core.filter import contact
 from attennkf_ros.errors import ModelError
@@ -34,8 +34,7 @@ SMALL = Architecture(
     slip_latent=6,
     key_size=4,
     error_latent=10,
-    history=8,
-    hindsight=3,
+    history=28,
 )
 OLD_MODELS = [RELEASED / "fine_tuned.onnx", RELEASED_2 / "attennc.onnx"]
 
@@ -64,7 +63,7 @@ def small(frames, tmp_path_factory):
 
 
 @pytest.mark.parametrize("path", OLD_MODELS)
-def test_a_model_of_an_older_format_keeps_its_gate_and_says_that_it_cannot_be_fine_tuned(path, frames):
+def test_a_model_of_an_older_format_keeps_its_gate(path, frames):
     def confidence(inputs):
         estimator, found = Estimator(compensator_model=str(path)), []
         for frame in inputs:
@@ -74,6 +73,10 @@ def test_a_model_of_an_older_format_keeps_its_gate_and_says_that_it_cannot_be_fi
         return np.mean(found[200:])
 
     assert confidence(frames) > 0.5 > 0.05 > confidence(np.random.default_rng(0).permuted(frames * 3, axis=0))
+
+
+@pytest.mark.parametrize("path", [*OLD_MODELS, RELEASED_3 / "attennc.onnx"])
+def test_a_model_of_an_older_format_says_that_it_cannot_be_fine_tuned(path):
     with pytest.raises(ModelError, match="runs but cannot be fine-tuned"):
         load_compensator(path)
 
@@ -85,26 +88,27 @@ def test_an_older_model_with_a_damaged_gate_is_refused(tmp_path, changes):
 
 
 def test_a_stored_model_runs_on_the_noise_settings_that_it_was_trained_on_unless_they_are_set():
-    config = Estimator(compensator_model=str(OLD_MODELS[1]), foot_noise=0.002).config
-    assert (config.accel_noise, config.expected_slip_gain, config.foot_noise) == (0.07, 0.15, 0.002)
+    config = Estimator(compensator_model=str(RELEASED_3 / "attennc.onnx"), foot_noise=0.004).config
+    assert (config.accel_noise, config.expected_slip_gain, config.foot_noise) == (0.11, 0.0, 0.004)
 
 
 def test_a_contact_model_that_expects_no_slip_leaves_the_feet_trusted(rows, tmp_path):
     model = onnx.load(shipped("models", "contact.onnx"))
     model.graph.output.pop()  # as format 1 had it
     onnx.save(model, tmp_path / "c.onnx")
-    found = run(rows[:3000], contact_model=str(tmp_path / "c.onnx"), expected_slip_gain=0.15)[1].position
+    found = run(rows[:3000], contact_model=str(tmp_path / "c.onnx"))[1].position
     np.testing.assert_array_equal(found, run(rows[:3000], expected_slip_gain=0.0)[1].position)
-    assert np.abs(found - run(rows[:3000], expected_slip_gain=0.15)[1].position).max() > 1e-3
+    assert np.abs(found - run(rows[:3000])[1].position).max() > 1e-3
 
 
 def test_a_model_is_given_the_features_that_it_asks_for(small, frames):
     estimator, actual = Estimator(compensator_model=str(small)), []
-    model, frame, errors = estimator.compensator, estimator.state.window.values, estimator.compensator.errors
+    model, window = estimator.compensator, estimator.state.window
     for each in frames[:100]:
-        frame[:] = each
+        window.values[:] = each
         model.run()
-        actual.append(errors[: answer.CONFIDENCE].copy())
+        choice.add_to_answer(window.choice, window.values, model.errors)
+        actual.append(model.errors[: answer.CONFIDENCE].copy())
     np.testing.assert_allclose(actual, answers(load_compensator(small), frames[:100]), atol=5e-3)
     assert model.attention.shape == (SMALL.history, 5) and model.attention.sum() == pytest.approx(1, abs=1e-4)
 
@@ -131,7 +135,7 @@ def test_fine_tuning_keeps_a_models_features_and_sizes_and_records_the_filter(sm
 
 @pytest.mark.parametrize(
     "settings",
-    [{}, {"foot_radius": 0.037, "imu_rpy": (0.02, 0, 0), "joint_delay": 0.01}, {"accel_noise": 0.12}],
+    [{}, {"foot_radius": 0.037, "imu_rpy": (0.02, 0, 0), "joint_delay": 0.01}, {"accel_noise": 0.08}],
     ids=["defaults", "a calibration", "a slight change"],
 )
 def test_the_filter_that_a_model_knows_gives_no_warning(settings, caplog):
@@ -141,8 +145,8 @@ def test_the_filter_that_a_model_knows_gives_no_warning(settings, caplog):
 def test_another_filter_is_noticed(monkeypatch, caplog):
     monkeypatch.setattr(trained_filter, "FILTER_REVISION", 99)
     revision, settings = notes = Estimator(slip_gain=0.0, foot_noise=0.05).compensator.notes
-    assert "revision 3 of the filter, not 99" in revision and caplog.messages == notes
-    assert "foot_noise 0.005 (now 0.05), slip_gain 0.155 (now 0)" in settings
+    assert "revision 4 of the filter, not 99" in revision and caplog.messages == notes
+    assert "foot_noise 0.0018 (now 0.05), slip_gain 0.25 (now 0)" in settings
 
 
 def test_a_recorded_setting_that_no_longer_exists_is_ignored(small, tmp_path):
@@ -153,7 +157,7 @@ def test_a_recorded_setting_that_no_longer_exists_is_ignored(small, tmp_path):
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"format_version": 4}, "format_version 4, and this release reads 1 to 3"),
+        ({"format_version": 5}, "format_version 5, and this release reads 1 to 4"),
         ({"format_version": 1}, "damaged"),
         ({"kind": "contact"}, "kind"),
         ({"rate_hz": 25}, "rate_hz"),

@@ -72,7 +72,7 @@ def test_a_learned_policy_walks(policy):
 def test_a_go2_policy_descends_solid_stairs(name):
     policy = str(shared_file(f"policies/go2_{name}.npz"))
     truth = run_episode(episode("stairs", "policy", policy=policy, robot="go2", solid=True, rise_m=-0.15))
-    assert truth["position"][-1, 2] < 0
+    assert truth["position"][-1, 2] < truth["position"][0, 2] - 0.15
 
 
 def test_a_riser_stops_a_blind_trot_that_a_leash_too_holds_back():

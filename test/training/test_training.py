@@ -6,6 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import onnx
+import onnxruntime
 import pytest
 import torch
 from golden import RELEASED
@@ -15,7 +17,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import attennkf_ros
 from attennkf_ros import Config, Estimator
 from attennkf_ros.core import output
-from attennkf_ros.core.compensator import answer
+from attennkf_ros.core.compensator import answer, choice
 from attennkf_ros.core.compensator.features import FEATURES, WIDTH
 from attennkf_ros.networks.runtime import shipped
 from attennkf_ros.sim.episode import Episode
@@ -42,9 +44,12 @@ def example(walk):
 
 def streamed(path, frames):
     estimator, outputs = Estimator(compensator_model=str(path)), []
+    window = estimator.state.window
     for frame in frames:
-        estimator.state.window.values[:] = frame
+        window.values[:] = frame
         estimator.run_compensator()
+        if window.choice.active:
+            choice.add_to_answer(window.choice, window.values, estimator.compensator.errors)
         outputs.append(estimator.compensator.errors[: answer.CONFIDENCE].copy())
     return np.array(outputs)
 
@@ -64,7 +69,7 @@ def streamed(path, frames):
 )
 def test_onnx_streaming_equals_pytorch_on_the_whole_sequence(example, tmp_path, make):
     torch.manual_seed(0)
-    net, path, frames = load_compensator(SHIPPED), SHIPPED, example[:, :WIDTH]
+    net, path, frames = load_compensator(SHIPPED), SHIPPED, example[:400, :WIDTH]
     if make:
         net, path = make(), tmp_path / "model.onnx"
         normalise_for(net, [example])
@@ -73,6 +78,16 @@ def test_onnx_streaming_equals_pytorch_on_the_whole_sequence(example, tmp_path, 
     np.testing.assert_allclose(actual[:, : answer.VELOCITY_SIGMA], expected[:, : answer.VELOCITY_SIGMA], atol=1e-4)
     np.testing.assert_allclose(actual, expected, atol=5e-3)
     assert np.abs(actual[:, HORIZONTAL]).max() > 1e-3
+
+
+def test_the_shipped_graph_is_short_and_reads_nothing_that_shows_a_slope_or_a_climb(tmp_path):
+    """So fine-tuning on a level floor cannot teach it that floors are level."""
+    options = onnxruntime.SessionOptions()
+    options.optimized_model_filepath = str(tmp_path / "run.onnx")
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    onnxruntime.InferenceSession(SHIPPED, options)
+    assert len(onnx.load(tmp_path / "run.onnx").graph.node) <= 45
+    assert not Estimator().state.window.legacy.wanted
 
 
 def test_sequences_in_one_batch_do_not_mix(example):

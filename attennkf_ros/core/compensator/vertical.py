@@ -13,35 +13,38 @@ from attennkf_ros.core.compensator.residual import Correction
 from attennkf_ros.core.compiler.jit import kernel
 from attennkf_ros.core.compiler.records import Record, Vec3
 from attennkf_ros.core.ground import footprints, slope
-from attennkf_ros.core.ground.footprints import CORRECTION, RATE, Footprints
+from attennkf_ros.core.ground.footprints import CORRECTION, RATE, TREADS, Footprints
 from attennkf_ros.core.ground.slope import OFFSET, SLOPE, Slope
 from attennkf_ros.core.ground.stance import Stance
 from attennkf_ros.core.maths import lie
 from attennkf_ros.core.maths.lie import Vec, vec
 
 # Process noise while the robot steps, of the height and of its rate, per root second. Tuned with footprints.py's.
-HEIGHT_WALK_M = 0.007
-RATE_WALK_M_S = 0.023
+HEIGHT_WALK_M = 0.005
+RATE_WALK_M_S = 0.015
+HEIGHT_WALK_PER_SIGMA = 0.2  # and more where AttenNC is unsure of the drift
+RATE_WALK_PER_SIGMA = 0.25
 STANDING_WALK_M = 3e-4
 HELD_NOISE = 4.0  # times as much while the filter recovers
 STEPPING_S = 0.3  # after a foot has landed. Drift comes with steps, so its rate applies only then.
 SHORTEST_STANCE_S = 0.05  # anything shorter is a scuff
 LONGEST_STANCE_S = 0.6  # a foot that stays down makes a new print this often
 PRINT_M = 0.001  # the error of a print whose foot is still
-PRINT_SCATTER = 0.125  # and the share of a moving foot's variance in height that is added
+PRINT_SCATTER = 0.25  # and the share of a moving foot's variance in height that is added
 MIDDLE = 0.6  # of a stance, weighted by t^2 (T - t): that leaves out the landing and the lift-off
-CATCH_UP_S = 0.15  # over which a correction enters the pose
+CATCH_UP_S = 0.1  # over which a correction enters the pose
 MAX_CATCH_UP_M_S = 0.3
-TWIST_MEMORY_S = 3.0  # several strides, so that those corrections do not shake the velocity
+TWIST_MEMORY_S = 2.0  # several strides, so that those corrections do not shake the velocity
 LONGEST_HOLD_S = 1.5  # start-up takes 1 s. After longer trouble the prints mean nothing.
 SETTLING_SIGMAS = 3.0  # of its tilt, by which a recovering filter may show level ground as a slope
 SETTLING_S = 1.5  # over which that fades
 # The height's errors that keep their sign, chosen to cover the errors of simulated validation walks.
 DISTANCE_SHARE = 0.003
 TILT_SHARE = 0.4  # of the climb that is taken for false
-CLIMB_SHARE = 0.04
-RATE_SHARE = 0.1
-SLIP_SHARE = 1.0  # of the climb that AttenNC's horizontal sigma would make on this slope
+CLIMB_SHARE = 0.02
+OFFSET_SHARE = 0.7  # of the climb that the offset's sigma would make
+RATE_SHARE = 0.1  # of the drift that the footprints find and the network does not
+WALK_MARGIN = 1.4  # on the sigma of the footprints, whose errors have heavy tails
 RAW_SHARE = 0.8  # of the correction: the part of /odom_raw's sigma that /odom's lacks
 
 
@@ -88,7 +91,9 @@ def predict(
     dt, prints = stance.span_s, vertical.footprints
     vertical.held_s = vertical.held_s + dt if held else 0.0
     if unfit or vertical.held_s > LONGEST_HOLD_S or not prints.P[RATE, RATE] > 0:
-        vertical.lasting_m = math.hypot(vertical.lasting_m, size * math.sqrt(max(0.0, prints.P[0, 0])))
+        vertical.lasting_m = math.hypot(
+            vertical.lasting_m, size * math.sqrt(max(0.0, prints.P[CORRECTION, CORRECTION]))
+        )
         _restart(vertical)
     vertical.network_m += correction.drift_m_s[2] * dt if applied else 0.0
     vertical.stepping = False
@@ -96,8 +101,10 @@ def predict(
         vertical.stepping |= stance.feet[leg].stance_s < STEPPING_S
     stepping_s = dt if vertical.stepping else 0.0
     noisy_s = HELD_NOISE**2 * dt if held else stepping_s
-    variance_m2 = HEIGHT_WALK_M**2 * noisy_s + STANDING_WALK_M**2 * dt
-    footprints.predict(prints, stepping_s, variance_m2, RATE_WALK_M_S**2 * noisy_s)
+    sigma_m_s = correction.drift_sigma_m_s[2] / size
+    walk_m = math.hypot(HEIGHT_WALK_M, HEIGHT_WALK_PER_SIGMA * sigma_m_s)
+    rate_walk_m_s = math.hypot(RATE_WALK_M_S, RATE_WALK_PER_SIGMA * sigma_m_s)
+    footprints.predict(prints, stepping_s, walk_m**2 * noisy_s + STANDING_WALK_M**2 * dt, rate_walk_m_s**2 * noisy_s)
 
 
 @kernel
@@ -166,12 +173,13 @@ def widen(
     squared = (DISTANCE_SHARE * math.hypot(forward, left)) ** 2 + (RATE_SHARE * size * prints.x[RATE]) ** 2
     squared += (TILT_SHARE * lie.dot(tilt, (forward, left, 0.0))) ** 2
     squared += (CLIMB_SHARE * (ground.x[SLOPE] * forward + ground.x[SLOPE + 1] * left)) ** 2
-    squared += (SLIP_SHARE * correction.drift_sigma_m_s[0]) ** 2 * (ground.x[SLOPE] ** 2 + ground.x[SLOPE + 1] ** 2)
+    slid_m_s = correction.drift_sigma_m_s[0] * math.hypot(ground.x[SLOPE], ground.x[SLOPE + 1])
+    squared += (1 - prints.models[TREADS]) * slid_m_s**2  # sliding along a slope leaves no trace in the prints
     # Only level ground corrects an offset that no turn has shown.
     unseen = ground.P[OFFSET, OFFSET] * forward**2 + ground.P[OFFSET + 1, OFFSET + 1] * left**2
-    squared += (1 - vertical.levelness) * unseen
+    squared += (1 - vertical.levelness) * OFFSET_SHARE**2 * unseen
     vertical.lasting_m += math.sqrt(squared) * stance.span_s if vertical.stepping else 0.0
-    sigma_m = math.sqrt(vertical.lasting_m**2 + size**2 * prints.P[CORRECTION, CORRECTION])
+    sigma_m = math.sqrt(vertical.lasting_m**2 + (WALK_MARGIN * size) ** 2 * prints.P[CORRECTION, CORRECTION])
     vertical.raw_sigma_m = math.hypot(sigma_m, RAW_SHARE * (vertical.added_m + _owed_m(vertical, size)))
     vertical.sigma_m = math.hypot(sigma_m, _owed_m(vertical, size)) if compensate else vertical.raw_sigma_m
 

@@ -33,14 +33,14 @@ TREADS = SMOOTH_MODELS
 RATE_SIGMA_M_S = 0.02
 WARP_SIGMA_M = 0.004
 SLOPE_SIGMA = 0.3
-ROUGHNESS_M = (0.004, 0.007, 0.012)
+ROUGHNESS_M = (0.004, 0.007, 0.01)
 BEND_PER_M = 0.12  # times its squared distance: how far a neighbour may be off the local plane
 TREAD_M = 0.0015
 NEAR_M = 0.3  # over which a neighbour's chance of being on the same tread falls by e
 NEW_LEVEL = 0.15  # the same chance for a level that no neighbour is on
 OUTLIERS = 0.01  # on smooth ground
 LEVELS_M = 0.4  # the span of a new level, or an outlier: one stair up or down
-MODEL_PRINTS = 25.0  # after which the ground may be of another kind
+MODEL_PRINTS = 40.0  # after which the ground may be of another kind
 
 
 class Print(Record):

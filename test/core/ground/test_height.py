@@ -1,5 +1,7 @@
 """Height from footprints: the filter alone on made-up ground, and then the whole estimator."""
 
+from functools import cache
+
 import numba
 import numpy as np
 import pytest
@@ -45,10 +47,33 @@ def test_drift_is_found_and_the_grounds_own_rise_is_kept(ground, tilt, drift_m_s
     assert np.linalg.eigvalsh(prints.P).min() > -1e-12
 
 
+@cache
+def climb(terrain, seed):
+    """Up and down stairs of 16 cm, or several times over a ramp of 15 degrees, on springy feet."""
+    rise_m = {"stairs": 0.16, "ramp": 0.04}[terrain]
+    episode = Episode(seed, terrain, duration_s=24, severity=0.3, straight=True, rise_m=rise_m, springy=True)
+    truth = run_episode(episode)
+    return sensed(truth, episode, 250), Trajectory.from_truth(truth)
+
+
 def height_errors(rows, truth, block=output.CORRECTED):
     """And their sigmas."""
     errors, variances = errors_and_variances(run(rows)[2], truth, block)
     return errors[:, 2], np.sqrt(variances[:, 2])
+
+
+@ABSENT
+@pytest.mark.parametrize(("terrain", "limit_m"), [("stairs", 0.05), ("ramp", 0.1)])
+def test_climbs_and_descents_end_at_the_true_height_inside_a_useful_bound(terrain, limit_m, absent):
+    ends_m = []
+    for rows, truth in (climb(terrain, 2_000_700 + k) for k in range(3)):
+        assert np.ptp(truth.position[:, 2]) > 0.3
+        for block in (output.RAW, output.CORRECTED):
+            error_m, sigma_m = height_errors(sample.without(rows, *absent), truth, block)
+            assert (np.abs(error_m) > 3 * sigma_m + 0.005).mean() < 0.05
+        assert sigma_m[-1] < 0.3
+        ends_m.append(abs(error_m[-1]))
+    assert np.mean(ends_m) < limit_m
 
 
 @pytest.mark.parametrize("leg", [0, 3])
