@@ -28,7 +28,7 @@ endif
 PIP := $(BIN)/python -m pip install --quiet --constraint $(LOCK)
 # What other versions of Python and the libraries are most likely to break.
 SUBSET := --require-extras -m "not ros" -k "not fine_tuning and not evos" \
-	$(addprefix test/,core/compiler/test_records.py test_estimator.py test_sdk.py logs tools/replay)
+	$(addprefix test/,core/compiler/test_records.py test_estimator.py test_sdk.py offline/logs offline/replay)
 export ORT_DISABLE_TELEMETRY := 1
 
 .PHONY: demo test test-oldest test-newest lint lock data train study table results benchmark

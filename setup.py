@@ -19,7 +19,7 @@ setup(
     description="Proprioceptive odometry for the Unitree Go1, Go2 and other quadrupeds",
     license="Apache-2.0",
     packages=find_packages(include=[f"{NAME}*"]),
-    package_data={NAME: ["*.yaml", "*/*.yaml", *(f"tools/report/*.{kind}" for kind in ("html", "css", "js"))]},
+    package_data={NAME: ["*.yaml", "*/*.yaml", *(f"offline/report/*.{kind}" for kind in ("html", "css", "js"))]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),
@@ -41,7 +41,7 @@ setup(
         "console_scripts": [
             f"attennkf = {NAME}.cli.main:main",
             f"estimator_node = {NAME}.ros.estimator_node:main",
-            f"sim_node = {NAME}.testbed.sim_node:main",
+            f"sim_node = {NAME}.demo.sim_node:main",
             f"sdk_bridge_node = {NAME}.ros.sdk_bridge_node:main",
             f"waypoint_controller = {NAME}.ros.waypoint_controller:main",
         ]

@@ -8,10 +8,10 @@ from typing import Any
 
 from attennkf_ros.core.maths.kinematics import JOINTS
 from attennkf_ros.errors import ConfigError
+from attennkf_ros.fields import check_fields, check_names, checked, setting
 from attennkf_ros.robots.legs import DIMENSIONS, Leg, size_of, unitree_legs
 from attennkf_ros.robots.profiles import PROFILES
 from attennkf_ros.robots.urdf import Urdf, name_of, read_urdf
-from attennkf_ros.support.fields import check_fields, check_names, checked, setting
 
 Triple = tuple[float, float, float]
 ZEROS = (0.0, 0.0, 0.0)

@@ -23,9 +23,9 @@ from attennkf_ros.core.slow import errors
 from attennkf_ros.core.state import State
 from attennkf_ros.errors import LogError
 from attennkf_ros.estimate import Estimate
+from attennkf_ros.map_fusion.fusion import Fusion
 from attennkf_ros.networks.models import CompensatorModel, as_trained, compensator_network, contact_network
 from attennkf_ros.networks.runtime import Network
-from attennkf_ros.outside.fusion import Fusion
 from attennkf_ros.robots.legs import geometry_record
 
 log = logging.getLogger(__name__)

@@ -8,12 +8,12 @@ from typing import Any
 from attennkf_ros.config import InputConfig
 from attennkf_ros.core import output, sample
 from attennkf_ros.core.maths.kinematics import LEGS
+from attennkf_ros.drivers import unitree
+from attennkf_ros.drivers.messages import MessageInput
+from attennkf_ros.drivers.state_clock import UNKNOWN_TIME
 from attennkf_ros.errors import LogError
 from attennkf_ros.estimate import Estimate
 from attennkf_ros.estimator import Estimator, Values
-from attennkf_ros.inputs import unitree
-from attennkf_ros.inputs.messages import MessageInput
-from attennkf_ros.inputs.state_clock import UNKNOWN_TIME
 from attennkf_ros.status import Status
 
 log = logging.getLogger(__name__)

@@ -10,10 +10,10 @@ import pytest
 from hypothesis import settings
 
 from attennkf_ros.core import sample
-from attennkf_ros.logs.log import Log
-from attennkf_ros.support.loopback import loopback_environment
-from attennkf_ros.tools.reference.loading import load_reference
-from attennkf_ros.tools.trajectory import Trajectory
+from attennkf_ros.offline.logs.log import Log
+from attennkf_ros.offline.reference.loading import load_reference
+from attennkf_ros.offline.trajectory import Trajectory
+from attennkf_ros.system.loopback import loopback_environment
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 # What tests use beyond package.xml, and so beyond what rosdep installs.

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from attennkf_ros.tools.trajectory import Trajectory
+from attennkf_ros.offline.trajectory import Trajectory
 
 Z_TO_Y = Rotation.from_euler("x", -90, degrees=True)
 

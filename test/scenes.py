@@ -10,10 +10,10 @@ from scipy.spatial.transform import Rotation
 
 from attennkf_ros import Config
 from attennkf_ros.core import sample
+from attennkf_ros.offline.trajectory import Trajectory, turned
 from attennkf_ros.sim import faults
 from attennkf_ros.sim.episode import Episode, build
 from attennkf_ros.sim.logs import sensed
-from attennkf_ros.tools.trajectory import Trajectory, turned
 
 GYRO, ACCEL = sample.SLICES["gyro"], sample.SLICES["accel"]
 STAND, FORWARD, CORNER, ABOUT = None, (0.6, 0, 0), (0.5, 0, 0.7), (0, 0, 0.8)

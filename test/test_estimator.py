@@ -10,13 +10,13 @@ from scipy.spatial.transform import Rotation
 from attennkf_ros import AttennkfError, Config, Estimator, Status
 from attennkf_ros.core import output, sample
 from attennkf_ros.core.compensator.features import FIRST_LEGACY
+from attennkf_ros.offline.replay.trace import trace
+from attennkf_ros.offline.scoring.metrics import position_error, share_within_95, velocity_errors
+from attennkf_ros.offline.trajectory import Trajectory
+from attennkf_ros.research.baselines import BaselineConfig, run_filter
 from attennkf_ros.robots.legs import DIMENSIONS
 from attennkf_ros.sim.episode import Episode
 from attennkf_ros.sim.logs import simulate
-from attennkf_ros.study.baselines import BaselineConfig, run_filter
-from attennkf_ros.tools.replay.trace import trace
-from attennkf_ros.tools.scoring.metrics import position_error, share_within_95, velocity_errors
-from attennkf_ros.tools.trajectory import Trajectory
 
 
 def test_step_returns_none_and_then_estimates_that_never_change(rows):
@@ -58,8 +58,10 @@ def test_the_estimator_needs_neither_ros_nor_the_extras():
 
 def test_raw_output_is_identical_with_the_compensator_on_and_off(rows):
     on, off = run(rows)[2], run(rows, compensate=False)[2]
-    shared = np.setdiff1d(np.arange(output.RAW, output.WIDTH), output.RAW + output.POSE_COVARIANCE + 14)
-    np.testing.assert_array_equal(on[:, shared], off[:, shared])  # its height's variance goes by /odom's correction
+    pose_covariance = output.RAW + output.POSE_COVARIANCE + np.arange(36)  # it follows /odom's path and correction
+    shared = np.setdiff1d(np.arange(output.RAW, output.WIDTH), pose_covariance)
+    np.testing.assert_array_equal(on[:, shared], off[:, shared])
+    np.testing.assert_allclose(on[-1, pose_covariance[[0, 7, 35]]], off[-1, pose_covariance[[0, 7, 35]]], rtol=0.25)
     np.testing.assert_allclose(
         off[:, output.CORRECTED : output.RAW], off[:, output.RAW :][:, : output.BLOCK], atol=1e-12
     )

@@ -13,7 +13,7 @@ import pytest
 from helpers import planted
 
 from attennkf_ros.dependencies import OLDEST
-from attennkf_ros.logs.csv_log import write_csv
+from attennkf_ros.offline.logs.csv_log import write_csv
 
 ROOT = Path(__file__).parents[1]
 
@@ -101,7 +101,7 @@ def launched(workspace, folder, *arguments, **environment):
 def test_ros2_launch(workspace, tmp_path):
     import mujoco  # noqa: F401 (without it, the walk below would be awaited for minutes)
 
-    from attennkf_ros.testbed.harness import Probe
+    from attennkf_ros.demo.harness import Probe
 
     (tmp_path / "mine.yaml").write_text("/**: {ros__parameters: {base_link_frame: base, imu_topic: /unused}}")
     arguments = (
@@ -135,7 +135,7 @@ rclpy.spin(node)
 def test_the_snt_arg_launch_file_moves_the_drivers_odometry_aside(workspace, rows, tmp_path):
     from tf2_msgs.msg import TFMessage
 
-    from attennkf_ros.testbed.harness import Probe, serialise
+    from attennkf_ros.demo.harness import Probe, serialise
 
     launch = "from launch import LaunchDescription\nfrom launch_ros.actions import Node\n"
     launch += "def generate_launch_description():\n"

@@ -12,12 +12,12 @@ from helpers import cli
 from attennkf_ros import Config, Estimator
 from attennkf_ros.config import make_configs
 from attennkf_ros.core import output
+from attennkf_ros.offline.scoring.metrics import position_error
+from attennkf_ros.offline.trajectory import Trajectory
 from attennkf_ros.settings.file import read_settings
 from attennkf_ros.sim.episode import Episode, run_episode
 from attennkf_ros.sim.logs import sensed
 from attennkf_ros.sim.splits import USER_SEEDS
-from attennkf_ros.tools.scoring.metrics import position_error
-from attennkf_ros.tools.trajectory import Trajectory
 
 SETTINGS_FILES = ["settings.yaml", "calibrated.yaml", "fine_tuned.yaml", "../0436cf3/settings.yaml"]
 RETIRED = {"slip_speed", "slip_noise"}  # a file may still hold these

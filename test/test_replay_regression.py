@@ -5,7 +5,7 @@ from golden import RELEASED, departures, summary
 
 from attennkf_ros import Estimator
 from attennkf_ros.core import output, sample
-from attennkf_ros.logs.log import Log
+from attennkf_ros.offline.logs.log import Log
 from attennkf_ros.sim import faults
 
 TOLERANCE = 0.01  # the networks' float32 sums differ between processors

@@ -74,7 +74,7 @@ def test_the_adapter_follows_a_log_and_sends_nothing(square, robot, low):
 @pytest.mark.ros
 @pytest.mark.parametrize("given", [{}, {"address": "127.0.0.1"}, {"allow_commands": True}])
 def test_the_bridge_needs_an_address_and_permission(robot, given):
-    from attennkf_ros.testbed.harness import NodeProcess
+    from attennkf_ros.demo.harness import NodeProcess
 
     with NodeProcess("sdk_bridge_node", port=robot.getsockname()[1], **given) as bridge:
         assert bridge.process.wait(60) == 1 and "STAND" in bridge.output and "only SDK client" in bridge.output
@@ -85,7 +85,7 @@ def test_the_bridge_needs_an_address_and_permission(robot, given):
 def test_the_bridge_sends_only_the_idle_command_and_publishes_each_fresh_state(rows, robot):
     from sensor_msgs.msg import JointState
 
-    from attennkf_ros.testbed.harness import NodeProcess, Probe
+    from attennkf_ros.demo.harness import NodeProcess, Probe
 
     idle = b"\xfe\xef\xee" + bytes(122)
     idle += struct.pack("<I", crc(idle + bytes(4)))

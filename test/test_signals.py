@@ -6,8 +6,8 @@ from contextlib import suppress
 
 import pytest
 
-from attennkf_ros.support.files import replacing
-from attennkf_ros.support.process import as_command
+from attennkf_ros.system.files import replacing
+from attennkf_ros.system.process import as_command
 
 
 @pytest.mark.parametrize(

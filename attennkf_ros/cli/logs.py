@@ -21,15 +21,15 @@ from attennkf_ros.cli.options import (
 )
 from attennkf_ros.config import make_configs
 from attennkf_ros.errors import ConfigError, LogError
-from attennkf_ros.logs.log import Log
+from attennkf_ros.offline.logs.log import Log
+from attennkf_ros.offline.replay.files import OUTPUTS, POSE_OUTPUTS, replay_to_files
+from attennkf_ros.research.baseline_names import BASELINES
 from attennkf_ros.settings.file import gather_settings, settings_text
-from attennkf_ros.study.baseline_names import BASELINES
-from attennkf_ros.support.files import write_text
-from attennkf_ros.tools.replay.files import OUTPUTS, POSE_OUTPUTS, replay_to_files
+from attennkf_ros.system.files import write_text
 
 if TYPE_CHECKING:
-    from attennkf_ros.tools.scoring.scoreboard import Walk
-    from attennkf_ros.tools.trajectory import Trajectory
+    from attennkf_ros.offline.scoring.scoreboard import Walk
+    from attennkf_ros.offline.trajectory import Trajectory
 
 REFERENCE_HELP = "a TUM, EuRoC, Motive or Vicon file (FILE:BODY), a pose or odometry topic of the bag, or /tf:CHILD"
 FIT_MOUNT_HELP = "fit the marker's yaw (3 deg) and offset (0.5 m)"
@@ -47,10 +47,10 @@ def replay(args: Args) -> None:
     check_out(args, *OUTPUTS, *POSE_OUTPUTS)
     log, poses = log_of(args, *args.logs, robot=args.robot), None
     if args.poses:
-        from attennkf_ros.tools.reference.check import check_poses
-        from attennkf_ros.tools.reference.loading import load_reference
-        from attennkf_ros.tools.replay.recording import record
-        from attennkf_ros.tools.replay.run import Replay
+        from attennkf_ros.offline.reference.check import check_poses
+        from attennkf_ros.offline.reference.loading import load_reference
+        from attennkf_ros.offline.replay.recording import record
+        from attennkf_ros.offline.replay.run import Replay
 
         offset_s = make_configs(log.settings)[0].pose_time_offset
         written = load_reference(args.poses, log, offset_s if "pose_time_offset" in log.settings else None)
@@ -66,8 +66,8 @@ def replay(args: Args) -> None:
 
 def evaluate(args: Args) -> None:
     """Judge a log, name the cause of any fault, and write report.html and metrics.json."""
-    from attennkf_ros.tools.report.assessment import Options
-    from attennkf_ros.tools.report.page import METRICS, PAGE, write_report
+    from attennkf_ros.offline.report.assessment import Options
+    from attennkf_ros.offline.report.page import METRICS, PAGE, write_report
 
     check_out(args, PAGE, METRICS)
     log = log_of(args, *args.logs, robot=args.robot)
@@ -87,11 +87,11 @@ def evaluate(args: Args) -> None:
 
 def score(args: Args) -> None:
     """Score logs against their references, or compare settings and other estimators on them, in one table."""
-    from attennkf_ros.study.baselines import run_baseline
-    from attennkf_ros.tools.reference.loading import load_reference
-    from attennkf_ros.tools.scoring import comparison, paths
-    from attennkf_ros.tools.scoring.metrics import SEGMENT_M
-    from attennkf_ros.tools.scoring.scoreboard import score_table
+    from attennkf_ros.offline.reference.loading import load_reference
+    from attennkf_ros.offline.scoring import comparison, paths
+    from attennkf_ros.offline.scoring.metrics import SEGMENT_M
+    from attennkf_ros.offline.scoring.scoreboard import score_table
+    from attennkf_ros.research.baselines import run_baseline
 
     if not (args.variant or args.trajectory or args.baseline or args.out or args.segment):
         print(score_table(walks_of(args)), end="")
@@ -145,7 +145,7 @@ def _names(logs: list[Log]) -> list[str]:
 
 
 def references_of(args: Args, logs: list[Log]) -> list["Trajectory"]:
-    from attennkf_ros.tools.reference.loading import load_reference
+    from attennkf_ros.offline.reference.loading import load_reference
 
     sources = args.reference or [str(log.path.with_suffix(".tum")) for log in logs]
     offsets_s = args.reference_offset * len(logs) if len(args.reference_offset) == 1 else args.reference_offset
@@ -167,8 +167,8 @@ def _naming(log: Log, among: list[Log]) -> Iterator[None]:
 
 
 def _walks(args: Args, logs: list[Log]) -> list["Walk"]:
-    from attennkf_ros.tools.reference.check import at_base, check_against_samples
-    from attennkf_ros.tools.scoring.scoreboard import Walk
+    from attennkf_ros.offline.reference.check import at_base, check_against_samples
+    from attennkf_ros.offline.scoring.scoreboard import Walk
 
     walks = []
     for log, name, reference in zip(logs, _names(logs), references_of(args, logs), strict=True):
@@ -200,7 +200,7 @@ def add_walks(parser: Any, count: str) -> None:
 
 def calibrate(args: Args) -> None:
     """Fit stride, gyro scale and bias, IMU mounting and joint delay to walks, and write calibrated.yaml."""
-    from attennkf_ros.tools.calibration import fit, parameters, tape, validation
+    from attennkf_ros.offline.calibration import fit, parameters, tape, validation
 
     check_out(args, "calibrated.yaml")
     logs, by_tape = logs_of(args), bool(args.distance or args.turns)
@@ -240,7 +240,7 @@ def results(args: Args) -> None:
     if not args.logs.is_dir():
         print(f"{args.logs} is absent, so the figures are left as they are")
         return
-    from attennkf_ros.study.results import PAGES, measure, write_blocks
+    from attennkf_ros.research.results import PAGES, measure, write_blocks
 
     pages = [(args.project / name).resolve(strict=True) for name in PAGES]
     blocks = measure(args.logs, partial(print, flush=True))

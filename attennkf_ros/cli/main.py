@@ -7,8 +7,8 @@ import textwrap
 
 from attennkf_ros.cli import logs, serve, simulation
 from attennkf_ros.errors import AttennkfError
-from attennkf_ros.support.process import as_command
-from attennkf_ros.support.version import version
+from attennkf_ros.system.process import as_command
+from attennkf_ros.system.version import version
 
 FOR_OWNERS = ("demo", "serve", "evaluate", "replay", "calibrate", "score", "simulate", "benchmark")
 EXTRAS = {

@@ -10,7 +10,7 @@ from typing import Any
 from tqdm import tqdm
 
 from attennkf_ros.errors import AttennkfError, ConfigError
-from attennkf_ros.logs.log import Log, lack_a_sensor
+from attennkf_ros.offline.logs.log import Log, lack_a_sensor
 from attennkf_ros.settings.file import gather_settings, read_mapping
 
 Args = argparse.Namespace

@@ -5,7 +5,7 @@ from typing import Any
 
 from attennkf_ros.cli.options import Args, add_settings, command, within
 from attennkf_ros.settings.file import gather_settings
-from attennkf_ros.support.loopback import MAX_DOMAIN_ID
+from attennkf_ros.system.loopback import MAX_DOMAIN_ID
 
 
 def serve(args: Args) -> None:

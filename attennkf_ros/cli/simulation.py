@@ -13,19 +13,19 @@ from attennkf_ros.cli.options import Args, add_out, add_settings, check_out, com
 from attennkf_ros.config import Config, make_configs
 from attennkf_ros.errors import ConfigError
 from attennkf_ros.estimator import Estimator
+from attennkf_ros.research.ablation_names import ABLATIONS, SEEDS
+from attennkf_ros.research.baseline_names import BASELINES
 from attennkf_ros.sim.blind import BLIND_GAITS
 from attennkf_ros.sim.delivery import LINKS
 from attennkf_ros.sim.gait import GAITS
 from attennkf_ros.sim.handling import SCENES
 from attennkf_ros.sim.terrain import LIVE_TERRAINS
-from attennkf_ros.study.ablation_names import ABLATIONS, SEEDS
-from attennkf_ros.study.baseline_names import BASELINES
-from attennkf_ros.support.files import replacing, write_text
-from attennkf_ros.support.loopback import loopback_environment
-from attennkf_ros.support.parallel import parallel_map
+from attennkf_ros.system.files import replacing, write_text
+from attennkf_ros.system.loopback import loopback_environment
+from attennkf_ros.system.parallel import parallel_map
 
 if TYPE_CHECKING:
-    from attennkf_ros.tools.scoring.scoreboard import Walk
+    from attennkf_ros.offline.scoring.scoreboard import Walk
 
 say = partial(print, flush=True)
 SIZES = ("episodes", "views", "contact_steps", "steps")
@@ -82,7 +82,7 @@ def train(args: Args) -> None:
     if args.logs and (args.study or args.ablation or args.fine_tune):
         raise ConfigError("logs to mix in go with none of --study, --ablation and --fine-tune")
     if args.study or args.ablation:
-        from attennkf_ros.study.ablations import make_study
+        from attennkf_ros.research.ablations import make_study
 
         seeds = SEEDS if args.seed is None else [args.seed]
         return make_study(pipeline.Recipe(args.data, None, args.policy, **sizes), args.ablation, seeds)
@@ -125,7 +125,7 @@ def _fine_tune(args: Args) -> None:
 
 def tune(args: Args) -> None:
     """Search a filter's noise settings on the validation episodes and any logs given, and print them."""
-    from attennkf_ros.study import tuning
+    from attennkf_ros.research import tuning
 
     if args.logs and args.filter != "raw":
         raise ConfigError("only raw is tuned on logs; the baselines are tuned for the simulated test")
@@ -134,7 +134,7 @@ def tune(args: Args) -> None:
 
 def table(args: Args) -> None:
     """Score every estimator on the test episodes, and write tables.md."""
-    from attennkf_ros.study import scores, tables
+    from attennkf_ros.research import scores, tables
 
     check_out(args, "tables.md")
     config = Config(compensator_model=args.model, contact_model=args.contact_model)
@@ -147,21 +147,21 @@ def table(args: Args) -> None:
 
 def faults(args: Args) -> None:
     """Put faults into simulated walks, or into your logs, and print how often the status is OK while wrong."""
-    from attennkf_ros.study.fault_matrix import fault_table
+    from attennkf_ros.research.fault_matrix import fault_table
 
     say(fault_table(_walks(args)))
 
 
 def realism(args: Args) -> None:
     """Print how the feet in your logs move through their stance, beside the spread of the simulated ones."""
-    from attennkf_ros.study.realism import realism_table
+    from attennkf_ros.research.realism import realism_table
 
     say(realism_table(walks_of(args), args.data, args.policy))
 
 
 def demo(args: Args) -> None:
     """Walk a simulated Go1 over slippery and soft ground on the node's /odom, and write demo.png."""
-    from attennkf_ros.testbed.demo import run_demo
+    from attennkf_ros.demo.demo import run_demo
 
     check_out(args, "demo.png")
     run_demo(args.out, args.seed, say)
@@ -169,7 +169,7 @@ def demo(args: Args) -> None:
 
 def benchmark(args: Args) -> None:
     """Time the estimator, replay and the node, each beside its peer. DDS stays on this machine."""
-    from attennkf_ros.testbed import step_benchmark
+    from attennkf_ros.benchmark import step_benchmark
 
     os.environ.update(loopback_environment())
     rows = (
@@ -182,7 +182,7 @@ def benchmark(args: Args) -> None:
         "replay": step_benchmark.replay_rows(rows, 600 if args.full else 120),
     }
     if importlib.util.find_spec("rclpy"):
-        from attennkf_ros.testbed.node_benchmark import node_rows
+        from attennkf_ros.benchmark.node_benchmark import node_rows
 
         parts["node"] = node_rows(rows, args.full)
     else:

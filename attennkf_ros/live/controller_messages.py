@@ -10,7 +10,7 @@ from attennkf_ros.config import NodeConfig
 from attennkf_ros.core import output, sample
 from attennkf_ros.core.arrays import Array
 from attennkf_ros.core.maths import lie
-from attennkf_ros.inputs import wire
+from attennkf_ros.drivers import wire
 from attennkf_ros.status import Status
 
 HEIGHT_SIGMA_M = 0.01  # about the error of `height` on level ground

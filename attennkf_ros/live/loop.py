@@ -8,7 +8,7 @@ from typing import Any
 from attennkf_ros.config import InputConfig, NodeConfig
 from attennkf_ros.core.flags import STARTING
 from attennkf_ros.core.output import ACCEPTED, FLAGS, T
-from attennkf_ros.inputs.messages import MessageInput
+from attennkf_ros.drivers.messages import MessageInput
 from attennkf_ros.live.freshness import Pace
 from attennkf_ros.live.link import STATUS, Link, Log, Source
 from attennkf_ros.live.outputs import Outputs
@@ -17,7 +17,7 @@ from attennkf_ros.live.start import PromptEstimator
 from attennkf_ros.live.status_topic import StatusTopic
 from attennkf_ros.sdk import roll_on_simulated_feet
 from attennkf_ros.status import Status, status_of
-from attennkf_ros.support.process import Running
+from attennkf_ros.system.process import Running
 
 SERVICE_PERIOD_S = 0.02  # 50 Hz, the usual rate of a SLAM package's map transform
 GRAPH_PERIOD_S = 0.2  # graph queries are too dear to make more often

@@ -2,8 +2,8 @@
 
 from attennkf_ros.config import NodeConfig
 from attennkf_ros.core import output
+from attennkf_ros.drivers import wire
 from attennkf_ros.estimator import Estimator
-from attennkf_ros.inputs import wire
 from attennkf_ros.live.controller_messages import SportStateWriter, WorldTwistWriter
 from attennkf_ros.live.link import ODOMETRY, SPORT_STATE, Link, Log
 from attennkf_ros.live.rivals import RivalWatch

@@ -9,8 +9,8 @@ from numba.core import event
 from attennkf_ros.config import Config, NodeConfig
 from attennkf_ros.estimator import Estimator
 from attennkf_ros.live.link import Log
-from attennkf_ros.support.process import Running
-from attennkf_ros.support.version import version
+from attennkf_ros.system.process import Running
+from attennkf_ros.system.version import version
 
 COMPILING = "compiling the estimator, which can take a minute; later starts reuse the result"
 

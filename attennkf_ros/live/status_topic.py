@@ -4,8 +4,8 @@ import math
 import secrets
 import time
 
+from attennkf_ros.drivers import wire
 from attennkf_ros.errors import LogError
-from attennkf_ros.inputs import wire
 from attennkf_ros.live.link import Log, Topic
 from attennkf_ros.live.rivals import FORGET_S
 from attennkf_ros.status import Status

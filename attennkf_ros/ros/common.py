@@ -10,10 +10,10 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.qos_overriding_options import QoSOverridingOptions
 from rclpy.signals import SignalHandlerOptions
 
+from attennkf_ros.drivers.wire import split_stamp
 from attennkf_ros.errors import AttennkfError
-from attennkf_ros.inputs.wire import split_stamp
 from attennkf_ros.live.link import INPUT_DEPTH, OUTPUT_DEPTH
-from attennkf_ros.support.process import Running
+from attennkf_ros.system.process import Running
 
 SENSOR_QOS = QoSProfile(depth=INPUT_DEPTH, reliability=ReliabilityPolicy.BEST_EFFORT)  # which matches every driver
 OUTPUT_QOS = QoSProfile(depth=OUTPUT_DEPTH)

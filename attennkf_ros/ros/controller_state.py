@@ -12,7 +12,7 @@ from sensor_msgs.msg import PointCloud2, PointField
 from attennkf_ros.config import NodeConfig
 from attennkf_ros.core import output
 from attennkf_ros.core.arrays import Array
-from attennkf_ros.inputs import wire
+from attennkf_ros.drivers import wire
 from attennkf_ros.ros.common import OUTPUT_QOS
 from attennkf_ros.ros.waitset import sender
 

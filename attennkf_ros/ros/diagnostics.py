@@ -6,8 +6,8 @@ from collections.abc import Callable
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.node import Node
 
+from attennkf_ros.drivers.messages import MessageInput
 from attennkf_ros.estimator import Estimator
-from attennkf_ros.inputs.messages import MessageInput
 from attennkf_ros.live.status_topic import StatusTopic
 
 

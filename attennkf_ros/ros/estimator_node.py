@@ -25,7 +25,7 @@ from attennkf_ros.ros.save_learned import offer_saving
 from attennkf_ros.ros.sources import StateSource, TopicSource, in_namespace, message_class
 from attennkf_ros.ros.state_sensors import StateSensors
 from attennkf_ros.ros.static_frames import StaticFrames
-from attennkf_ros.ros.visuals import RobotTopic, Visuals
+from attennkf_ros.ros.view.visuals import RobotTopic, Visuals
 
 UNMOVED = 0.05  # m or rad from the start
 SLIGHT_TURN_RAD = 0.1  # of the IMU's mounting, which the running filter absorbs

@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from attennkf_ros.config import GROUPS, NodeConfig, make_configs
+from attennkf_ros.drivers.unitree import refuse_go1_geometry
 from attennkf_ros.errors import ConfigError
-from attennkf_ros.inputs.unitree import refuse_go1_geometry
+from attennkf_ros.fields import checked
 from attennkf_ros.robots.display_model import display_model
 from attennkf_ros.robots.urdf import ROBOT_DESCRIPTION
-from attennkf_ros.ros.rviz_view import prepare_view
+from attennkf_ros.ros.view.rviz_view import prepare_view
 from attennkf_ros.settings.file import NoSectionError, read_settings, typed_setting, user_folder
 from attennkf_ros.settings.names import meant_by
-from attennkf_ros.support.fields import checked
-from attennkf_ros.support.loopback import MAX_DOMAIN_ID, exports, loopback_environment
+from attennkf_ros.system.loopback import MAX_DOMAIN_ID, exports, loopback_environment
 
 PACKAGE = "attennkf_ros"
 MODEL_RATE_HZ = 50.0  # robot_state_publisher's own 20 Hz shows a trot in jerks

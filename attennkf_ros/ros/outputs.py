@@ -6,10 +6,10 @@ from rclpy.node import Node
 
 from attennkf_ros.config import NodeConfig
 from attennkf_ros.core import output
+from attennkf_ros.drivers import wire
+from attennkf_ros.drivers.static_tree import StaticTree
 from attennkf_ros.errors import LogError
 from attennkf_ros.estimator import Estimator
-from attennkf_ros.inputs import wire
-from attennkf_ros.inputs.static_tree import StaticTree
 from attennkf_ros.live.outputs import Outputs
 from attennkf_ros.live.rivals import RivalWatch
 from attennkf_ros.ros.link import RosLink, RosTopic

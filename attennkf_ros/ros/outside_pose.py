@@ -14,11 +14,11 @@ from attennkf_ros.config import NodeConfig
 from attennkf_ros.core import output
 from attennkf_ros.core.maths import lie
 from attennkf_ros.core.maths.rotations import yaw_of
+from attennkf_ros.drivers import wire
+from attennkf_ros.drivers.poses import base_pose, read_pose
+from attennkf_ros.drivers.static_tree import StaticTree
 from attennkf_ros.errors import ConfigError, LogError
 from attennkf_ros.estimator import Estimator
-from attennkf_ros.inputs import wire
-from attennkf_ros.inputs.poses import base_pose, read_pose
-from attennkf_ros.inputs.static_tree import StaticTree
 from attennkf_ros.live.rivals import RivalWatch
 from attennkf_ros.ros.common import OUTPUT_QOS, overridable
 from attennkf_ros.ros.link import RosTopic

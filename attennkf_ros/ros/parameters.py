@@ -12,10 +12,10 @@ from rclpy.node import Node
 
 from attennkf_ros.config import RETIRED, Config
 from attennkf_ros.errors import ConfigError
+from attennkf_ros.fields import check_names
 from attennkf_ros.robots.urdf import ROBOT_DESCRIPTION
 from attennkf_ros.settings.file import names_addressed_to
 from attennkf_ros.settings.names import ROS_OWN, describe_foreign, foreign_names
-from attennkf_ros.support.fields import check_names
 
 CHANGEABLE = ("publish_tf",)
 

@@ -14,12 +14,12 @@ from rclpy.node import Node
 from std_msgs.msg import Float32MultiArray
 
 from attennkf_ros.core import sample
+from attennkf_ros.drivers.unitree import state_values
 from attennkf_ros.errors import ConfigError
-from attennkf_ros.inputs.unitree import state_values
+from attennkf_ros.fields import check_fields, setting
 from attennkf_ros.ros import parameters
 from attennkf_ros.ros.common import OUTPUT_QOS, Running, run_node
 from attennkf_ros.ros.driver import Driver
-from attennkf_ros.support.fields import check_fields, setting
 
 HIGH_LEVEL = 0xEE  # HIGHLEVEL in unitree_legged_sdk
 LOW_LEVEL_PORT = 8007  # the Go1's motor controller, in unitree_legged_sdk

@@ -11,9 +11,9 @@ from rclpy.node import Node
 from sensor_msgs.msg import Imu, JointState
 
 from attennkf_ros.config import InputConfig
+from attennkf_ros.drivers.messages import MessageInput
+from attennkf_ros.drivers.unitree import DEFAULT_TOPICS, GO1_PACKAGE, GO2_STATE
 from attennkf_ros.errors import ConfigError
-from attennkf_ros.inputs.messages import MessageInput
-from attennkf_ros.inputs.unitree import DEFAULT_TOPICS, GO1_PACKAGE, GO2_STATE
 from attennkf_ros.live.freshness import Backlog
 from attennkf_ros.live.link import WAIT_NS
 from attennkf_ros.ros.common import SENSOR_QOS, overridable

@@ -9,7 +9,7 @@ from sensor_msgs.msg import Imu, JointState
 from attennkf_ros.config import InputConfig
 from attennkf_ros.core import sample
 from attennkf_ros.core.arrays import Array
-from attennkf_ros.inputs import wire
+from attennkf_ros.drivers import wire
 from attennkf_ros.ros.common import OUTPUT_QOS
 from attennkf_ros.ros.waitset import sender
 

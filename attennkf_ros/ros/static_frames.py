@@ -10,8 +10,8 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from tf2_msgs.msg import TFMessage
 
 from attennkf_ros.config import Config
+from attennkf_ros.drivers.static_tree import StaticTree
 from attennkf_ros.errors import ConfigError
-from attennkf_ros.inputs.static_tree import StaticTree
 from attennkf_ros.robots.mounting import MOUNTING, mounting_of
 from attennkf_ros.ros.sources import subscribe
 from attennkf_ros.ros.waitset import taker

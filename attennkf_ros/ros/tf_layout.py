@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from attennkf_ros.config import NodeConfig
 from attennkf_ros.core.maths import lie
 from attennkf_ros.core.maths.rotations import yaw_of
-from attennkf_ros.inputs import wire
-from attennkf_ros.inputs.static_tree import StaticTree
+from attennkf_ros.drivers import wire
+from attennkf_ros.drivers.static_tree import StaticTree
 
 WORLD_FIXED = ("map", "world", "earth")  # these stand above odom, so they cannot hang from it
 

@@ -15,9 +15,9 @@ from cyclonedds.qos import Policy, Qos
 from cyclonedds.sub import DataReader
 from cyclonedds.topic import Topic
 
+from attennkf_ros.drivers.messages import MessageInput
+from attennkf_ros.drivers.unitree import GO2_STATE
 from attennkf_ros.errors import ConfigError
-from attennkf_ros.inputs.messages import MessageInput
-from attennkf_ros.inputs.unitree import GO2_STATE
 from attennkf_ros.live.freshness import Backlog
 from attennkf_ros.live.link import INPUT_DEPTH, OUTPUT_DEPTH, OVERHEARD_DEPTH, SPORT_STATE, STATUS, WAIT_NS
 from attennkf_ros.serve.messages import NO_PATH, ROS_SPORT_STATE, TYPES, dds_type_name

@@ -13,7 +13,7 @@ from typing import Any
 from cyclonedds.idl import make_idl_struct, types
 from cyclonedds.idl.types import array, float32, float64, int16, int32, sequence, uint16, uint32
 
-from attennkf_ros.inputs.unitree import GO2_STATE
+from attennkf_ros.drivers.unitree import GO2_STATE
 from attennkf_ros.live.link import ODOMETRY, SPORT_STATE, STATUS
 
 byte = getattr(types, "byte", types.uint8)

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from attennkf_ros.config import make_configs
+from attennkf_ros.drivers.unitree import DEFAULT_TOPICS, GO2_ROBOTS, GO2_STATE
 from attennkf_ros.errors import ConfigError
-from attennkf_ros.inputs.unitree import DEFAULT_TOPICS, GO2_ROBOTS, GO2_STATE
 from attennkf_ros.live.loop import LiveEstimator
 from attennkf_ros.live.start import start_estimator
 from attennkf_ros.serve.link import DdsLink, DdsSource
-from attennkf_ros.support.process import Running
+from attennkf_ros.system.process import Running
 
 log = logging.getLogger("attennkf")
 NEED_ROS = ("force_topic", "contact_topic", "pose_topic")

@@ -16,9 +16,9 @@ import yaml
 
 from attennkf_ros.config import GROUPS, RETIRED, make_configs
 from attennkf_ros.errors import ConfigError
+from attennkf_ros.fields import check_names
 from attennkf_ros.robots.urdf import is_path
 from attennkf_ros.settings.names import ROS_OWN, describe_foreign, foreign_names
-from attennkf_ros.support.fields import check_names
 
 log = logging.getLogger(__name__)
 MAX_BYTES = 1_000_000  # about a hundred times config/go1.yaml

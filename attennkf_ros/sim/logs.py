@@ -6,14 +6,14 @@ import numpy as np
 
 from attennkf_ros.core import sample
 from attennkf_ros.core.arrays import Array
-from attennkf_ros.logs.csv_log import write_csv
-from attennkf_ros.logs.tum import tum_text
+from attennkf_ros.offline.logs.csv_log import write_csv
+from attennkf_ros.offline.logs.tum import tum_text
 from attennkf_ros.sim import sensors
 from attennkf_ros.sim.body import STEP_S
 from attennkf_ros.sim.delivery import LINKS, deliver
 from attennkf_ros.sim.episode import Episode, run_episode
 from attennkf_ros.sim.robots import ROBOTS
-from attennkf_ros.support.files import replacing, write_text
+from attennkf_ros.system.files import replacing, write_text
 
 
 def sensed(

@@ -14,7 +14,7 @@ from attennkf_ros.core.compiler.sources import source_digest
 from attennkf_ros.errors import AttennkfError
 from attennkf_ros.sim.episode import Episode, run_episode
 from attennkf_ros.sim.physics import TRUTH
-from attennkf_ros.support.files import replacing
+from attennkf_ros.system.files import replacing
 
 
 @cache

@@ -12,13 +12,13 @@ from attennkf_ros.config import Config
 from attennkf_ros.core import sample
 from attennkf_ros.core.arrays import Array
 from attennkf_ros.core.compensator import answer, features
+from attennkf_ros.offline.replay.trace import Trace, contact_windows, retimed, sole_paths, trace, trace_legs
+from attennkf_ros.offline.trajectory import Trajectory, turned
 from attennkf_ros.sim import delivery, sensors
 from attennkf_ros.sim.episode import Episode
 from attennkf_ros.sim.robots import ROBOTS
 from attennkf_ros.sim.store import load_truth, mirrored
 from attennkf_ros.sim.terrain import FIRM_TERRAINS
-from attennkf_ros.tools.replay.trace import Trace, contact_windows, retimed, sole_paths, trace, trace_legs
-from attennkf_ros.tools.trajectory import Trajectory, turned
 
 # Shares of the views; 500 Hz and 50 Hz are the commonest among Unitree's drivers.
 RATES_HZ = {50: 0.16, 100: 0.07, 200: 0.09, 250: 0.05, 400: 0.2, 500: 0.36, 1000: 0.07}

@@ -18,7 +18,7 @@ from attennkf_ros.errors import ModelError
 from attennkf_ros.networks.models import ANY_ROBOT, COMPENSATOR_MODEL, CONTACT_MODEL
 from attennkf_ros.networks.runtime import Network
 from attennkf_ros.networks.trained_filter import describe_filter
-from attennkf_ros.support.files import replacing
+from attennkf_ros.system.files import replacing
 from attennkf_ros.training.architecture import Architecture
 from attennkf_ros.training.compensator import Compensator
 from attennkf_ros.training.contact_net import ContactNet

@@ -9,10 +9,10 @@ from attennkf_ros.config import Config
 from attennkf_ros.core.arrays import Array
 from attennkf_ros.errors import LogError
 from attennkf_ros.networks.models import as_trained, compensator_network
-from attennkf_ros.tools.calibration.fit import calibrate
-from attennkf_ros.tools.calibration.holdout import FIT_SHARE, Verdict, check_held_out, compare, split_time
-from attennkf_ros.tools.replay.trace import retimed, trace
-from attennkf_ros.tools.trajectory import Trajectory
+from attennkf_ros.offline.calibration.fit import calibrate
+from attennkf_ros.offline.calibration.holdout import FIT_SHARE, Verdict, check_held_out, compare, split_time
+from attennkf_ros.offline.replay.trace import retimed, trace
+from attennkf_ros.offline.trajectory import Trajectory
 from attennkf_ros.training.data import label
 from attennkf_ros.training.export import export_compensator, load_compensator
 from attennkf_ros.training.loop import Checkpoint

@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 from torch import Tensor, nn
 from tqdm import tqdm
 
-from attennkf_ros.support.files import replacing
+from attennkf_ros.system.files import replacing
 
 SAVE_EVERY = 250
 WEIGHT_DECAY = 0.05

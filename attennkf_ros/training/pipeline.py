@@ -14,12 +14,12 @@ import numpy as np
 from attennkf_ros.config import Config
 from attennkf_ros.core.arrays import Array
 from attennkf_ros.networks.runtime import shipped
+from attennkf_ros.offline.scoring.scoreboard import Walk
 from attennkf_ros.sim.episode import Episode
 from attennkf_ros.sim.splits import EPISODES, training_split, validation_split
 from attennkf_ros.sim.store import code_digest
-from attennkf_ros.support.files import replacing, write_text
-from attennkf_ros.support.parallel import parallel_map
-from attennkf_ros.tools.scoring.scoreboard import Walk
+from attennkf_ros.system.files import replacing, write_text
+from attennkf_ros.system.parallel import parallel_map
 from attennkf_ros.training import data
 from attennkf_ros.training.compensator import Compensator
 from attennkf_ros.training.contact_net import agreement, train_contact

@@ -7,9 +7,9 @@ import numpy as np
 from attennkf_ros.config import Config
 from attennkf_ros.core import sample
 from attennkf_ros.core.arrays import Array
-from attennkf_ros.tools.replay.trace import retimed, trace
-from attennkf_ros.tools.scoring.metrics import fit_marker
-from attennkf_ros.tools.scoring.scoreboard import SEGMENT_M, Walk
+from attennkf_ros.offline.replay.trace import retimed, trace
+from attennkf_ros.offline.scoring.metrics import fit_marker
+from attennkf_ros.offline.scoring.scoreboard import SEGMENT_M, Walk
 from attennkf_ros.training.data import draw_absent, label, without_own_scale
 
 VIEWS = 24

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from attennkf_ros.core.arrays import Array
 from attennkf_ros.core.compensator import answer
 from attennkf_ros.core.compensator.features import WIDTH
-from attennkf_ros.tools.scoring.metrics import CHI2_95_3D
+from attennkf_ros.offline.scoring.metrics import CHI2_95_3D
 from attennkf_ros.training.compensator import UNIT_M_S, Compensator, gathered
 from attennkf_ros.training.data import SPAN, TARGETS
 from attennkf_ros.training.loop import Checkpoint, optimise

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from attennkf_ros import Estimator, Status
 from attennkf_ros.core import output, sample
+from attennkf_ros.offline.scoring.metrics import position_error, velocity_errors
+from attennkf_ros.offline.trajectory import Trajectory
 from attennkf_ros.sim.episode import Episode, build
 from attennkf_ros.sim.logs import sensed
-from attennkf_ros.tools.scoring.metrics import position_error, velocity_errors
-from attennkf_ros.tools.trajectory import Trajectory
 
 GYRO, ACCEL, Q, FORCE, CONTACT = (sample.SLICES[name] for name in ("gyro", "accel", "q", "force", "contact"))
 

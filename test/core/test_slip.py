@@ -7,12 +7,12 @@ import pytest
 from helpers import run
 
 from attennkf_ros.core import output, sample
+from attennkf_ros.offline.scoring.consistency import judge
+from attennkf_ros.offline.scoring.metrics import position_error, velocity_errors
+from attennkf_ros.offline.trajectory import Trajectory
+from attennkf_ros.research.scores import FootprintsAlone
 from attennkf_ros.sim import sensors
 from attennkf_ros.sim.episode import Episode, run_episode
-from attennkf_ros.study.scores import FootprintsAlone
-from attennkf_ros.tools.scoring.consistency import judge
-from attennkf_ros.tools.scoring.metrics import position_error, velocity_errors
-from attennkf_ros.tools.trajectory import Trajectory
 
 SEEDS = range(2_000_500, 2_000_503)
 GROUNDS = {

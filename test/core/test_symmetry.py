@@ -7,10 +7,10 @@ from scipy.spatial.transform import Rotation
 
 from attennkf_ros import Estimate, Estimator
 from attennkf_ros.core import output, sample
+from attennkf_ros.offline.trajectory import Trajectory
 from attennkf_ros.sim.episode import Episode
 from attennkf_ros.sim.faults import imu_mounted
 from attennkf_ros.sim.logs import simulate
-from attennkf_ros.tools.trajectory import Trajectory
 
 OTHER_SIDE, HIP = [1, 0, 3, 2], (-1, 1, 1)
 START = 150  # samples, by which the estimator has found gravity

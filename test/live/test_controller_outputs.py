@@ -35,8 +35,8 @@ def running(module, sport_topic="/attennkf/sportmodestate", **settings):
     from diagnostic_msgs.msg import DiagnosticStatus
     from unitree_go.msg import SportModeState
 
+    from attennkf_ros.demo.harness import NodeProcess, Probe
     from attennkf_ros.ros.common import LATCHED_QOS
-    from attennkf_ros.testbed.harness import NodeProcess, Probe
 
     with Probe() as probe, NodeProcess(module, **GO2, **settings) as process:
         r = SimpleNamespace(probe=probe, process=process, twist=probe.listen("/odom_world_twist"))
@@ -50,7 +50,7 @@ def running(module, sport_topic="/attennkf/sportmodestate", **settings):
 
 
 def play(r, rows, each=None):
-    from attennkf_ros.testbed.harness import serialise
+    from attennkf_ros.demo.harness import serialise
 
     r.probe.advertise(**GO2)
     r.probe.connect(r.process)

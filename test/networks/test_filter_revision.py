@@ -7,9 +7,9 @@ from golden import RELEASED, departures, summary
 from attennkf_ros import Config
 from attennkf_ros.core import sample
 from attennkf_ros.core.compensator.features import FEATURES
-from attennkf_ros.logs.log import Log
 from attennkf_ros.networks.trained_filter import FILTER_REVISION, FILTER_SETTINGS
-from attennkf_ros.tools.replay.trace import trace
+from attennkf_ros.offline.logs.log import Log
+from attennkf_ros.offline.replay.trace import trace
 
 TOLERANCE = 0.005
 

@@ -19,7 +19,7 @@ from attennkf_ros.errors import ModelError
 from attennkf_ros.networks import trained_filter
 from attennkf_ros.networks.models import contact_network
 from attennkf_ros.networks.runtime import shipped
-from attennkf_ros.tools.replay.trace import trace
+from attennkf_ros.offline.replay.trace import trace
 from attennkf_ros.training.architecture import Architecture
 from attennkf_ros.training.export import export_compensator, load_compensator
 from attennkf_ros.training.fine_tune import fine_tune

@@ -7,9 +7,9 @@ from urdfs import Robot, knees_forward, reversed_front_to_back
 
 from attennkf_ros import Config, Estimator
 from attennkf_ros.core import output, sample
+from attennkf_ros.offline.calibration.fit import calibrate
+from attennkf_ros.offline.scoring.metrics import position_error
 from attennkf_ros.status import Status
-from attennkf_ros.tools.calibration.fit import calibrate
-from attennkf_ros.tools.scoring.metrics import position_error
 
 ROBOT = Robot.scrambled(np.random.default_rng(1), imu=((0, 0, 0), (3.0, 0.2, 1.5)))
 

@@ -14,7 +14,7 @@ def test_each_estimate_comes_with_its_feet_ground_and_biases(rows):
     from geometry_msgs.msg import Vector3Stamped
     from sensor_msgs.msg import PointCloud2
 
-    from attennkf_ros.testbed.harness import NodeProcess, Probe, serialise
+    from attennkf_ros.demo.harness import NodeProcess, Probe, serialise
 
     rows = sample.without(rows[:1500], "force", "contact")
     frames = {"height": "odom", "ground_normal": "odom", "gyro_bias": "trunk", "accel_bias": "trunk"}

@@ -32,8 +32,8 @@ def test_the_node_takes_legs_names_and_frame_from_the_latched_topic(rows):
     from std_msgs.msg import String
     from visualization_msgs.msg import MarkerArray
 
+    from attennkf_ros.demo.harness import NodeProcess, Probe
     from attennkf_ros.ros.common import LATCHED_QOS
-    from attennkf_ros.testbed.harness import NodeProcess, Probe
 
     robot, rows = reversed_front_to_back(sample.without(rows[:1000], "force", "contact"))
     expected = run(rows, urdf=robot.urdf)[0]
@@ -53,7 +53,7 @@ def test_the_node_takes_legs_names_and_frame_from_the_latched_topic(rows):
 
 
 def test_the_parameter_is_read_only_when_asked_for(tmp_path):
-    from attennkf_ros.testbed.harness import NodeProcess, Probe
+    from attennkf_ros.demo.harness import NodeProcess, Probe
 
     offered = parameter_file(tmp_path, robot_description=Robot().urdf.replace("revolute", "prismatic"))
     with NodeProcess("estimator_node", *offered, urdf="robot_description") as node:
@@ -64,7 +64,7 @@ def test_the_parameter_is_read_only_when_asked_for(tmp_path):
 
 
 def test_a_node_that_waits_for_the_topic_says_so_and_stops_cleanly():
-    from attennkf_ros.testbed.harness import NodeProcess, Probe
+    from attennkf_ros.demo.harness import NodeProcess, Probe
 
     with Probe() as probe, NodeProcess("estimator_node", "-r", "__ns:=/dog", urdf="robot_description") as node:
         probe.wait_until(lambda: "waiting for a URDF on /dog/robot_description" in node.output, "the reminder", node)

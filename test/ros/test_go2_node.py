@@ -64,7 +64,7 @@ def test_the_node_reads_a_go2_sends_it_nothing_and_refuses_wheels(rows):
     from diagnostic_msgs.msg import DiagnosticArray
     from sensor_msgs.msg import Imu, JointState
 
-    from attennkf_ros.testbed.harness import NodeProcess, Probe, serialise
+    from attennkf_ros.demo.harness import NodeProcess, Probe, serialise
 
     rows, bursts = rows[:1500], serialise(rows[:1600], **GO2)
     with Probe() as probe, NodeProcess("estimator_node", **parameters({})) as node:
@@ -110,7 +110,7 @@ def test_the_node_reads_a_go2_sends_it_nothing_and_refuses_wheels(rows):
     ],
 )
 def test_the_other_robots_low_state_is_named(robot, sender, topic, words):
-    from attennkf_ros.testbed.harness import NodeProcess, Probe
+    from attennkf_ros.demo.harness import NodeProcess, Probe
 
     with Probe() as probe, NodeProcess("estimator_node", robot=robot, source="low_state", state_topic=topic) as node:
         probe.advertise("low_state", sender)
@@ -119,7 +119,7 @@ def test_the_other_robots_low_state_is_named(robot, sender, topic, words):
 
 @pytest.mark.ros
 def test_a_missing_message_package_is_named(tmp_path):
-    from attennkf_ros.testbed.harness import NodeProcess
+    from attennkf_ros.demo.harness import NodeProcess
 
     (tmp_path / "unitree_go.py").write_text("raise ImportError")
     hidden = {"PYTHONPATH": os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))}

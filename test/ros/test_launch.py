@@ -15,7 +15,7 @@ import pytest
 from attennkf_ros.config import GROUPS
 from attennkf_ros.errors import ConfigError
 from attennkf_ros.ros.launch_plan import ARGUMENTS, make_plan
-from attennkf_ros.support.loopback import exports, is_on_loopback, loopback_environment
+from attennkf_ros.system.loopback import exports, is_on_loopback, loopback_environment
 
 ROOT = Path(__file__).parents[2]
 ROBOT_DDS = {
@@ -255,7 +255,7 @@ def test_two_real_estimators_each_serve_their_own_robot(launch, rows):
     from sensor_msgs.msg import Imu, JointState
     from tf2_msgs.msg import TFMessage
 
-    from attennkf_ros.testbed.harness import Probe, serialise
+    from attennkf_ros.demo.harness import Probe, serialise
 
     real = f"#!{sys.executable}\nfrom attennkf_ros.ros.estimator_node import main\nmain()"
     (launch.folder / "lib/attennkf_ros/estimator_node").write_text(real)

@@ -95,7 +95,7 @@ RosTopic.count_other_publishers = lambda self: count(self) if len(sent) > 20 els
 
 @pytest.mark.parametrize("patch", ["", LATE_DISCOVERY], ids=["prompt", "late"])
 def test_a_second_estimator_stands_by_until_the_first_stops(rows, tmp_path, patch):
-    from attennkf_ros.testbed.harness import NodeProcess, serialise
+    from attennkf_ros.demo.harness import NodeProcess, serialise
 
     with rig(sensor_timeout=2.0) as r:
         standing, nodes = rows[:100].copy(), [r.node]
@@ -126,7 +126,7 @@ def test_a_second_estimator_stands_by_until_the_first_stops(rows, tmp_path, patc
 
 
 def test_of_two_estimators_that_start_together_only_one_publishes(rows):
-    from attennkf_ros.testbed.harness import NodeProcess
+    from attennkf_ros.demo.harness import NodeProcess
 
     with NodeProcess("estimator_node") as twin, rig() as r:
         r.until(lambda: r.probe.node.count_subscribers("/imu") == 2)
@@ -137,7 +137,7 @@ def test_of_two_estimators_that_start_together_only_one_publishes(rows):
 
 
 def test_the_survivor_of_two_estimators_has_the_last_word():
-    from attennkf_ros.testbed.harness import NodeProcess
+    from attennkf_ros.demo.harness import NodeProcess
 
     with rig() as r:
         with NodeProcess("estimator_node", imu_topic="/other"):
@@ -148,7 +148,7 @@ def test_the_survivor_of_two_estimators_has_the_last_word():
 
 
 def test_ros2_run_with_a_file_shared_by_robots_and_nodes(tmp_path):
-    from attennkf_ros.testbed.harness import NodeProcess, Probe
+    from attennkf_ros.demo.harness import NodeProcess, Probe
 
     path = tmp_path / "fleet.yaml"
     path.write_text(

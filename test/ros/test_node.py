@@ -9,9 +9,9 @@ import pytest
 from helpers import run
 
 from attennkf_ros.core import output, sample
+from attennkf_ros.offline.scoring.metrics import position_error
 from attennkf_ros.sim import faults
 from attennkf_ros.sim.delivery import Link
-from attennkf_ros.tools.scoring.metrics import position_error
 
 pytestmark = pytest.mark.ros
 
@@ -32,7 +32,7 @@ class Rig:
         probe.connect(node)
 
     def play(self, rows, rate_hz=500, each=None):
-        from attennkf_ros.testbed.harness import serialise
+        from attennkf_ros.demo.harness import serialise
 
         for inbox in (self.odom, self.raw, self.tf):
             inbox.clear()
@@ -68,7 +68,7 @@ class Rig:
 
 @contextmanager
 def rig(source="topics", **parameters):
-    from attennkf_ros.testbed.harness import NodeProcess, Probe
+    from attennkf_ros.demo.harness import NodeProcess, Probe
 
     with Probe() as probe, NodeProcess("estimator_node", source=source, **parameters) as node:
         yield Rig(probe, node, source)
@@ -116,7 +116,7 @@ def test_the_node_equals_replay_through_a_stall_and_again_after_a_reset(rows):
 
 @pytest.mark.parametrize("case", ["bursts", "late joints"])
 def test_timing_faults_cost_the_live_node_no_accuracy(walk, case):
-    from attennkf_ros.testbed.harness import serialise
+    from attennkf_ros.demo.harness import serialise
 
     rows, truth = sample.without(walk[0][:4000], "force"), walk[1]
     if case == "bursts":
@@ -239,7 +239,7 @@ def test_a_rival_publisher_silences_ours_until_it_goes(rows):
     [({"publish_tff": False}, "did you mean publish_tf"), ({"foot_radius": 2}, "from 0 to 0.1")],
 )
 def test_a_bad_parameter_stops_start_up(parameters, cause):
-    from attennkf_ros.testbed.harness import NodeProcess
+    from attennkf_ros.demo.harness import NodeProcess
 
     with NodeProcess("estimator_node", **parameters) as node:
         assert node.process.wait(60) == 1 and cause in node.output and "Traceback" not in node.output

@@ -9,12 +9,12 @@ from test_tf import joint, latch
 
 from attennkf_ros.config import NodeConfig
 from attennkf_ros.core import sample
+from attennkf_ros.drivers import wire
+from attennkf_ros.drivers.poses import base_pose, read_pose
+from attennkf_ros.drivers.static_tree import StaticTree
 from attennkf_ros.errors import LogError
-from attennkf_ros.inputs import wire
-from attennkf_ros.inputs.poses import base_pose, read_pose
-from attennkf_ros.inputs.static_tree import StaticTree
+from attennkf_ros.research.fault_matrix import tour
 from attennkf_ros.settings.file import read_settings
-from attennkf_ros.study.fault_matrix import tour
 
 pytestmark = pytest.mark.ros
 TURN, SHIFT = Rotation.from_rotvec([0, 0, -2.0]), np.array([10, 20, 1])
@@ -40,7 +40,7 @@ def test_a_lidars_late_pose_gives_odom_map_and_the_transform(walk, odom_has_pare
     from nav_msgs.msg import Odometry
     from tf2_msgs.msg import TFMessage
 
-    from attennkf_ros.testbed.harness import NodeProcess, Probe, serialise
+    from attennkf_ros.demo.harness import NodeProcess, Probe, serialise
 
     def send(index):
         if index > 100 and index % 50 == 0:
@@ -81,7 +81,7 @@ def test_what_is_learnt_is_saved_to_a_new_file_each_time(tmp_path):
     from rclpy.executors import SingleThreadedExecutor
     from std_srvs.srv import Trigger
 
-    from attennkf_ros.testbed.harness import NodeProcess, Probe, serialise
+    from attennkf_ros.demo.harness import NodeProcess, Probe, serialise
 
     def send(index):
         if index > 100 and index % 50 == 0:

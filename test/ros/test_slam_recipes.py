@@ -12,9 +12,9 @@ from test_tf import joint, serialised
 from attennkf_ros import Estimator
 from attennkf_ros.config import NodeConfig, make_configs
 from attennkf_ros.core import sample
+from attennkf_ros.drivers.poses import PoseMessage, base_pose
+from attennkf_ros.drivers.static_tree import StaticTree
 from attennkf_ros.errors import LogError
-from attennkf_ros.inputs.poses import PoseMessage, base_pose
-from attennkf_ros.inputs.static_tree import StaticTree
 
 pytestmark = pytest.mark.ros
 RECIPES = dict(re.findall(r"^\| ([\w-]+) \| `(\w+:=.*?)` \|", (ROOT / "docs/slam.md").read_text(), re.MULTILINE))

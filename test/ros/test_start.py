@@ -26,7 +26,7 @@ def test_a_namespaced_node_names_the_wrong_type_on_its_own_topic_without_red():
     from diagnostic_msgs.msg import DiagnosticArray
     from std_msgs.msg import String
 
-    from attennkf_ros.testbed.harness import NodeProcess, Probe
+    from attennkf_ros.demo.harness import NodeProcess, Probe
 
     with Probe() as probe, NodeProcess("estimator_node", "-r", "__ns:=/dog1", joint_states_topic="/joints") as node:
         probe.node.create_publisher(String, "/dog1/imu", 1)
@@ -41,7 +41,7 @@ def test_a_namespaced_node_names_the_wrong_type_on_its_own_topic_without_red():
 def test_rviz_hears_that_the_node_compiles_and_a_signal_stops_it(tmp_path):
     from visualization_msgs.msg import MarkerArray
 
-    from attennkf_ros.testbed.harness import NodeProcess, Probe
+    from attennkf_ros.demo.harness import NodeProcess, Probe
 
     with Probe() as probe, NodeProcess("estimator_node", environment={"NUMBA_CACHE_DIR": str(tmp_path)}) as node:
         drawn = probe.listen("/attennkf/robot", MarkerArray)

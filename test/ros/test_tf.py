@@ -12,8 +12,8 @@ from urdfs import Robot
 from attennkf_ros import Estimator
 from attennkf_ros.config import Config, NodeConfig
 from attennkf_ros.core import sample
+from attennkf_ros.drivers.static_tree import StaticTree
 from attennkf_ros.errors import ConfigError
-from attennkf_ros.inputs.static_tree import StaticTree
 from attennkf_ros.robots.mounting import GO1_IMU_M
 from attennkf_ros.ros.tf_layout import TfLayout
 
@@ -110,8 +110,8 @@ def test_bad_static_transforms_are_refused_one_by_one():
 
 
 def test_which_mounting_wins():
+    from attennkf_ros.demo.harness import Probe
     from attennkf_ros.ros.static_frames import StaticFrames
-    from attennkf_ros.testbed.harness import Probe
 
     tilt = (0, 0.2, 0)
     joints = [joint("base_link", "imu", (0.1, 0, 0), tilt), joint("base_link", "go1", GO1_IMU_M, tilt)]

@@ -18,7 +18,7 @@ from attennkf_ros.core import output
 from attennkf_ros.errors import ConfigError
 from attennkf_ros.robots.urdf import read_urdf
 from attennkf_ros.robots.urdf_tree import read_tree
-from attennkf_ros.ros.slip_trail import SLID_M, SlipTrail
+from attennkf_ros.ros.view.slip_trail import SLID_M, SlipTrail
 from attennkf_ros.sim.episode import Episode
 from attennkf_ros.sim.logs import simulate
 

@@ -10,13 +10,13 @@ from attennkf_ros import Config, Estimator, Status
 from attennkf_ros.core import output, sample
 from attennkf_ros.core.compensator.features import FEATURES
 from attennkf_ros.core.maths.kinematics import FRONT
+from attennkf_ros.offline.replay.trace import trace
+from attennkf_ros.offline.scoring.metrics import position_error
+from attennkf_ros.offline.trajectory import Trajectory
 from attennkf_ros.sim import splits
 from attennkf_ros.sim.episode import Episode
 from attennkf_ros.sim.logs import simulate
 from attennkf_ros.sim.robots import ROBOTS
-from attennkf_ros.tools.replay.trace import trace
-from attennkf_ros.tools.scoring.metrics import position_error
-from attennkf_ros.tools.trajectory import Trajectory
 
 
 def walk(robot, terrain, seed=2_000_200, **options):

@@ -8,6 +8,8 @@ from helpers import run
 from scipy.spatial.transform import Rotation
 
 from attennkf_ros.errors import ModelError
+from attennkf_ros.offline.scoring.metrics import position_error
+from attennkf_ros.offline.trajectory import Trajectory
 from attennkf_ros.sim import episode as episodes
 from attennkf_ros.sim import splits
 from attennkf_ros.sim.blind import BLIND_GAITS
@@ -16,8 +18,6 @@ from attennkf_ros.sim.gait import GAITS
 from attennkf_ros.sim.logs import sensed
 from attennkf_ros.sim.policies import load_policy
 from attennkf_ros.sim.store import mirrored
-from attennkf_ros.tools.scoring.metrics import position_error
-from attennkf_ros.tools.trajectory import Trajectory
 
 
 def episode(terrain="flat", gait="trot", **options):

@@ -20,11 +20,11 @@ from attennkf_ros.core import output
 from attennkf_ros.core.compensator import answer, choice
 from attennkf_ros.core.compensator.features import FEATURES, WIDTH
 from attennkf_ros.networks.runtime import shipped
+from attennkf_ros.offline.replay.trace import contact_logits, contact_windows, trace
+from attennkf_ros.offline.scoring.scoreboard import Walk
+from attennkf_ros.research import networks as rivals
 from attennkf_ros.sim.episode import Episode
 from attennkf_ros.sim.logs import simulate
-from attennkf_ros.study import networks as rivals
-from attennkf_ros.tools.replay.trace import contact_logits, contact_windows, trace
-from attennkf_ros.tools.scoring.scoreboard import Walk
 from attennkf_ros.training.contact_net import ContactNet
 from attennkf_ros.training.data import SPAN, label, own_scale
 from attennkf_ros.training.export import export_compensator, export_contact, load_compensator

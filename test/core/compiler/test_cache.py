@@ -139,7 +139,7 @@ def test_the_estimator_depends_on_its_constants_and_not_on_its_users():
     root = sources.package_folder(step.advance.py_func)
     files = sources._reachable(root, Path(step.__file__))
     assert {Path(module.__file__) for module in (flags, sample)} <= files
-    assert not {path.parent.name for path in files} & {"cli", "ros", "evaluation", "training", "sim"}
+    assert not {path.parent.name for path in files} & {"cli", "ros", "offline", "training", "sim"}
 
 
 @pytest.mark.parametrize(

@@ -9,10 +9,10 @@ from scipy.ndimage import minimum_filter1d
 
 from attennkf_ros import Status
 from attennkf_ros.core import output, sample
+from attennkf_ros.offline.trajectory import Trajectory
 from attennkf_ros.sim.episode import Episode, build, run_episode
 from attennkf_ros.sim.handling import ROPE, SCENES
 from attennkf_ros.sim.logs import sensed
-from attennkf_ros.tools.trajectory import Trajectory
 
 
 @cache

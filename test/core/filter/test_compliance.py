@@ -4,10 +4,10 @@ from helpers import run
 
 from attennkf_ros import Estimator
 from attennkf_ros.core import sample
+from attennkf_ros.offline.scoring.metrics import position_error, velocity_errors
+from attennkf_ros.offline.trajectory import Trajectory
 from attennkf_ros.sim import sensors
 from attennkf_ros.sim.episode import Episode, run_episode
-from attennkf_ros.tools.scoring.metrics import position_error, velocity_errors
-from attennkf_ros.tools.trajectory import Trajectory
 
 GIVE_M_PER_N = 1.5e-4
 

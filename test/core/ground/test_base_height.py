@@ -7,9 +7,9 @@ from scipy.integrate import cumulative_trapezoid
 
 from attennkf_ros import Estimate, Estimator, Status
 from attennkf_ros.core.maths.kinematics import FRONT, LEFT
+from attennkf_ros.offline.trajectory import Trajectory
 from attennkf_ros.sim.episode import Episode
 from attennkf_ros.sim.logs import simulate
-from attennkf_ros.tools.trajectory import Trajectory
 
 
 def field(out, name):

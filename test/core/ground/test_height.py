@@ -11,10 +11,10 @@ from attennkf_ros.core import output, sample
 from attennkf_ros.core.compiler.records import blank
 from attennkf_ros.core.ground import footprints
 from attennkf_ros.core.maths.kinematics import FRONT, LEFT
+from attennkf_ros.offline.scoring.consistency import errors_and_variances
+from attennkf_ros.offline.trajectory import Trajectory
 from attennkf_ros.sim.episode import Episode, run_episode
 from attennkf_ros.sim.logs import sensed
-from attennkf_ros.tools.scoring.consistency import errors_and_variances
-from attennkf_ros.tools.trajectory import Trajectory
 
 STEP_S, SPEED_M_S, STEPS = 0.22, 0.6, 90
 GROUNDS = {

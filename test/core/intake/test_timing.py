@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 
 from attennkf_ros import Estimator, Status, estimate
 from attennkf_ros.core import output, sample
+from attennkf_ros.offline.replay.trace import retimed
+from attennkf_ros.offline.scoring.metrics import position_error
 from attennkf_ros.sdk import SdkAdapter
 from attennkf_ros.sim import faults
 from attennkf_ros.sim.delivery import LINKS, Link, deliver
-from attennkf_ros.tools.replay.trace import retimed
-from attennkf_ros.tools.scoring.metrics import position_error
 
 
 def own_stamps(samples, rows):

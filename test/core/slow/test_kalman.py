@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from attennkf_ros.core.compiler.records import blank
 from attennkf_ros.core.slow import errors, history, kalman
 from attennkf_ros.core.slow.kalman import MOVING, SIZE, Belief
-from attennkf_ros.outside import track
+from attennkf_ros.map_fusion import track
 
 SEEDS = st.integers(0, 2**32)
 

@@ -7,8 +7,8 @@ from helpers import planted, run, statuses
 
 from attennkf_ros import Estimate, Status
 from attennkf_ros.core import output, sample
+from attennkf_ros.offline.scoring.consistency import judge
 from attennkf_ros.sim import faults
-from attennkf_ros.tools.scoring.consistency import judge
 
 
 def judged(scene):

@@ -10,12 +10,12 @@ from scipy.spatial.transform import Rotation
 from attennkf_ros import Estimate, Estimator, Status
 from attennkf_ros.core import output, sample
 from attennkf_ros.core.maths.kinematics import LEGS
+from attennkf_ros.offline.scoring.consistency import judge
+from attennkf_ros.offline.trajectory import Trajectory
+from attennkf_ros.research.fault_matrix import tour
 from attennkf_ros.sim import faults
 from attennkf_ros.sim.episode import Episode, build
 from attennkf_ros.sim.logs import sensed
-from attennkf_ros.study.fault_matrix import tour
-from attennkf_ros.tools.scoring.consistency import judge
-from attennkf_ros.tools.trajectory import Trajectory
 
 GYRO, ACCEL = sample.SLICES["gyro"], sample.SLICES["accel"]
 

@@ -8,13 +8,13 @@ from helpers import planted, run, statuses
 
 from attennkf_ros import Estimator, Status, estimate
 from attennkf_ros.core import output, sample
+from attennkf_ros.offline.scoring import consistency as honesty
+from attennkf_ros.offline.scoring.metrics import fit_marker
+from attennkf_ros.offline.trajectory import Trajectory
+from attennkf_ros.research import fault_matrix
 from attennkf_ros.sim import faults
 from attennkf_ros.sim.episode import Episode, build
 from attennkf_ros.sim.logs import sensed, simulate
-from attennkf_ros.study import fault_matrix
-from attennkf_ros.tools.scoring import consistency as honesty
-from attennkf_ros.tools.scoring.metrics import fit_marker
-from attennkf_ros.tools.trajectory import Trajectory
 
 CELLS = [("trot", 0.3), ("trot", 0.6), ("trot", 1.0), ("walk", 0.3), ("pace", 0.6), ("bound", 0.6)]
 # A pace or a bound stands on feet of one side or one end, which show turning poorly.

@@ -1,0 +1,1 @@
+"""Timing the step and the node beside their peers."""

@@ -1,0 +1,1 @@
+"""Files, processes and loopback: plumbing that knows nothing of robots."""
