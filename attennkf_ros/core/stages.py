@@ -87,6 +87,7 @@ def _find_gravity_again(state: State) -> None:
 
 @kernel
 def decide_motion(state: State) -> None:
+    motion.overrule_contact(state.motion, state.contact, state.ekf, state.body, state.params)
     unloaded, turns = state.contact.unloaded, state.leg_yaw.ground_turns
     motion.decide(state.motion, state.rest, state.feet, state.ekf, state.body, state.params, unloaded, turns, state.dt)
 

@@ -46,7 +46,10 @@ class Levelling:
             up, tilt_rad = np.array(lie.UP), 0.0
         if up @ self.to_level[2] > math.cos(CHANGE_RAD):
             return False
-        across = math.hypot(up[0], up[1])
-        axis = (up[1] / across, -up[0] / across, 0.0) if across > 1e-9 else (1.0, 0.0, 0.0)
-        self.to_level, self.tilt_rad = np.array(lie.exp(lie.scale(axis, tilt_rad))), tilt_rad
+        # By the least further turn, since the least turn from an upside-down map may be about any level axis.
+        x, y, z = self.to_level @ up
+        across = math.hypot(x, y)
+        axis = (y / across, -x / across, 0.0) if across > 1e-9 else (1.0, 0.0, 0.0)
+        turn = np.array(lie.exp(lie.scale(axis, math.atan2(across, z))))
+        self.to_level, self.tilt_rad = turn @ self.to_level if tilt_rad else np.eye(3), tilt_rad
         return True

@@ -5,6 +5,7 @@ from attennkf_ros.core.compiler.records import Record
 from attennkf_ros.core.filter import feet as legs
 from attennkf_ros.core.filter import inekf, ride
 from attennkf_ros.core.filter.body import Body
+from attennkf_ros.core.filter.contact import NETWORK_LIMIT, Contact
 from attennkf_ros.core.filter.rest import LEGS_MOVE_M_S, Rest
 from attennkf_ros.core.filter.startup import MAX_TILT_COSINE
 from attennkf_ros.core.maths import lie
@@ -40,6 +41,24 @@ def _has_fallen(ekf: inekf.Filter, body: Body, params: Params) -> bool:
         foot_base = lie.add(vec(body.legs[leg].foot_body), vec(params.imu_position))
         lowest_foot_m = min(lowest_foot_m, lie.dot(up_body, foot_base))
     return lowest_hip_m - lowest_foot_m < UPRIGHT_LEG_M * params.geometry.relative_size or up_body[2] < -MAX_TILT_COSINE
+
+
+@kernel
+def overrule_contact(motion: Motion, contact: Contact, ekf: inekf.Filter, body: Body, params: Params) -> None:
+    """The contact network knows neither ground that accelerates nor a robot on two legs."""
+    if motion.ride.pushed_s and not contact.unloaded and lie.norm(vec(body.mean_accel)) > lie.GRAVITY_M_S2 / 2:
+        for leg in range(4):  # legs that have not moved have not left the ground, short of a fall
+            contact.feet[leg].down, contact.feet[leg].logit = True, NETWORK_LIMIT
+    elif motion.upright and motion.mode != RESTING:
+        up_body, lowest_m = lie.mat(ekf.rotation)[2], 0.0
+        for leg in range(4):
+            lowest_m = min(lowest_m, lie.dot(up_body, vec(body.legs[leg].foot_body)))
+        for leg in range(4):
+            if (
+                lie.dot(up_body, vec(body.legs[leg].foot_body))
+                > lowest_m + UPRIGHT_LEG_M * params.geometry.relative_size
+            ):
+                contact.feet[leg].down, contact.feet[leg].logit = False, -NETWORK_LIMIT
 
 
 @kernel
