@@ -33,6 +33,7 @@ NO_YAW_RAD = 1.0  # a source that states more than this has no heading
 MIN_INTERVAL_S = 0.04  # closer poses share their errors
 RECORD_POSES = 31  # each outlier spoils two steps, so their median outlasts seven
 MEDIAN_STEP_SIGMAS = 0.954  # the median difference of two draws of unit noise
+PER_AXIS = 0.573  # the median of one axis of planar noise, over that of its length
 RELOCALISE_POSES = 3  # these, and this long, outlast an outlier
 RELOCALISE_S = 1.0
 SILENT_VARIANCE = 1e4  # beyond this, a source says that it does not know its height
@@ -65,8 +66,8 @@ def _misstep(last: Pose, pose: Pose, turn: complex | None) -> Array:
     """The source's step less /odom's, which `turn` brings into the map. Without that, their lengths are compared."""
     theirs, ours = pose.values - last.values, pose.odom - last.odom
     length_m = abs(planar(theirs)) - abs(planar(ours, POSITION))
-    missed = planar(theirs) - turn * planar(ours, POSITION) if turn else complex(length_m, length_m)
-    return np.nan_to_num(np.abs([missed.real, missed.imag, theirs[2] - ours[POSITION + 2], wrapped(theirs[3])]))
+    missed_m = PER_AXIS * abs(planar(theirs) - turn * planar(ours, POSITION)) if turn else length_m
+    return np.nan_to_num(np.abs([missed_m, missed_m, theirs[2] - ours[POSITION + 2], wrapped(theirs[3])]))
 
 
 def _agree(first: Pose, pose: Pose) -> bool:

@@ -39,7 +39,8 @@ class Levelling:
         if (length_m := np.linalg.norm(ours)) > CHORD_M:
             if abs(np.linalg.norm(theirs) / length_m - 1) < 0.3:  # or one end was an outlier
                 against_m = abs(theirs @ up - ours[2]) - abs(theirs[2] - ours[2])
-                self._against_m = lie.clamp(self._against_m + against_m, -CHORD_M, CHORD_M)
+                if abs(against_m) > LEAST_TILT_RAD * length_m:  # less is noise, which would add up
+                    self._against_m = lie.clamp(self._against_m + against_m, -CHORD_M, CHORD_M)
             self._start = None
         tilt_rad = math.acos(lie.clamp(up[2], -1.0, 1.0))
         if tilt_rad < LEAST_TILT_RAD - (CHANGE_RAD if self.tilt_rad else 0.0) or self._against_m > CONTRADICTION_M:

@@ -190,7 +190,8 @@ class Track:
         heading = None if self.oriented or not math.isnan(pose.values[3]) else belief.P[MAP_YAW, MAP_YAW]
         if heading:
             belief.P[MAP_YAW, MAP_YAW] = 0.0
-        used = update(belief, at, pose.odom, pose.values, pose.sigmas, np.hypot(pose.noise, JITTER_S * lates), lates)
+        jitter = JITTER_S * np.array([abs(late), abs(late), *lates[2:]])  # the same along any axis of the map
+        used = update(belief, at, pose.odom, pose.values, pose.sigmas, np.hypot(pose.noise, jitter), lates)
         if heading:
             belief.P[MAP_YAW, MAP_YAW] = heading
             self._unoriented.extend([_places(pose)] * used)
