@@ -21,7 +21,7 @@ SWAY_S = 0.5  # about a stride, over which the trunk's sway averages out
 CHORD_M = 0.05  # short enough to follow a corner, and longer than the drift of a turn on the spot
 WALKING_M_S = 0.1  # stepping on the spot, a robot wanders more slowly
 MAX_GYRO_ERROR = 0.08  # MEMS data sheets allow about 3 %; much more is a wrong count
-MAX_SLIP = 0.05  # AttenNC's correction, of the distance: up to 0.04 on the recorded floors, and from 0.05 on bad ice
+MAX_SLIP = 0.03  # of the distance, by which AttenNC changes it: in simulation 0.005 on firm ground, 0.046 on bad ice
 LEAST_OK_SHARE = 0.8  # healthy walks are OK for over 95 % of the time
 STILL_S = 0.4  # as long as the filter takes to start, so that it has missed no more motion than this
 STILL_M = 0.05
@@ -58,7 +58,8 @@ def _refuse_slip(rows: Array, config: Config, distance_m: float) -> None:
         np.diff(Trajectory.from_estimates(estimates, block).at(t).position[:, :2], axis=0)
         for block in (output.CORRECTED, output.RAW)
     )
-    slip = np.linalg.norm(odom_m - raw_m, axis=1).sum() / distance_m
+    odom_m, raw_m = np.linalg.norm([odom_m, raw_m], axis=2)
+    slip = abs((odom_m - raw_m)[odom_m > WALKING_M_S * SWAY_S].sum()) / distance_m
     if slip > MAX_SLIP:
         raise LogError(f"the feet slip by {slip:.0%} of the distance; calibrate on firm ground")
 
