@@ -81,6 +81,8 @@ def compare_legs(state: State, found: int) -> None:
             joint_zeros.observe(state.joint_zeros, stance, state.params.geometry)
         noise_rad2_s, sound = body.gyro_noise_rad2_s(state.body, state.dt), not found & ~flags.OF_THE_GYRO
         leg_yaw.observe(state.leg_yaw, state.errors, stood, stance, state.motion.planted, noise_rad2_s, sound)
+    elif found & flags.IMU_STUCK:  # it was for a while before that showed, and spoilt the comparison
+        leg_yaw.forget_legs(state.errors)
     stance_feet.keep(stood, stance, state.contact, state.ekf.x[inekf.YAW_BIAS])
 
 

@@ -43,8 +43,8 @@ def start(state: State) -> None:
     state.health.settle_s = 0.0 if state.rest.at_rest else health.SETTLE_S
     if state.startup.done and state.rest.at_rest:
         variance = body.gyro_noise_rad2_s(state.body, state.dt) / state.rest.quiet_s
-        state.leg_yaw.last_reading_rad_s = state.rest.mean_gyro[2]
-        leg_yaw.measure_planted(state.leg_yaw, state.errors, state.rest.mean_gyro[2], variance)
+        settling_rad_s = state.rest.leg_motion_m_s / rest.LINK_M
+        leg_yaw.begin(state.leg_yaw, state.errors, state.rest.mean_gyro[2], variance, settling_rad_s)
     if state.startup.done:
         errors.calibrate(state.errors, state.params, state.ekf, 0.0)
 

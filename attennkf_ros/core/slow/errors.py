@@ -21,6 +21,10 @@ from attennkf_ros.core.slow.kalman import YAW, Belief
 FILTER_DRIFT_SHARE = 0.025  # of the speed, where no network says better
 DRIFT_PER_INNOVATION = 0.2  # of the feet's unreconciled speed
 SLIP_MEMORY_S = 1.0  # for how long that drift keeps its direction
+# Where no foot sticks, the drift is a slide that keeps its direction. Fitted to simulated validation walks on ice.
+STUCK_M_S = 0.01  # AttenNC's sigma of the drift, up to which some foot sticks
+SLIDE_PER_SIGMA = 2.0  # beyond that. Its errors have heavy tails.
+SLIDE_MEMORY_S = 30.0
 STRIDE_PER_S = 0.01  # the fastest change of the stride's scale: too slow for a controller to feel
 SIGNIFICANT_SIGMAS = 2.0  # a correction counts from here, and in full from one sigma more
 ANY_YAW_RAD = math.pi / math.sqrt(3)  # the sigma of a heading that may be anything
@@ -39,6 +43,7 @@ class SlowErrors(Record):
     unseen_m: float
     unseen_rad: float
     unseen_height_m2: float  # over all spells
+    slid_m: float  # the sigma of the recent slide
     raw_drift_m2: float  # by which /odom_raw's horizontal variance exceeds /odom's
     covariance: Annotated[Floats, 3, 3]  # of /odom's x, y and yaw, at the filter's instant
 
@@ -72,6 +77,9 @@ def add_slip(
     raw_m_s = FILTER_DRIFT_SHARE * speed_m_s
     corrected_m_s, per_m2_s2 = raw_m_s + confidence * (learned_m_s - raw_m_s), 2 * SLIP_MEMORY_S * dt
     errors.history.now[NOISE_M2] += per_m2_s2 * (corrected_m_s**2 + (DRIFT_PER_INNOVATION * innovation_m_s) ** 2)
+    slid_m = confidence * SLIDE_PER_SIGMA * max(learned_m_s - STUCK_M_S, 0.0) * dt
+    errors.history.now[NOISE_M2] += slid_m * (slid_m + 2 * errors.slid_m)
+    errors.slid_m = lie.low_pass(errors.slid_m + slid_m, 0.0, dt, SLIDE_MEMORY_S)
     errors.raw_drift_m2 += per_m2_s2 * max(raw_m_s**2 - corrected_m_s**2, 0.0)
 
 
@@ -121,5 +129,5 @@ def set_pose(errors: SlowErrors, turn_rad: float) -> None:
         for index in (kalman.X, kalman.Y, YAW):
             kalman.forget(belief, index, 0.0, 0.0)
         belief.x[kalman.MAP_YAW] -= turn_rad
-    errors.covariance[:] = errors.unseen_height_m2 = errors.raw_drift_m2 = errors.history.count = 0
+    errors.covariance[:] = errors.unseen_height_m2 = errors.raw_drift_m2 = errors.slid_m = errors.history.count = 0
     end_unseen(errors)

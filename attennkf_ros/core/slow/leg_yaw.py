@@ -38,6 +38,7 @@ USUAL_SCALE = 0.015
 BIAS_PER_INNOVATION = 0.25
 SCALE_PER_INNOVATION = 0.5  # and so does the mean, since twisting feet read a turn short
 BIAS_PER_LOPSIDED_SLIP = 0.5  # the feet of a pace or a bound twist the same way with every step
+LEAST_TURN_RAD = 0.5  # on a straight, the legs' errors keep time with the trunk's wobble and pass for a scale
 DOUBT = 0.4  # three sigmas cover a reading that was wholly a turn of the ground
 LONGEST_TURN_S = 30.0  # no cart turns at one rate for longer, so the reading is then the gyro's bias
 
@@ -52,6 +53,7 @@ class LegYaw(Record):
     lopsided_m_s: float  # the slip of pairs that are not diagonal, while they alone bear the robot
     planted: bool  # the block is on the same four feet
     twist_m_s: float  # a running mean of `lopsided_m_s`
+    recent_turn_rad: float  # while stepping
     failures: int  # of the gate, in a row
     last_reading_rad_s: float  # on planted feet
     has_rested: bool  # a measurement has passed since the robot last stepped
@@ -105,13 +107,26 @@ def measure_planted(yaw: LegYaw, errors: SlowErrors, reading_rad_s: float, varia
 
 
 @kernel
+def begin(yaw: LegYaw, errors: SlowErrors, gyro_rad_s: float, variance: float, settling_rad_s: float) -> None:
+    """Take the gyro's mean at start-up. The legs are not yet compared, so the trunk may still be turning on them."""
+    yaw.last_reading_rad_s = gyro_rad_s
+    if abs(gyro_rad_s - errors.setting_rad_s) < 3 * kalman.YAW_BIAS_SIGMA_RAD_S:  # a larger one is doubted anyway
+        variance += settling_rad_s**2
+    measure_planted(yaw, errors, gyro_rad_s, variance)
+
+
+@kernel
+def forget_legs(errors: SlowErrors) -> None:
+    kalman.forget(errors.own, LEG_BIAS, 0.0, FAULTY_BIAS_RAD_S**2)
+    kalman.forget(errors.own, LEG_SCALE, 0.0, FAULTY_SCALE**2)
+
+
+@kernel
 def _measure_stepping(yaw: LegYaw, errors: SlowErrors, reading_rad_s: float, variance: float) -> None:
     own, rate_rad_s, applied_scale = errors.own, yaw.turn_rad / yaw.span_s, errors.history.now[APPLIED + 1]
-    if (
-        own.P[LEG_BIAS, LEG_BIAS] == 0 or yaw.failures * BLOCK_S > STRIDES_S
-    ):  # at first, and when the legs' errors have changed
-        kalman.forget(own, LEG_BIAS, 0.0, FAULTY_BIAS_RAD_S**2)
-        kalman.forget(own, LEG_SCALE, 0.0, FAULTY_SCALE**2)
+    legs_have_changed = yaw.failures * BLOCK_S > STRIDES_S
+    if own.P[LEG_BIAS, LEG_BIAS] == 0 or legs_have_changed:
+        forget_legs(errors)
     own.P[LEG_BIAS, LEG_BIAS] += yaw.bias.tolerance**2 * yaw.span_s / (2 * MEMORY_S)
     own.P[LEG_SCALE, LEG_SCALE] += yaw.scale.tolerance**2 * abs(yaw.turn_rad) / (2 * math.tau)
     yaw.H[YAW_BIAS], yaw.H[GYRO_SCALE], yaw.H[LEG_BIAS], yaw.H[LEG_SCALE] = 1.0, -rate_rad_s, 1.0, rate_rad_s
@@ -140,7 +155,10 @@ def _judge(yaw: LegYaw, errors: SlowErrors, innovation_m_s: float, may_correct: 
     gain = P[LEG_SCALE, LEG_BIAS] / spread
     scale = x[LEG_SCALE] - gain * x[LEG_BIAS] - x[GYRO_SCALE] + applied[1]
     error = SKID * math.sqrt(P[LEG_SCALE, LEG_SCALE] - gain * P[LEG_SCALE, LEG_BIAS])
+    turn_rad = abs(yaw.recent_turn_rad) * max(1.0, 1 - scale)  # by the gyro or by the legs
+    may_raise = yaw.scale.raised or turn_rad > LEAST_TURN_RAD
     evidence.judge(yaw.scale, scale - usual, error, math.hypot(USUAL_SCALE, math.hypot(usual, lopsided)))
+    yaw.scale.raised &= may_raise
     if yaw.bias.raised and may_correct and not yaw.scale.raised and _may_overrule(yaw, errors):
         for belief in (errors.own, errors.aided):  # the fault shows that its variance was too small
             belief.P[YAW_BIAS, YAW_BIAS] += FAULTY_BIAS_RAD_S**2
@@ -180,6 +198,7 @@ def observe(
                 _add_pair(yaw, stood, leg, other)
     if stood.stepping:
         yaw.has_rested, yaw.doubted_s, yaw.ground_turns = False, 0.0, False
+        yaw.recent_turn_rad = lie.low_pass(yaw.recent_turn_rad + stance.turn_rad, 0.0, stance.span_s, MEMORY_S)
         # A fault that the legs suggest but have not proved counts as far as it is likely.
         suspected_rad = evidence.suspected(yaw.scale) * stance.turn_rad
         suspected_rad += evidence.suspected(yaw.bias) * stance.span_s * _may_overrule(yaw, errors)
