@@ -22,7 +22,7 @@ def read_network(state: State) -> None:
     if state.window_is_new and state.answer.active:
         if state.window.choice.active:
             choice.add_to_answer(state.window.choice, state.window.values, state.answer.values)
-        answer.read(state.answer, state.params.geometry.relative_size)
+        answer.read(state.answer, state.params.geometry.relative_size, state.motion.upright)
         if state.window.legacy.wanted:  # a model that sees the slope has learnt the terrain that it was trained on
             state.answer.correction.drift_m_s[2] = 0.0
 

@@ -143,7 +143,7 @@ def correct(state: State) -> None:
 @kernel
 def is_upset(state: State, found: int) -> bool:
     """Whether the filter's motion is now too wrong, or too unlike any gait, to be corrected."""
-    return found & ~flags.STEADY != 0 or state.motion.airborne_s > LONGEST_FLIGHT_S or state.motion.upright
+    return found & ~flags.STEADY != 0 or state.motion.airborne_s > LONGEST_FLIGHT_S
 
 
 @kernel

@@ -86,8 +86,8 @@ def test_a_trunk_that_circles_on_its_own_legs_is_not_being_carried():
 def test_every_speed_in_attenncs_answer_grows_with_the_root_of_the_robots_size():
     small, large = blank(answer.Answer), blank(answer.Answer)
     small.values[:] = large.values[:] = np.r_[[0.01] * 8, [-3] * 6, [0.5] * 5, 1]
-    answer.read(small, 1.0)
-    answer.read(large, 4.0)
+    answer.read(small, 1.0, False)
+    answer.read(large, 4.0, False)
     for name in small.correction.dtype.names:
         np.testing.assert_allclose(large.correction[name], small.correction[name] * (2 if "_m_s" in name else 1))
 

@@ -25,15 +25,16 @@ class Answer(Record):
 
 
 @kernel
-def read(answer: Answer, size: float) -> None:
-    """Turn `values` into `correction`. A broken model leaves none."""
+def read(answer: Answer, size: float, upright: bool) -> None:
+    """Turn `values` into `correction`. A broken model leaves none, and no model has seen a robot on two legs."""
     values, out, root = answer.values, answer.correction, math.sqrt(size)
     answer.failed = False
     for k in range(WIDTH):
         answer.failed |= not abs(values[k]) < MAX_PLAUSIBLE
     if answer.failed:
         return
-    out.confidence, out.gain = values[CONFIDENCE], values[GAIN]
+    out.confidence = 0.0 if upright else values[CONFIDENCE]
+    out.gain = out.confidence * values[GAIN]
     for k in range(2):
         out.tilt_rad[k] = clamp(out.confidence * values[TILT + k], -MAX_OUTPUT, MAX_OUTPUT)
     for k in range(3):

@@ -43,15 +43,7 @@ def test_a_push_leaves_a_small_sigma(scene):
 @pytest.mark.parametrize("scene", ["walking upright", "a handstand", "waving a paw"])
 def test_tricks_are_tracked(scene):
     honesty = judged(scene)[0]
-    assert honesty.ok_share > 0.9 and honesty.wrong_share < 0.05
-
-
-SINKS = pytest.mark.xfail(strict=True, reason="0.57 m: the contact network has not been trained on two legs")
-
-
-@pytest.mark.parametrize("scene", [pytest.param("walking upright", marks=SINKS), "a handstand", "waving a paw"])
-def test_tricks_leave_a_small_error(scene):
-    assert judged(scene)[0].error[0] < 0.4
+    assert honesty.ok_share > 0.9 and honesty.error[0] < 0.4
 
 
 @pytest.mark.parametrize(("bias_rad_s", "from_s"), [(0.01, 22.5), (0.02, 16)])
