@@ -40,7 +40,7 @@ MIN_VARIANCE = 1e-10  # ROS reads a zero covariance as unknown
 MAX_SPEED_M_S, SPEED_MARGIN_M_S, MAX_JUMP_M = 5.0, 1.0, 0.01  # how fast the pose may move
 AHEAD_M_S2, MAX_AHEAD_M_S, LEG_M = 4.0, 0.3, 0.3  # how a walking trunk strays from its last twist
 SPEED_SIGMA = 0.05  # of the speed: the filter's systematic error
-UNLEARNT_M_S = 0.009  # what a robot unlike the simulator adds to the network's sigma: tilt, timing and scale
+UNLEARNT_M_S = 0.009  # what a robot unlike the simulator adds to the network's sigma: tilt and timing
 WOBBLE_SIGMA_M = 0.005  # the error within a stride
 WOBBLE_SIGMA_RAD = 0.003
 IMU_LATENCY_S = 0.003  # that a driver's low-pass filter may add: three sigmas are one at 20 Hz
@@ -165,9 +165,13 @@ def write_pose_covariance(
 
 @kernel
 def add_systematic_twist_variance(output: Output, errors: SlowErrors, ekf: Filter, accel: Vec) -> None:
-    """What the InEKF's covariance does not hold: the gyro's constants, and the IMU's latency."""
+    """What the InEKF's covariance does not hold: the calibration constants, and the IMU's latency."""
     row, P, up_body = output.row, slow.published(errors).P, lie.mat(ekf.rotation)[2]
     scaled = P[kalman.GYRO_SCALE, kalman.GYRO_SCALE] * row[RAW + ANGULAR + 2] ** 2
+    stride, velocity = row[CONFIDENCE] * P[kalman.STRIDE, kalman.STRIDE], vec_at(row, CORRECTED + VELOCITY_BODY)
+    for i in range(3):  # where AttenNC's sigma has replaced SPEED_SIGMA
+        for j in range(3):
+            row[CORRECTED + TWIST_COVARIANCE + 6 * i + j] += stride * velocity[i] * velocity[j]
     for block in (RAW, CORRECTED):
         row[block + TWIST_COVARIANCE + 5 * DIAGONAL] += P[kalman.YAW_BIAS, kalman.YAW_BIAS] + scaled
         for k in range(3):

@@ -14,7 +14,7 @@ from attennkf_ros.sim.episode import ALONG_X, Episode
 from attennkf_ros.sim.handling import SCENES
 from attennkf_ros.sim.terrain import ICE_FRICTION, TERRAINS
 
-EPISODES = 1000  # for training
+EPISODES = 1500  # for training
 USER_SEEDS = 3_000_000  # added to the seed of `attennkf simulate`, so that its logs are in no split
 TEST_SEEDS = 6
 DURATION_S = 20.0  # of one episode: about 10 m

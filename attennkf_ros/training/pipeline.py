@@ -41,9 +41,9 @@ class Recipe:
     contact_model: Path | None = None  # the shipped one if None
     policy: str = ""
     episodes: int = EPISODES
-    views: int = 3
-    contact_steps: int = 15_000
-    steps: int = 7_000
+    views: int = 4
+    contact_steps: int = 25_000
+    steps: int = 16_000
     seed: int = 0  # of the weights and of the order of the examples
     walks: Sequence[Walk] = ()  # recorded ones, to mix in
     go2_policies: Sequence[str] = ()

@@ -22,7 +22,7 @@ FILTER_DRIFT_SHARE = 0.025  # of the speed, where no network says better
 DRIFT_PER_INNOVATION = 0.2  # of the feet's unreconciled speed
 SLIP_MEMORY_S = 1.0  # for how long that drift keeps its direction
 # Where no foot sticks, the drift is a slide that keeps its direction. Fitted to simulated validation walks on ice.
-STUCK_M_S = 0.01  # AttenNC's sigma of the drift, up to which some foot sticks
+STUCK_M_S = 0.015  # AttenNC's sigma of the drift, up to which some foot sticks
 SLIDE_PER_SIGMA = 2.0  # beyond that. Its errors have heavy tails.
 SLIDE_MEMORY_S = 30.0
 STRIDE_PER_S = 0.01  # the fastest change of the stride's scale: too slow for a controller to feel

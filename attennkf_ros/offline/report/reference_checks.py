@@ -100,7 +100,10 @@ def _of_stances(evidence: Evidence, reference: Trajectory) -> Iterator[Finding]:
                 f"The joint angles {'lag' if delay.value > 0 else 'lead'} the IMU by {1000 * abs(delay.value):.0f} ms."
             )
             charts, explains = ("velocity_error", "horizontal_error", "height"), SYMPTOMS
-            severity = fault_if(is_too_long or before - after > (FAULT_GAIN / 2 if severity else FAULT_GAIN))
+            # A delay beyond any healthy robot's needs less harm, or only to be most of the error.
+            severity = fault_if(
+                is_too_long or before - after > (min(FAULT_GAIN, before) / 2 if severity else FAULT_GAIN)
+            )
             if is_too_long:
                 remedy = "That is more than can be declared, so correct the joints' stamps."
             elif delay.value < -SIZES["joint_delay"][1]:
