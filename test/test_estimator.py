@@ -61,7 +61,8 @@ def test_raw_output_is_identical_with_the_compensator_on_and_off(rows):
     pose_covariance = output.RAW + output.POSE_COVARIANCE + np.arange(36)  # it follows /odom's path and correction
     shared = np.setdiff1d(np.arange(output.RAW, output.WIDTH), pose_covariance)
     np.testing.assert_array_equal(on[:, shared], off[:, shared])
-    np.testing.assert_allclose(on[-1, pose_covariance[[0, 7, 35]]], off[-1, pose_covariance[[0, 7, 35]]], rtol=0.25)
+    wider = np.sqrt(on[-1, pose_covariance[[0, 7, 35]]] / off[-1, pose_covariance[[0, 7, 35]]])
+    assert (wider > 0.95).all() and (wider < 1.25).all()  # by the slip that AttenNC has found
     np.testing.assert_allclose(
         off[:, output.CORRECTED : output.RAW], off[:, output.RAW :][:, : output.BLOCK], atol=1e-12
     )

@@ -23,7 +23,7 @@ LEARNING_RATE, GENTLE_RATE = 4e-3, 1e-3
 RECORDED_SHARE = 0.4  # of the simulated frames
 STAGE_SHARES = 0.04, 0.1  # of the steps; the rest go to stage 3
 HELD_GAIN_SHARE = 0.08  # of the steps after stage 2, for which the gain is still held
-SLIP_LOGIT_MARGIN = 0.8  # most stance feet in training creep, and without this half of the stuck ones are flagged
+SLIP_LOGIT_MARGIN = 0.7  # most stance feet in training creep, and without this half of the stuck ones are flagged
 SIGMA_MARGIN = 1.1  # for the error's variation within a frame
 
 

@@ -59,10 +59,7 @@ def test_the_error_on_ice_falls_though_feet_seldom_stick_and_the_rest_is_mostly_
     assert np.mean(wrong) < 0.08
 
 
-STEADY_SLIDE = pytest.mark.xfail(strict=True, reason="0.81 and 0.87: one walk slides steadily on all four feet")
-
-
-@pytest.mark.parametrize("absent", [(), pytest.param(("dq", "tau", "force"), marks=STEADY_SLIDE)])
+@ABSENT
 def test_a_quarter_of_the_error_on_ice_is_removed(absent):
     corrected, uncorrected = on_ice(absent)[0].mean(axis=0)
     assert (corrected < (0.75, 0.85) * uncorrected).all()

@@ -65,7 +65,7 @@ def watch(ride: Ride, ekf: inekf.Filter, body: Body, leg_motion_m_s: float, supp
         ride.top_speed_m_s = max(ride.top_speed_m_s, speed_m_s)
     if ride.walked_s or not still:
         ride.walked_s += dt
-    stopped = speed_m_s < STOPPED_SHARE * ride.top_speed_m_s
+    stopped = speed_m_s < STOPPED_SHARE * ride.top_speed_m_s or not supported  # then hands carry it, not the ground
     if not ride.pushed_s and (stopped or ride.walked_s > LONGEST_RIDE_S or not ride.top_speed_m_s):
         put(ride.velocity_world, lie.ZERO)
         ride.top_speed_m_s = ride.walked_s = speed_m_s = 0.0

@@ -38,7 +38,9 @@ USUAL_SCALE = 0.015
 BIAS_PER_INNOVATION = 0.25
 SCALE_PER_INNOVATION = 0.5  # and so does the mean, since twisting feet read a turn short
 BIAS_PER_LOPSIDED_SLIP = 0.5  # the feet of a pace or a bound twist the same way with every step
-LEAST_TURN_RAD = 0.5  # on a straight, the legs' errors keep time with the trunk's wobble and pass for a scale
+TURN_MEMORY_S = 5.0  # about a corner
+LEAST_TURN_RAD = 0.5  # well beyond the trunk's sway
+BORNE_OUT = 2 / 3  # of a scale's fault. Chosen on simulated validation walks, with those two.
 DOUBT = 0.4  # three sigmas cover a reading that was wholly a turn of the ground
 LONGEST_TURN_S = 30.0  # no cart turns at one rate for longer, so the reading is then the gyro's bias
 
@@ -54,6 +56,7 @@ class LegYaw(Record):
     planted: bool  # the block is on the same four feet
     twist_m_s: float  # a running mean of `lopsided_m_s`
     recent_turn_rad: float  # while stepping
+    recent_excess_rad: float  # of that over the legs' turn
     failures: int  # of the gate, in a row
     last_reading_rad_s: float  # on planted feet
     has_rested: bool  # a measurement has passed since the robot last stepped
@@ -142,6 +145,14 @@ def _may_overrule(yaw: LegYaw, errors: SlowErrors) -> bool:
 
 
 @kernel
+def _is_borne_out(yaw: LegYaw, scale: float) -> bool:
+    """By the net turn. The legs' errors keep time with the trunk's wobble, and that too passes for a scale."""
+    least_rad = LEAST_TURN_RAD / max(1.0, 1 - scale) ** 2  # a gyro that reads far short hardly shows the turn
+    net_scale = yaw.recent_excess_rad * yaw.recent_turn_rad / (yaw.recent_turn_rad**2 + least_rad**2)
+    return net_scale * scale > BORNE_OUT * scale**2
+
+
+@kernel
 def _judge(yaw: LegYaw, errors: SlowErrors, innovation_m_s: float, may_correct: bool) -> None:
     x, P, applied = errors.own.x, errors.own.P, errors.history.now[APPLIED:]
     usual, lopsided = SCALE_PER_INNOVATION * innovation_m_s, BIAS_PER_LOPSIDED_SLIP * yaw.twist_m_s
@@ -155,8 +166,7 @@ def _judge(yaw: LegYaw, errors: SlowErrors, innovation_m_s: float, may_correct: 
     gain = P[LEG_SCALE, LEG_BIAS] / spread
     scale = x[LEG_SCALE] - gain * x[LEG_BIAS] - x[GYRO_SCALE] + applied[1]
     error = SKID * math.sqrt(P[LEG_SCALE, LEG_SCALE] - gain * P[LEG_SCALE, LEG_BIAS])
-    turn_rad = abs(yaw.recent_turn_rad) * max(1.0, 1 - scale)  # by the gyro or by the legs
-    may_raise = yaw.scale.raised or turn_rad > LEAST_TURN_RAD
+    may_raise = yaw.scale.raised or _is_borne_out(yaw, scale - usual)
     evidence.judge(yaw.scale, scale - usual, error, math.hypot(USUAL_SCALE, math.hypot(usual, lopsided)))
     yaw.scale.raised &= may_raise
     if yaw.bias.raised and may_correct and not yaw.scale.raised and _may_overrule(yaw, errors):
@@ -198,7 +208,6 @@ def observe(
                 _add_pair(yaw, stood, leg, other)
     if stood.stepping:
         yaw.has_rested, yaw.doubted_s, yaw.ground_turns = False, 0.0, False
-        yaw.recent_turn_rad = lie.low_pass(yaw.recent_turn_rad + stance.turn_rad, 0.0, stance.span_s, MEMORY_S)
         # A fault that the legs suggest but have not proved counts as far as it is likely.
         suspected_rad = evidence.suspected(yaw.scale) * stance.turn_rad
         suspected_rad += evidence.suspected(yaw.bias) * stance.span_s * _may_overrule(yaw, errors)
@@ -216,6 +225,9 @@ def observe(
         yaw.twist_m_s = lie.low_pass(yaw.twist_m_s, yaw.lopsided_m_s / yaw.weight, BLOCK_S, 2 * BLOCK_S)
         variance += (NOISE_PER_INNOVATION * stood.innovation_m_s) ** 2 + NOISE_RAD_S**2 / yaw.weight
         _measure_stepping(yaw, errors, reading_rad_s, variance)
+        kept, excess_rad = 1 - yaw.span_s / TURN_MEMORY_S, (reading_rad_s - stood.bias_rad_s) * yaw.span_s
+        yaw.recent_turn_rad = kept * (yaw.recent_turn_rad + yaw.turn_rad)
+        yaw.recent_excess_rad = kept * (yaw.recent_excess_rad + excess_rad)
         _judge(yaw, errors, stood.worst_innovation_m_s, sound)
 
 

@@ -169,12 +169,17 @@ def test_a_reference_of_another_walk_is_refused(rows):
         calibrate(rows, walk_with_mocap(2, 16)[1], Config())
 
 
-def test_fine_tuning_helps_an_unfamiliar_robot(tmp_path, capsys):
-    files = saved(tmp_path, *walk_with_mocap(3, 70, soil_sink_m=0.04))
+def test_fine_tuning_helps_an_unfamiliar_gait_on_ice(tmp_path, capsys):
+    walk = "--terrain", "ice", "--friction", 0.15, "--gait", "cpg_trot", "--duration", 70
+    assert cli("simulate", *walk, "--out", tmp_path) is None
+    files = tmp_path / "log.csv", "--reference", tmp_path / "truth.tum"
     assert cli("train", "--fine-tune", *files, "--steps", 80, "--out", tmp_path) is None
     words = capsys.readouterr().out.split()
-    share = float(words[words.index("after") - 2]) / float(words[words.index("before,") - 2])
+    assert float(words[words.index("after") - 2]) < 0.7 * float(words[words.index("before,") - 2])
     assert cli("replay", files[0], "--config", tmp_path / "fine_tuned.yaml", "--out", tmp_path) is None
-    assert share < 0.9
-    if share >= 0.7:
-        pytest.xfail(f"{share:.2f} of the error is left, not 0.7: footprints already remove the sinking")
+
+
+def test_fine_tuning_writes_nothing_where_footprints_already_remove_the_error(tmp_path):
+    files = saved(tmp_path, *walk_with_mocap(3, 70, soil_sink_m=0.04))
+    assert cli("train", "--fine-tune", *files, "--steps", 80, "--out", tmp_path) == 3
+    assert not list(tmp_path.glob("fine_tuned.*"))

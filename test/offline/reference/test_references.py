@@ -208,7 +208,7 @@ def test_a_log_that_is_not_ok_is_blamed_before_its_reference(simulated_square, t
 
 
 def test_a_slow_reference_does_not_judge_velocity(truth, estimates):
-    judged = judge(estimates, changed(truth.at(t := np.arange(0.5, 22, 0.2)), t=t))
+    judged = judge(estimates, changed(truth.at(t := np.arange(truth.t[0], 22, 0.2)), t=t))
     assert np.isnan(judged.error[2]) and judged.wrong_share < 0.05
 
 
