@@ -35,7 +35,7 @@ def set_pose(state: State, position_odom: Vec, yaw: float) -> None:
     feet.turn(state.feet, turn_world)
     compliance.turn(state.compliance, turn_world)
     output.set_pose(state.output)
-    state.consistency.false_climb_m = 0.0
+    state.consistency.false_climb_m = state.leg_yaw.doubt_rad = 0.0
     errors.set_pose(state.errors, yaw - lie.yaw(rotation))
     output_stage.write_motion(state, 0.0)
     output_stage.write_controller_state(state)

@@ -41,7 +41,7 @@ BIAS_PER_LOPSIDED_SLIP = 0.5  # the feet of a pace or a bound twist the same way
 TURN_MEMORY_S = 5.0  # about a corner
 LEAST_TURN_RAD = 0.5  # well beyond the trunk's sway
 BORNE_OUT = 2 / 3  # of a scale's fault. Chosen on simulated validation walks, with those two.
-DOUBT = 0.4  # three sigmas cover a reading that was wholly a turn of the ground
+DOUBT = 0.4  # of a reading that may be the gyro's error or not, so that three sigmas cover either
 LONGEST_TURN_S = 30.0  # no cart turns at one rate for longer, so the reading is then the gyro's bias
 
 
@@ -59,6 +59,8 @@ class LegYaw(Record):
     recent_excess_rad: float  # of that over the legs' turn
     failures: int  # of the gate, in a row
     last_reading_rad_s: float  # on planted feet
+    bias_measured: bool  # ever
+    doubt_rad: float  # the sigma that yaw has gained until then
     has_rested: bool  # a measurement has passed since the robot last stepped
     doubted_s: float  # still to go, for a reading that may be the gyro's bias or a turn of the ground
     ground_turns: bool
@@ -83,7 +85,7 @@ def _take_bias(yaw: LegYaw, errors: SlowErrors, reading_rad_s: float, variance: 
     change_rad_s = errors.own.x[YAW_BIAS] - errors.setting_rad_s
     share = slow.significance(change_rad_s, errors.own.P[YAW_BIAS, YAW_BIAS])
     errors.bias_rad_s, errors.corrections[2] = errors.setting_rad_s + share * change_rad_s, 0.0
-    yaw.bias.raised, yaw.bias.deviation = False, 0.0
+    yaw.bias_measured, yaw.bias.raised, yaw.bias.deviation = True, False, 0.0
 
 
 @kernel
@@ -147,7 +149,7 @@ def _may_overrule(yaw: LegYaw, errors: SlowErrors) -> bool:
 @kernel
 def _is_borne_out(yaw: LegYaw, scale: float) -> bool:
     """By the net turn. The legs' errors keep time with the trunk's wobble, and that too passes for a scale."""
-    least_rad = LEAST_TURN_RAD / max(1.0, 1 - scale) ** 2  # a gyro that reads far short hardly shows the turn
+    least_rad = LEAST_TURN_RAD * (1 - min(abs(scale), 1.0) ** 2) + 1e-3  # no wobble feigns a gross fault
     net_scale = yaw.recent_excess_rad * yaw.recent_turn_rad / (yaw.recent_turn_rad**2 + least_rad**2)
     return net_scale * scale > BORNE_OUT * scale**2
 
@@ -213,6 +215,10 @@ def observe(
         suspected_rad += evidence.suspected(yaw.bias) * stance.span_s * _may_overrule(yaw, errors)
         errors.own.x[YAW] -= suspected_rad
         errors.aided.x[YAW] -= suspected_rad
+        if not yaw.bias_measured:  # then only the legs limit the bias of a gyro that was never calibrated
+            doubt_rad = DOUBT * math.hypot(yaw.bias.deviation, yaw.bias.sigma) * stance.span_s
+            errors.own.P[YAW, YAW] += doubt_rad * (doubt_rad + 2 * yaw.doubt_rad)
+            yaw.doubt_rad += doubt_rad
     if yaw.span_s < BLOCK_S or not yaw.weight:
         return
     reading_rad_s = yaw.excess_rad_s / yaw.weight

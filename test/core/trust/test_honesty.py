@@ -145,3 +145,18 @@ def test_standing_does_not_widen_the_bound():
 def test_a_skid_does_not_make_a_healthy_robot_invalid(seed, terrain):
     rows = simulate(Episode(seed, terrain, duration_s=40), 500)[0]
     assert Status.INVALID not in statuses(run(rows)[2])
+
+
+@pytest.mark.parametrize("bias_rad_s", [0.04, -0.07])
+def test_a_large_bias_that_no_rest_has_shown_is_covered_on_slipping_feet(bias_rad_s):
+    episode = Episode(2_000_900, "gravel", duration_s=22, severity=1.5)
+    rows, truth = simulate(episode, 250)
+    out = run(faults.gyro_biased(bias_rad_s, rows)[rows[:, sample.T] > 3])[2]
+    assert honesty.judge(out, Trajectory.from_truth(truth)).wrong_share < 0.05
+
+
+@pytest.mark.parametrize("name", ["go2_trot_a", "go2_trot_b_500hz"])
+def test_a_large_bias_on_a_recorded_trot_that_starts_in_mid_walk_is_covered(recorded, name):
+    rows, reference = recorded(name)
+    reference = fit_marker(reference, run(rows, robot="go2")[0], 2.0).smoothed(0.08)
+    assert honesty.judge(run(faults.gyro_biased(0.07, rows), robot="go2")[2], reference).wrong_share < 0.05
