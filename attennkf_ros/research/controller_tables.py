@@ -68,7 +68,9 @@ def sections(results: dict[str, list[Scores]]) -> dict[str, str]:
         metrics = "Horizontal error on ice, mm per 2 m", "RE_vel on ice, mm/s", "RE_pos on firm ground, mm per 2 m"
         found["Ablations"] = (
             "These are on the held-out controllers. Each figure is the mean ± standard deviation over training seeds. "
-            "A difference\nis from the AttenNC of the same seed, on the same walks.\n\n"
+            "A difference\nis from the AttenNC of the same seed, on the same walks. "
+            "Each network had a tenth of the shipped one's training,\n"
+            "so the seeds differ widely, and only large differences count.\n\n"
         ) + markdown_table(
             ["Network", "Seeds", *(title for metric in metrics for title in (metric, "The same, less AttenNC's"))],
             (_ablation_row(name, seeds[name], ice, firm) for name in ABLATIONS if seeds[name]),

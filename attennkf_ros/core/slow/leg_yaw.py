@@ -30,6 +30,7 @@ NOISE_PER_SLIP = 0.3  # on planted feet, per unit of their slip
 NOISE_PER_INNOVATION = 1.0  # on stepping feet, per unit of their unreconciled speed
 NOISE_RAD_S = 0.022  # and for a unit of weight
 SKID = 1.25  # a skid spoils several blocks alike, so the error is this many times what the filter says
+SKID_S = 3.0  # for which a skid, or setting off, can look like a bias in simulation
 FAULTY_BIAS_RAD_S = 0.1  # how large a fault might be
 FAULTY_SCALE = 0.3  # likewise; beyond it, the status is INVALID
 # The spread of healthy legs, from those walks. It grows with the feet's unreconciled speed.
@@ -64,6 +65,7 @@ class LegYaw(Record):
     has_rested: bool  # a measurement has passed since the robot last stepped
     doubted_s: float  # still to go, for a reading that may be the gyro's bias or a turn of the ground
     ground_turns: bool
+    contradicted_s: float  # for which the legs have shown another bias
     overruled: bool  # the legs have replaced the bias, and go on refining it until a rest
     bias: Finding
     scale: Finding
@@ -171,7 +173,10 @@ def _judge(yaw: LegYaw, errors: SlowErrors, innovation_m_s: float, may_correct: 
     may_raise = yaw.scale.raised or _is_borne_out(yaw, scale - usual)
     evidence.judge(yaw.scale, scale - usual, error, math.hypot(USUAL_SCALE, math.hypot(usual, lopsided)))
     yaw.scale.raised &= may_raise
-    if yaw.bias.raised and may_correct and not yaw.scale.raised and _may_overrule(yaw, errors):
+    lasts = abs(yaw.bias.deviation) > evidence.EVEN_SIGMAS * yaw.bias.sigma
+    yaw.contradicted_s = yaw.contradicted_s + yaw.span_s if lasts else 0.0
+    proved = yaw.bias.raised and yaw.contradicted_s > SKID_S
+    if proved and may_correct and not yaw.scale.raised and _may_overrule(yaw, errors):
         for belief in (errors.own, errors.aided):  # the fault shows that its variance was too small
             belief.P[YAW_BIAS, YAW_BIAS] += FAULTY_BIAS_RAD_S**2
         _take_bias(yaw, errors, bias_rad_s, yaw.bias.sigma**2)

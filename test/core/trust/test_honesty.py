@@ -160,3 +160,10 @@ def test_a_large_bias_on_a_recorded_trot_that_starts_in_mid_walk_is_covered(reco
     rows, reference = recorded(name)
     reference = fit_marker(reference, run(rows, robot="go2")[0], 2.0).smoothed(0.08)
     assert honesty.judge(run(faults.gyro_biased(0.07, rows), robot="go2")[2], reference).wrong_share < 0.05
+
+
+def test_legs_that_twist_as_the_robot_sets_off_do_not_overrule_a_bias_measured_at_rest():
+    rows, _ = tour(0)
+    first_s = fault_matrix.STAND_S
+    twisted = faults.gyro_biased(0.08, rows, from_s=first_s, until_s=first_s + 2.5)  # the same mismatch, as briefly
+    assert np.abs(run(twisted)[2][:, output.GYRO_BIAS + 2]).max() < 0.003
