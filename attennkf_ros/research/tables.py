@@ -23,7 +23,8 @@ INTRODUCTION = """# Simulation tables
 
 `make table` writes this page. Every figure is from simulation, on test episodes, as the mean over {seeds} seeds and
 sometimes ± their standard deviation. Input is 500 Hz with force, torque and joint velocity, from an uncalibrated Go1,
-unless a table says otherwise. [Results](results.md) defines the metrics, the baselines, and a harmed walk.
+unless a table says otherwise. [Scores](scores.md#metrics) defines the metrics, and [results](results.md) the baselines.
+A walk is harmed if `/odom` is worse than `/odom_raw`, or than with no network, by 10 % plus 3 mm or 2 mm/s.
 
 The held-out controllers, `cpg_trot` and `cpg_crawl`, are blind gaits from a central pattern generator. No network was
 trained on them. `ice` has a friction of 0.12, `ice_patches` is Teflon on a firm floor, `ice_slope` rises by 6°, and in
