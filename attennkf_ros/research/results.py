@@ -64,8 +64,8 @@ HEADLINE = {  # each row's logs, by a pattern, and what they were used for
     "Other simulators, four on slopes and stairs": (".*(ramp|lab_slope|stairs).*", "Tuning"),
 }
 HEADLINE_CAPTION = """
-Each figure is a mean over the row's logs. The position error builds up over 2 m of walking, and the InEKF beside ours
-has slip rejection and rolling feet. The velocity error is of each sample, with no smoothing, so on recordings it
+Each figure is a mean over the row's logs. The baseline is an invariant EKF of ours that rejects slipping feet and
+models how they roll. The velocity error is of each sample, with no smoothing, so on recordings it
 includes the motion capture's noise. No robot was calibrated, and a motion-capture marker's mount was fitted to each
 estimate. The unused trots are of the robot and gait that were trained on. The [results](docs/results.md) give each log.
 """
@@ -102,7 +102,7 @@ def _headline(scores: Scores) -> str:
         errors = (f"{means[name]['re_pos_m']:.3f}" for name in ("/odom", "/odom_raw", FAIREST))
         ours = means["/odom"]
         rows.append([title, use, *errors, f"{ours['yaw_drift_deg_min']:.0f}", f"{ours['re_vel_m_s']:.3f}"])
-    header = ["Logs", "Used for", "Position error of `/odom`, m", "Of `/odom_raw`", "Of another InEKF"]
+    header = ["Logs", "Used for", "Error of `/odom` per 2 m walked, m", "Of `/odom_raw`", "Of the baseline"]
     header += ["Yaw drift of `/odom`, deg/min", "Velocity error of `/odom`, m/s"]
     return markdown_table(header, rows) + HEADLINE_CAPTION
 
