@@ -48,14 +48,21 @@ def inverse_kinematics(leg, foot):
     return np.column_stack([(hip + np.pi) % (2 * np.pi) - np.pi, np.arctan2(-x, drop) - knee / 2, knee])
 
 
+def _still(t):
+    return np.zeros((len(t), 3))
+
+
 def planted(
-    duration_s, rpy=lambda t: np.zeros((len(t), 3)), rate_hz=200, gyro_bias=(0, 0, 0), imu_position=(0, 0, 0), noise=1.0
+    duration_s, rpy=_still, rate_hz=200, gyro_bias=(0, 0, 0), imu_position=(0, 0, 0), noise=1.0, position=_still
 ):
-    """A trunk that turns about its own origin on four fixed point feet."""
+    """A trunk that turns and moves on four fixed point feet."""
     rng, t = np.random.default_rng(0), np.arange(0, duration_s, 1 / rate_hz)
     rotation, rows = Rotation.from_euler("xyz", rpy(t)), sample.empty_rows(len(t))
     before, after = (Rotation.from_euler("xyz", rpy(t + h)) for h in (-1e-3, 1e-3))
-    imu = [r.apply(np.array(imu_position, float)) for r in (before, rotation, after)]
+    imu = [
+        r.apply(np.array(imu_position, float)) + position(t + h)
+        for r, h in ((before, -1e-3), (rotation, 0), (after, 1e-3))
+    ]
     accel = rotation.apply(GRAVITY + (imu[0] - 2 * imu[1] + imu[2]) / 1e-6, inverse=True)
     rows[:, sample.T] = t
     rows[:, sample.SLICES["gyro"]] = (
@@ -63,6 +70,7 @@ def planted(
     )
     rows[:, sample.SLICES["accel"]] = accel + rng.normal(0, 0.05 * noise, (len(t), 3))
     for leg in range(4):
-        foot = rotation.apply([FRONT[leg] * 0.1881, LEFT[leg] * 0.12675, 0.02 - STAND_HEIGHT_M], inverse=True)
+        foothold = np.array([FRONT[leg] * 0.1881, LEFT[leg] * 0.12675, 0.02 - STAND_HEIGHT_M])
+        foot = rotation.apply(foothold - position(t), inverse=True)
         rows[:, sample.Q + 3 * leg :][:, :3] = inverse_kinematics(leg, foot) + rng.normal(0, 4e-5 * noise, (len(t), 3))
     return rows

@@ -38,7 +38,8 @@ def _push_world(ride: Ride, ekf: inekf.Filter, body: Body, dt: float) -> Vec:
     """The ground's acceleration. Gravity is followed by the gyro alone, since the filter's tilt drifts as it stops."""
     rotation, spin = lie.mat(ekf.rotation), inekf.unbiased(ekf, vec(body.mean_gyro))
     made_world = lie.scale(sub(inekf.velocity(ekf), vec(ride.filter_velocity_world)), 1 / dt)
-    put(ride.filter_velocity_world, inekf.velocity(ekf))
+    # The filter is about to be given a jolt that was held back. The IMU felt that, so it is no correction by the legs.
+    put(ride.filter_velocity_world, lie.add(inekf.velocity(ekf), lie.rotate(rotation, vec(body.released_m_s))))
     for gravity in (ride.accel_body, ride.offset_body):
         lie.accumulate(gravity, lie.cross(spin, vec(gravity)), -dt)
     unmade = sub(vec(body.mean_accel), lie.unrotate(rotation, made_world))

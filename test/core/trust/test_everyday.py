@@ -92,6 +92,21 @@ def test_a_robot_that_is_moved_with_stiff_legs_is_not_wrong_for_long(axis, accel
     assert judge(run(rows)[2], true).wrong_share * 9 < limit_s
 
 
+@pytest.mark.parametrize("rate_hz", [200, 500])
+@pytest.mark.parametrize("direction", [(0, 0, 1), (1, 0, 0), (0, 1, 0)])
+@pytest.mark.parametrize("speed_m_s", [0.2, 0.4])
+def test_a_trunk_that_its_legs_jerk_from_rest_is_not_on_moving_ground(speed_m_s, direction, rate_hz):
+    """As when a policy takes over from a standing pose."""
+
+    def jerked(t):
+        since_s = np.maximum(t - 3, 0)
+        slow, fast = (time_s * (1 - np.exp(-since_s / time_s)) for time_s in (0.1, 0.01))
+        return np.outer(speed_m_s * (slow - fast), direction)
+
+    out = run(planted(8, rate_hz=rate_hz, position=jerked), foot_radius=0)[2]
+    assert (statuses(out) == Status.OK).mean() > 0.95
+
+
 def test_a_lift_is_noticed_while_the_robot_shifts_its_weight():
     def shifting(t):
         return 0.06 * np.sin(np.outer(np.maximum(t - 1.5, 0), [2.1, 1.3, 1.7]))
