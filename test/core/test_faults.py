@@ -216,6 +216,18 @@ def test_a_gap_anywhere_in_the_stride_plants_no_swinging_foot(walk):
         assert np.linalg.norm(velocity_errors(truth, odom), axis=1)[-350:].max() < 0.8
 
 
+@pytest.mark.parametrize("lost", [130, 200])
+def test_velocity_and_tilt_are_found_again_after_a_gap_from_imu_and_angles(walk, lost):
+    rows = sample.without(walk[0], "force", "dq", "tau")
+    clean = run(rows)[0]
+    for start in range(3000, 4000, 90):
+        odom = run(np.delete(rows[: start + lost + 500], slice(start, start + lost), 0))[0]
+        after, expected = (each.at(odom.t[-490:]) for each in (odom, clean))
+        assert np.sqrt(np.mean(np.sum((after.velocity_world - expected.velocity_world) ** 2, axis=1))) < 0.22
+        up_body = [each.rotation[-1].apply([0, 0, 1], inverse=True) for each in (after, expected)]
+        assert np.linalg.norm(up_body[0] - up_body[1]) < np.radians(2)
+
+
 def test_height_does_not_run_on_after_a_long_loss_of_joints(walk):
     rows, truth = walk[0].copy(), walk[1]
     rows[2000:5000, sample.Q : sample.FORCE] = np.nan
