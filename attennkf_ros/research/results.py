@@ -55,8 +55,8 @@ SIMULATED = {
     "sim/low_steps": "Go1, steps of 3 cm",
 }
 HEADLINE = {  # each row's logs, by a pattern, and what they were used for
-    "Recorded Go2, two trots at 500 Hz": ("test/.*500hz", "Nothing"),
-    "The same at 50 Hz": ("test/.*_[cd]", "Nothing"),
+    "Recorded Go2, two trots at 500 Hz": ("test/.*500hz", "Testing"),
+    "The same at 50 Hz": ("test/.*_[cd]", "Testing"),
     "Recorded Go2 over lossy Wi-Fi": ("go2_wifi", "Tuning"),
     "Recorded Go1": ("go1_square", "Tuning"),
     "Recorded Go2, two other trots at both rates": ("go2_trot.*", "Training"),
@@ -67,7 +67,7 @@ HEADLINE_CAPTION = """
 Each figure is a mean over the row's logs. The baseline is an invariant EKF of ours that rejects slipping feet and
 models how they roll. The velocity error is of each sample, with no smoothing, so on recordings it
 includes the motion capture's noise. No robot was calibrated, and a motion-capture marker's mount was fitted to each
-estimate. The unused trots are of the robot and gait that were trained on. The [results](docs/results.md) give each log.
+estimate. The test trots are of the robot and gait that were trained on. The [results](docs/results.md) give each log.
 """
 FAIREST = BASELINES["sr_rolling"]
 BARE = "IMU and angles alone"
