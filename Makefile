@@ -44,7 +44,9 @@ test: lint
 test-oldest: $(OLDEST)/.oldest
 	$(OLDEST)/bin/python -m pytest $(SUBSET)
 
+# NumPy's annotations differ between its versions, so the types are checked here too.
 test-newest: $(NEWEST)/.newest
+	$(NEWEST)/bin/mypy
 	$(NEWEST)/bin/python -m pytest $(SUBSET)
 
 lint: $(VENV)/.dev
@@ -101,5 +103,5 @@ $(OLDEST)/.oldest: setup.py
 
 $(NEWEST)/.newest: setup.py dev/lock.txt
 	$(NEWEST_PYTHON) -m venv --clear $(NEWEST)
-	$(NEWEST)/bin/python -m pip install --quiet --constraint dev/lock.txt -e ".[sim,tools]" pytest hypothesis
+	$(NEWEST)/bin/python -m pip install --quiet --constraint dev/lock.txt -e ".[sim,tools,test]"
 	touch $@

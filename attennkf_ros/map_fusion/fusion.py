@@ -88,7 +88,8 @@ class Fusion:
         self._track: Track | None = None
         self._rejected: list[Pose] = []  # the latest, as far as they agree
         self._last: Pose | None = None
-        self._last_t, self._last_position = -math.inf, np.full(3, math.nan)  # as the source gave them
+        self._last_t = -math.inf
+        self._last_position: Array = np.full(3, math.nan)  # as the source gave them
         self._defaults = 0  # poses in a row whose quaternion is a message's default
         self._off_clock: deque[float] = deque(maxlen=2 * RELOCALISE_POSES)  # the latest stamps, less the IMU's
         self._steps: deque[Array] = deque(maxlen=RECORD_POSES)  # the source's, less /odom's

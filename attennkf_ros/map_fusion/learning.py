@@ -81,7 +81,7 @@ class Lessons:
 
     def settings(self, config: Config, unmirrored: bool) -> dict[str, Any]:
         """The settings that would change, going by every pose so far."""
-        stride, gyro_scale, bias_rad_s = self.corrections(False, unmirrored).tolist()
+        stride, gyro_scale, bias_rad_s = map(float, self.corrections(False, unmirrored))
         found: dict[str, Any] = {}
         if stride:
             found["stride_scale"] = round(config.stride_scale * (1 + stride), 4)

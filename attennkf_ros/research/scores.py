@@ -50,8 +50,8 @@ def _slip_correlation(rows: Array, raw: Trajectory, reference: Trajectory) -> fl
         rows[:, output.SLIPS].sum(1),
         np.linalg.norm(velocity_errors(reference, raw), axis=1),
     )
-    windows = [values[: len(values) // 100 * 100].reshape(-1, 100).mean(1) for values in (slip, error)]
-    return float(np.corrcoef(*windows)[0, 1])
+    slip, error = (values[: len(values) // 100 * 100].reshape(-1, 100).mean(1) for values in (slip, error))
+    return float(np.corrcoef(slip, error)[0, 1])
 
 
 def _yaw_drift_alone(raw: Trajectory, reference: Trajectory) -> Trajectory:

@@ -126,7 +126,7 @@ class Operator:
         command, rng = w["command"], self._rng
         was_lying, self._action = self._action == "lie", "walk"
         if self._episode.antics and rng.random() < 0.35:
-            self._action = rng.choice(["stand", "lean", "lean" if along_x else "lie"])
+            self._action = str(rng.choice(["stand", "lean", "lean" if along_x else "lie"]))
         if was_lying:
             self._action = "stand"
         if self._episode.antics and ending and (command["carried"] or rng.random() < 0.3):

@@ -56,7 +56,8 @@ class LiveRobot:
         self.simulation.command["pull_n"] = WIND_N if ground == "course" else lie.ZERO
         self._sensors = sensors.ideal_sensors(rng, rate_hz, ROBOTS[robot])
         self._sensors["imu_position"] = config.imu_position
-        self.command, self._ms = np.zeros(3), 0  # forward, left and yaw rate
+        self.command: Array = np.zeros(3)  # forward, left and yaw rate
+        self._ms = 0
         self.estimate: trot.BaseState | None = None
         self._sample = sample.empty_rows(1)[0]
 

@@ -14,8 +14,8 @@ from attennkf_ros.sim.records import Record
 POLICY_HOME = np.array([[-0.1 * side, 0.9, -1.8] for side in LEFT]).ravel()
 # The rest are from the configuration of fan-ziqi/rl_sar.
 ROBOT_LAB_HOME = np.tile([0.0, 0.8, -1.5], 4)
-HIMLOCO_HOME = np.array([[0.1 * side, 0.9 - 0.1 * end, -1.5] for side, end in zip(LEFT, FRONT, strict=True)]).ravel()
-LEFT_LEGS_FIRST = np.arange(12).reshape(4, 3)[[1, 0, 3, 2]].ravel()
+HIMLOCO_HOME: Array = np.ravel([[0.1 * side, 0.9 - 0.1 * end, -1.5] for side, end in zip(LEFT, FRONT, strict=True)])
+LEFT_LEGS_FIRST: Array = np.arange(12).reshape(4, 3)[[1, 0, 3, 2]].ravel()
 ACTION_SCALE_RAD = np.tile([0.125, 0.25, 0.25], 4)
 OBSERVATION = 45
 HIMLOCO_HISTORY = 6
@@ -59,7 +59,8 @@ class Go2Policy:
                 [(stored[key], stored[key.replace("weight", "bias")]) for key in sorted(stored) if _is_weight(key, net)]
                 for net in ("actor", "estimator")
             )
-            self._history, self._action = np.zeros(HIMLOCO_HISTORY * OBSERVATION, "f4"), np.zeros(12)
+            self._history: Array = np.zeros(HIMLOCO_HISTORY * OBSERVATION, "f4")
+            self._action: Array = np.zeros(12)
             self._act(self._history[:OBSERVATION]).reshape(12)
         except (OSError, ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile) as error:
             raise ModelError(f"{path} does not hold the weights of rl_sar's robot_lab or himloco: {error}") from None

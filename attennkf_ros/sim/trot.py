@@ -93,6 +93,6 @@ class Trot:
             tilt_m = up_base[0] * x + up_base[1] * y
             z = raised * (LIFT_M + HEIGHT_M - state.height_m - tilt_m) - self._drop_m
             feet.append(joint_angles(self._geometry, leg, (x, y, z)))
-        angles = np.ravel(feet)
+        angles: Array = np.ravel(feet)
         before, self._angles = angles if self._angles is None else self._angles, angles
         return angles + KD_NM_S_RAD / KP_NM_RAD * (angles - before) / dt  # so that the damping does not resist the step

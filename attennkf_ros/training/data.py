@@ -68,7 +68,7 @@ def view(truth: Array, episode: Episode, index: int, config: Config) -> View:
     """Odd views are mirrored."""
     rng, robot = np.random.default_rng([episode.seed, index, 7]), ROBOTS[episode.robot]
     truth = mirrored(truth) if index % 2 else truth
-    rate_hz = rng.choice(list(RATES_HZ), p=list(RATES_HZ.values()))
+    rate_hz = int(rng.choice(list(RATES_HZ), p=list(RATES_HZ.values())))
     drawn = sensors.draw_sensors(rng, rate_hz, episode.severity, True, robot)
     if rng.random() < IDEAL_SHARE:
         drawn = sensors.ideal_sensors(rng, rate_hz, robot)

@@ -49,7 +49,7 @@ class Alignment:
 
 def _lever_arm_m(reference: Trajectory, estimate: Trajectory) -> Array:
     """Zero along any axis that the walk does not show. Second differences keep the sway, and remove drift and scale."""
-    t = np.arange(estimate.t[0] + SWAY_SPAN_S, estimate.t[-1] - SWAY_SPAN_S, SWAY_SPAN_S)
+    t: Array = np.arange(estimate.t[0] + SWAY_SPAN_S, estimate.t[-1] - SWAY_SPAN_S, SWAY_SPAN_S)
     t = t[reference.covers(t - SWAY_SPAN_S, t + SWAY_SPAN_S)]
     if len(t) < MIN_INSTANTS:
         return np.zeros(3)

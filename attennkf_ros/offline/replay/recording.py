@@ -112,7 +112,8 @@ def _in_order(rows: Array, start_s: float, stop_s: float) -> Array:
 def record(replay: Replay, chunks: Iterable[Array]) -> Recording:
     """Stops where the log's clock steps back or leaps."""
     recorder, kept, count = _Recorder(replay), np.empty((MAX_ROWS + MAX_PIECE * PIECES, output.WIDTH)), 0
-    stream, every, last_t, problem = recorder.estimates(chunks), [np.empty((0, 2))], np.empty(0), ""
+    every: list[Array] = [np.empty((0, 2))]
+    stream, last_t, problem = recorder.estimates(chunks), np.empty(0), ""
     while not problem and (batch := list(islice(stream, PIECES))):
         if not len(estimates := np.concatenate(batch)):
             continue

@@ -149,7 +149,7 @@ def _best_undoing(rows: Array, stretch: Array, estimator: Estimator, has_referen
 
 
 def _is_cured(before: _Trial, after: _Trial) -> bool:
-    return after.cost < CLEARLY * before.cost and after.ok.mean() > MOSTLY
+    return after.cost < CLEARLY * before.cost and float(after.ok.mean()) > MOSTLY
 
 
 def _gain(before_m_s: Array, after_m_s: Array) -> Array:

@@ -22,9 +22,10 @@ class SlipTrail:
 
     def clear(self) -> None:
         self._t = -np.inf
-        self.slid_m = np.zeros(4)  # horizontally, for FR, FL, RR, RL; zero in the air
+        self.slid_m: Array = np.zeros(4)  # horizontally, for FR, FL, RR, RL; zero in the air
         self.points: list[Array] = []  # where a foot was once it had slid SLID_M, in the odom frame
-        self._down, self._landed_t, self._dotted_at = np.zeros(4, bool), np.zeros(4), np.zeros((4, 3))
+        self._down: Array = np.zeros(4, bool)
+        self._landed_t, self._dotted_at = np.zeros(4), np.zeros((4, 3))
         self._landed_at, self._landed_calves = np.zeros((4, 3)), np.zeros((4, 3))
 
     def add(self, estimate: Estimate, skeleton: Array, foot_radius_m: float) -> None:
